@@ -1,0 +1,50 @@
+"""An online agent that learns the representation its tasks share.
+
+Names load on first use, so that the command line starts without NumPy or numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamrep import detectors, policies
+    from streamrep._errors import InputError, StateError
+    from streamrep._records import Decision, Event, Representation, Stats
+    from streamrep.agent import Agent
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Agent",
+    "Decision",
+    "Event",
+    "InputError",
+    "Representation",
+    "StateError",
+    "Stats",
+    "detectors",
+    "policies",
+]
+
+_HOMES = {
+    "Agent": "agent",
+    "Decision": "_records",
+    "Event": "_records",
+    "InputError": "_errors",
+    "Representation": "_records",
+    "StateError": "_errors",
+    "Stats": "_records",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            globals()[name] = getattr(import_module(f"streamrep.{_HOMES[name]}"), name)
+            return globals()[name]
+        if name in __all__:
+            return import_module(f"streamrep.{name}")
+        raise AttributeError(f"module 'streamrep' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

@@ -1,0 +1,172 @@
+"""The agent's books: open tasks, pending decisions, their caps and expiry, and the counters."""
+
+import logging
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from pydantic import Field
+
+from streamrep._errors import InputError
+from streamrep._inputs import MAX_DIM, MAX_MAGNITUDE
+from streamrep._records import Event
+from streamrep._settings import Settings
+from streamrep._types import Action, TaskId
+from streamrep.policies.base import Events, Learner, Policy
+from streamrep.storage.codec import stored
+
+_LOG = logging.getLogger("streamrep")
+_LOG.addHandler(logging.NullHandler())
+_WARNINGS = ("ignored_reward", "outlier_reward")
+_MAX_UNREAD = 1_000
+
+
+class AgentSettings(Settings):
+    dim: int = Field(ge=1, le=MAX_DIM)
+    seed: int | None = Field(ge=0)
+    min_exploration: float = Field(ge=0, le=1)
+    max_pending: int = Field(ge=1)
+    max_tasks: int = Field(ge=1)
+    reward_timeout: float | None = Field(gt=0)
+    task_timeout: float | None = Field(gt=0)
+    default_reward: float | None = Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)
+
+
+@stored("ledger.task")
+@dataclass(slots=True, eq=False)
+class Task:
+    name: TaskId
+    state: Any
+    seen: float = 0.0
+    #: Decisions before this id were made for the task as it was before its last switch.
+    since: int = 0
+    closed: bool = False
+
+
+#: The task, the action and the time of a decision that awaits its reward.
+Pending: TypeAlias = tuple[Task, Action, float]
+
+
+@stored("ledger")
+@dataclass(slots=True, eq=False)
+class Ledger:
+    """The agent's whole state. Its methods take checked input, under the agent's lock."""
+
+    settings: AgentSettings
+    policy: Policy
+    learner: Learner[Any]
+    #: Least recently used first.
+    tasks: OrderedDict[TaskId, Task] = field(default_factory=OrderedDict)
+    pending: OrderedDict[int, Pending] = field(default_factory=OrderedDict)
+    #: The latest expired ids, to tell a late reward from a repeated one; and the last id dropped from them.
+    expired: OrderedDict[int, None] = field(default_factory=OrderedDict)
+    forgotten: int = -1
+    #: Events that the next call which returns events will hand over.
+    unread: deque[Event] = field(default_factory=lambda: deque(maxlen=_MAX_UNREAD))
+    counts: dict[str, int] = field(default_factory=dict)
+    next_id: int = 0
+    rewards: int = 0
+    now: float = 0.0
+    #: True while there is a timeout and the caller has not taken over the time with `advance`.
+    wall_clock: bool = False
+
+    def new_task(self, name: TaskId) -> Task:
+        """A task that is not in the books until `touch`."""
+        if self.policy.sequential and self.tasks:
+            raise InputError(
+                f"task: {type(self.policy).__name__} plays one task at a time, and task "
+                f"{next(iter(self.tasks))!r} is still open; call end_task first"
+            )
+        return Task(name, self.learner.open())
+
+    def touch(self, task: Task) -> None:
+        """Mark a task as just used, evicting the least recently used one if that passes the cap."""
+        task.seen = self.now
+        self.tasks[task.name] = task
+        self.tasks.move_to_end(task.name)
+        if len(self.tasks) > self.settings.max_tasks:
+            self._evict_oldest()
+
+    def close(self, name: TaskId) -> None:
+        task = self.tasks.pop(name, None)
+        if task is not None:
+            task.closed = True
+            self.report(task, self.learner.close(task.state))
+
+    def issue(self, task: Task, action: Action) -> int:
+        number = self.next_id
+        self.next_id = number + 1
+        self.pending[number] = task, action, self.now
+        if len(self.pending) > self.settings.max_pending:
+            self.expire_oldest()
+        return number
+
+    def settle(self, number: int, reward: float) -> None:
+        """Credit a reward to the decision that earned it."""
+        entry = self.pending.pop(number, None)
+        if entry is not None:
+            self.credit(entry[0], entry[1], reward, number)
+        elif number in self.expired:
+            self._ignore(None, number, "the decision had expired")
+        elif number > self.forgotten:
+            self._ignore(None, number, "duplicate: the decision already has its reward")
+        else:
+            self._ignore(None, number, "the decision had expired, or already has its reward")
+
+    def credit(self, task: Task, action: Action, reward: float, number: int) -> None:
+        if number < task.since:
+            return self._ignore(task, number, "the decision was made before a task switch")
+        learn = self.learner.learn_late if task.closed else self.learner.learn
+        events = learn(task.state, action, reward)
+        if events is None:
+            return self._ignore(task, number, "the task had ended")
+        self.rewards += 1
+        if events:
+            self.report(task, events, number)
+
+    def advance(self, now: float) -> None:
+        """Move the clock forward, and drop what has timed out."""
+        self.now = max(self.now, now)
+        if (timeout := self.settings.reward_timeout) is not None:
+            while self.pending and next(iter(self.pending.values()))[2] <= self.now - timeout:
+                self.expire_oldest()
+        if (timeout := self.settings.task_timeout) is not None:
+            while self.tasks and next(iter(self.tasks.values())).seen <= self.now - timeout:
+                self._evict_oldest()
+
+    def expire_oldest(self) -> None:
+        number, (task, action, _) = self.pending.popitem(last=False)
+        self._count("expired_decisions")
+        self.expired[number] = None
+        if len(self.expired) > self.settings.max_pending:
+            self.forgotten = self.expired.popitem(last=False)[0]
+        if self.settings.default_reward is not None and number >= task.since:
+            self.credit(task, action, self.settings.default_reward, number)
+
+    def report(self, task: Task | None, events: Events, number: int = 0) -> None:
+        """Stamp, count, log and queue events. `number` is the decision whose reward raised them."""
+        for event in events:
+            if task is not None and event.kind == "task_switch":
+                task.since = max(task.since, number)
+            stamped = replace(event, task=task.name if task else None, step=self.rewards)
+            self._count(event.kind)
+            self.unread.append(stamped)
+            level = logging.WARNING if event.kind in _WARNINGS else logging.INFO
+            _LOG.log(
+                level, "%s for task %r: %s", event.kind, stamped.task, event.reason, extra={"event": stamped}
+            )
+
+    def drain(self) -> Events:
+        events = tuple(self.unread)
+        self.unread.clear()
+        return events
+
+    def _evict_oldest(self) -> None:
+        self._count("evicted_tasks")
+        self.close(next(iter(self.tasks)))
+
+    def _ignore(self, task: Task | None, number: int, reason: str) -> None:
+        self.report(task, (Event("ignored_reward", reason, {"decision": number}),))
+
+    def _count(self, name: str) -> None:
+        self.counts[name] = self.counts.get(name, 0) + 1

@@ -1,0 +1,271 @@
+"""The agent: it checks input, keeps the books under a lock, and delegates to a policy."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamrep import _inputs
+from streamrep._errors import InputError, StateError
+from streamrep._inputs import FLOAT, MAX_CANDIDATES, MAX_MAGNITUDE
+from streamrep._ledger import AgentSettings, Ledger, Task
+from streamrep._records import Decision, Event, Representation, Stats
+from streamrep._space import Ellipsoid
+from streamrep._types import Action, Candidates, TaskId, Vector, row_of
+from streamrep.policies import Adaptive
+from streamrep.policies.base import Policy
+from streamrep.policies.selection import distribution, select
+from streamrep.storage import files
+
+
+class Agent:
+    """Choose actions for many tasks, and learn from one reward at a time. Threads may share one agent.
+
+    Args:
+        dim: The number of features of an action.
+        seed: The same seed and the same calls give the same decisions.
+        policy: One of `streamrep.policies`; by default `Adaptive()`.
+        ellipsoid: The matrix Q of the action set {x : xᵀQ⁻¹x ≤ 1}; by default the unit ball.
+        min_exploration: Each of K candidates has probability at least `min_exploration / K`.
+        max_pending: Past this many decisions without a reward, the oldest expires.
+        max_tasks: Past this many open tasks, the least recently used is evicted.
+        reward_timeout: Seconds after which a decision expires.
+        task_timeout: Seconds without a decision after which a task is evicted.
+        default_reward: What an expired decision earned; by default it teaches nothing.
+
+    >>> agent = Agent(dim=2, seed=0)
+    >>> decision = agent.choose([[1, 0], [0, 1]], task="ana")
+    >>> agent.observe(decision.id, 1.0)
+    ()
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        seed: int | None = None,
+        *,
+        policy: Policy | None = None,
+        ellipsoid: ArrayLike | None = None,
+        min_exploration: float = 0.0,
+        max_pending: int = 100_000,
+        max_tasks: int = 100_000,
+        reward_timeout: float | None = None,
+        task_timeout: float | None = None,
+        default_reward: float | None = None,
+    ) -> None:
+        settings = AgentSettings(
+            dim=dim,
+            seed=seed,
+            min_exploration=min_exploration,
+            max_pending=max_pending,
+            max_tasks=max_tasks,
+            reward_timeout=reward_timeout,
+            task_timeout=task_timeout,
+            default_reward=default_reward,
+        )
+        policy = Adaptive() if policy is None else policy
+        if not isinstance(policy, Policy):
+            raise InputError(f"policy must be an instance of one of streamrep.policies, not {policy!r}")
+        learner = policy.build(Ellipsoid.of(settings.dim, ellipsoid), np.random.default_rng(settings.seed))
+        timed = reward_timeout is not None or task_timeout is not None
+        self._attach(Ledger(settings, policy, learner, wall_clock=timed))
+
+    def _attach(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._lock = threading.RLock()  # reentrant, so that a logging handler may read the agent
+        self._dim = ledger.settings.dim
+        self._floor = ledger.settings.min_exploration
+
+    @property
+    def dim(self) -> int:
+        return self._dim
+
+    def choose(self, candidates: Any = None, task: TaskId = None) -> Decision:
+        """Choose a row of `candidates` (K × dim, dense or SciPy sparse), or a point of the ellipsoid."""
+        if candidates is not None:
+            candidates = self._candidates(candidates)
+        ledger = self._ledger
+        with self._lock:
+            record = self._task(task, candidates)
+            action: Action
+            if candidates is None:
+                index, propensity, action = None, 1.0, ledger.learner.aim(record.state)
+            else:
+                index, propensity, action = ledger.learner.pick(record.state, candidates, self._floor)
+            ledger.touch(record)
+            return Decision(ledger.issue(record, action), index, propensity, record.name, action, self._dim)
+
+    def observe(self, decision_id: int, reward: float) -> tuple[Event, ...]:
+        """Learn what a decision earned. Rewards may come late and in any order."""
+        if type(reward) is not float or not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
+            reward = _inputs.as_number(reward, "reward")
+        ledger = self._ledger
+        with self._lock:
+            if type(decision_id) is not int or not 0 <= decision_id < ledger.next_id:
+                decision_id = self._issued(decision_id)
+            if ledger.wall_clock:
+                ledger.advance(time.time())
+            ledger.settle(decision_id, reward)
+            return ledger.drain() if ledger.unread else ()
+
+    def learn(self, action: Any, reward: float, task: TaskId = None) -> tuple[Event, ...]:
+        """Learn from an interaction that this agent did not choose."""
+        action, reward = _inputs.as_action(action, self._dim), _inputs.as_number(reward, "reward")
+        with self._lock:
+            record = self._task(task)
+            self._ledger.credit(record, action, reward, self._ledger.next_id)
+            self._ledger.touch(record)
+            return self._ledger.drain()
+
+    def end_task(self, task: TaskId = None) -> tuple[Event, ...]:
+        """Free a task; what it taught the representation stays. Ending an unknown task does nothing."""
+        name = _inputs.as_task(task)
+        with self._lock:
+            self._ledger.close(name)
+            return self._ledger.drain()
+
+    def choose_slate(self, candidates: Any, size: int, task: TaskId = None) -> list[Decision]:
+        """Choose up to `size` different candidates, best first, each a decision with its own reward.
+
+        A decision's propensity is its probability among the candidates that earlier places left.
+        """
+        if not _inputs.is_integer(size) or size < 1:
+            raise InputError(f"size must be a positive integer, not {size!r}")
+        ledger = self._ledger
+        with self._lock:
+            record, rows, scores = self._score(candidates, task)
+            ledger.touch(record)
+            left, slate = np.arange(len(scores)), []
+            for _ in range(min(size, len(scores))):
+                place, propensity = select(scores, self._floor, ledger.learner.rng.random())
+                index, action = int(left[place]), row_of(rows, left[place])
+                number = ledger.issue(record, action)
+                slate.append(Decision(number, index, propensity, record.name, action, self._dim))
+                left[place], scores[place] = left[-1], scores[-1]
+                left, scores = left[:-1], scores[:-1]
+            return slate
+
+    def probabilities(self, candidates: Any, task: TaskId = None) -> Vector:
+        """Each candidate's chance under one fresh posterior draw, for off-policy evaluation.
+
+        No decision is made and no task is opened, but the random generator moves on.
+        """
+        with self._lock:
+            return distribution(self._score(candidates, task)[2], self._floor)
+
+    def choose_many(self, candidates: Any, tasks: Iterable[TaskId]) -> list[Decision]:
+        """One decision for each of `tasks`, from one set for all (K × dim) or one each (tasks × K × dim)."""
+        names = [_inputs.as_task(task) for task in tasks]
+        shared = np.ndim(candidates[0]) < 2 if isinstance(candidates, list) else candidates.ndim == 2
+        sets = (
+            [self._candidates(candidates)] * len(names) if shared else list(map(self._candidates, candidates))
+        )
+        for rows in sets:
+            _inputs.check_entries(rows)
+        with self._lock:
+            return [self.choose(rows, name) for rows, name in zip(sets, names, strict=True)]
+
+    def observe_many(self, decision_ids: Iterable[int], rewards: ArrayLike) -> tuple[Event, ...]:
+        """`observe` each pair in order. One bad pair refuses the whole batch."""
+        values = [_inputs.as_number(reward, "reward") for reward in np.asarray(rewards)]
+        with self._lock:
+            numbers = [self._issued(number) for number in decision_ids]
+            return sum((self.observe(*pair) for pair in zip(numbers, values, strict=True)), ())
+
+    def advance(self, now: float) -> tuple[Event, ...]:
+        """Set the time in seconds, and apply the timeouts. From then on the system clock is not read."""
+        now = _inputs.as_number(now, "now")
+        with self._lock:
+            self._ledger.wall_clock = False
+            self._ledger.advance(now)
+            return self._ledger.drain()
+
+    @property
+    def representation(self) -> Representation:
+        """A copy of the representation that most new tasks are now expected to follow."""
+        with self._lock:
+            return self._ledger.learner.representation()
+
+    @property
+    def stats(self) -> Stats:
+        ledger = self._ledger
+        with self._lock:
+            return Stats(
+                decisions=ledger.next_id,
+                rewards=ledger.rewards,
+                pending=len(ledger.pending),
+                tasks=len(ledger.tasks),
+                expired_decisions=ledger.counts.get("expired_decisions", 0),
+                evicted_tasks=ledger.counts.get("evicted_tasks", 0),
+                ignored_rewards=ledger.counts.get("ignored_reward", 0),
+                outlier_rewards=ledger.counts.get("outlier_reward", 0),
+                task_switches=ledger.counts.get("task_switch", 0),
+                representation_switches=ledger.counts.get("representation_switch", 0),
+                rank=ledger.learner.representation().rank,
+                representations=ledger.learner.representations(),
+                noise=ledger.learner.noise(),
+            )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state atomically. A loaded agent goes on exactly as this one would."""
+        files.write_atomically(path, self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote. Raises `StateError` if the file is damaged or too new."""
+        ledger = files.read(path)
+        if not isinstance(ledger, Ledger):
+            raise StateError(f"{os.fspath(path)} holds another kind of state than an Agent")
+        return cls._from_ledger(ledger)
+
+    @classmethod
+    def _from_ledger(cls, ledger: Ledger) -> Self:
+        agent = cls.__new__(cls)
+        agent._attach(ledger)
+        return agent
+
+    def __getstate__(self) -> bytes:
+        with self._lock:
+            return files.dumps(self._ledger)
+
+    def __setstate__(self, state: bytes) -> None:
+        self._attach(files.loads(state))
+
+    def __repr__(self) -> str:
+        return f"Agent(dim={self._dim}, policy={type(self._ledger.policy).__name__})"
+
+    def _candidates(self, candidates: Any) -> Candidates:
+        if type(candidates) is np.ndarray and candidates.dtype is FLOAT and candidates.flags.carray:
+            shape = candidates.shape
+            if len(shape) == 2 and shape[1] == self._dim and 0 < shape[0] <= MAX_CANDIDATES:
+                return candidates
+        return _inputs.as_candidates(candidates, self._dim)
+
+    def _task(self, task: TaskId, unchecked: Candidates | None = None) -> Task:
+        """The task's record, new if need be. Timeouts run first, once the call can no longer be refused."""
+        ledger = self._ledger
+        if task is not None and type(task) is not str and type(task) is not int:
+            task = _inputs.as_task(task)
+        if ledger.wall_clock:
+            _inputs.as_task(task)
+            if unchecked is not None:
+                _inputs.check_entries(unchecked)
+            ledger.advance(time.time())
+        return ledger.tasks.get(task) or ledger.new_task(_inputs.as_task(task))
+
+    def _score(self, candidates: Any, task: TaskId) -> tuple[Task, Candidates, Vector]:
+        rows = self._candidates(candidates)
+        _inputs.check_entries(rows)
+        record = self._task(task)
+        return record, rows, self._ledger.learner.score(record.state, rows)
+
+    def _issued(self, decision_id: Any) -> int:
+        if not _inputs.is_integer(decision_id):
+            raise InputError(f"decision_id must be a decision's integer id, not {type(decision_id).__name__}")
+        if not 0 <= decision_id < self._ledger.next_id:
+            raise InputError("decision_id: this agent never issued that id")
+        return int(decision_id)

@@ -1,0 +1,32 @@
+"""The `streamrep` command. Each command's file imports what it runs inside the function, so help is quick."""
+
+import sys
+
+import typer
+
+from streamrep._errors import InputError, StateError
+from streamrep.cli.output import fail
+
+app = typer.Typer(
+    help="An online agent that learns the representation its users share, and notices when it changes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="streamrep")
+    except (InputError, StateError) as error:
+        fail(str(error))
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

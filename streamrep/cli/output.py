@@ -1,0 +1,51 @@
+"""What every command prints with."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
+
+from streamrep._text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that reads no markup or emoji codes in strings. Style with `rich.text.Text`."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def fail(message: str) -> NoReturn:
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(1)
+
+
+@contextmanager
+def progress(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Show progress on standard error. Yields a function that takes the amount just done."""
+    from rich.progress import Progress
+
+    errors = console(stderr=True)
+    if errors.is_terminal:
+        with Progress(console=errors, transient=True) as bar:
+            task = bar.add_task(label, total=total)
+            yield lambda amount: bar.advance(task, amount)
+        return
+    # In a pipe or a log file, a line for each quarter.
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done
+        if total and int(4 * (done + amount) / total) > int(4 * done / total):
+            print(f"{label}: {min((done + amount) / total, 1):.0%}", file=sys.stderr, flush=True)
+        done += amount
+
+    yield advance

@@ -1,0 +1,1 @@
+"""Task-switch detectors, for `policies.Adaptive(detector=...)`."""

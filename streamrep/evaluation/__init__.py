@@ -1,0 +1,1 @@
+"""The run loop, regret, off-policy estimators and plots."""

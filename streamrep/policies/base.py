@@ -1,0 +1,93 @@
+"""The policy protocol: frozen settings (`Policy`) that build the state which learns (`Learner`)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from streamrep._errors import InputError
+from streamrep._inputs import check_entries
+from streamrep._records import Event, Representation
+from streamrep._settings import Settings
+from streamrep._space import Ellipsoid
+from streamrep._types import Action, Candidates, Vector, row_of
+from streamrep.policies.selection import select
+
+State = TypeVar("State")
+Events = tuple[Event, ...]
+
+
+@dataclass(eq=False)
+class Learner(ABC, Generic[State]):
+    """All that a policy has learned. `State` is what it keeps for one task; the agent holds those.
+
+    Subclasses and their task states are `@stored` dataclasses without reference cycles. A call that raises
+    `InputError` must have changed nothing. The agent fills in each event's `task` and `step`.
+    """
+
+    space: Ellipsoid
+    rng: np.random.Generator
+
+    @abstractmethod
+    def open(self) -> State:
+        """The state of a new task. This changes nothing else, since the call may yet be refused."""
+
+    @abstractmethod
+    def aim(self, state: State) -> Vector:
+        """A point of `space`, as a new array."""
+
+    def score(self, state: State, candidates: Candidates) -> Vector:
+        """A number for each candidate; the highest is chosen. Exploration is part of the score."""
+        raise InputError("candidates: this policy chooses on an ellipsoid only; call choose() without them")
+
+    @abstractmethod
+    def learn(self, state: State, action: Action, reward: float) -> Events:
+        """Take one reward."""
+
+    def close(self, state: State) -> Events:
+        """The task has ended, or was evicted."""
+        return ()
+
+    def learn_late(self, state: State, action: Action, reward: float) -> Events | None:
+        """Take a reward for a closed task. None means that the policy has no use for it."""
+        return None
+
+    def representation(self) -> Representation:
+        return Representation(np.zeros((self.space.dim, 0)), np.zeros(self.space.dim))
+
+    def representations(self) -> int:
+        """How many representations the policy remembers."""
+        return int(self.representation().rank > 0)
+
+    def noise(self) -> float | None:
+        """The standard deviation of reward noise, if the policy estimates it."""
+        return None
+
+    def pick(self, state: State, candidates: Candidates, floor: float) -> tuple[int, float, Action]:
+        """The chosen row, its probability and a copy of it. The entries arrive unchecked."""
+        check_entries(candidates)
+        index, propensity = select(self.score(state, candidates), floor, self.rng.random())
+        return index, propensity, row_of(candidates, index)
+
+    def pick_many(
+        self, states: Sequence[State], candidates: Sequence[Candidates], floor: float
+    ) -> tuple[Sequence[int], Sequence[float], Sequence[Action]]:
+        """`pick` for each state in turn, by column. One bad set refuses the whole batch."""
+        for rows in candidates:
+            check_entries(rows)
+        picks = [self.pick(state, rows, floor) for state, rows in zip(states, candidates, strict=True)]
+        indices, propensities, actions = zip(*picks, strict=True)
+        return indices, propensities, actions
+
+
+class Policy(Settings, ABC):
+    """A policy's settings. Pass one as `Agent(policy=...)`."""
+
+    #: True for a policy that plays one task at a time, so that the agent refuses a second open task.
+    sequential: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, space: Ellipsoid, rng: np.random.Generator) -> Learner:  # type: ignore[type-arg]
+        """A learner that knows nothing yet. Raises `InputError` if a setting does not suit `space`."""

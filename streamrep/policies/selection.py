@@ -1,0 +1,58 @@
+"""From scores to a choice and its propensity: the one rule that every policy shares."""
+
+import numpy as np
+
+from streamrep._compiled import kernel
+from streamrep._types import Candidates, SparseRows, Vector
+
+_TIE = 1e-12  # relative; equal rows can differ by rounding in a vectorised product
+
+
+@kernel
+def _bar(scores: Vector) -> tuple[float, int]:
+    """The score at or above which a candidate ties for first place, and how many do."""
+    top = scores[0]
+    for i in range(len(scores)):
+        top = scores[i] if scores[i] > top else top
+    bar = top - _TIE * abs(top) if abs(top) < np.inf else top
+    ties = 0
+    for i in range(len(scores)):
+        ties += scores[i] >= bar
+    return bar, ties
+
+
+@kernel
+def select(scores: Vector, floor: float, uniform: float) -> tuple[int, float]:
+    """With probability `floor` any candidate, and otherwise a best one. Return it and its probability."""
+    count = len(scores)
+    bar, ties = _bar(scores)
+    if uniform < floor:
+        index = min(int(uniform / floor * count), count - 1)
+    else:
+        skip = min(int((uniform - floor) / (1 - floor) * ties), ties - 1)
+        index = 0
+        for index in range(count):
+            if scores[index] >= bar:
+                if skip == 0:
+                    break
+                skip -= 1
+    return index, floor / count + (1 - floor) * (scores[index] >= bar) / ties
+
+
+@kernel
+def distribution(scores: Vector, floor: float) -> Vector:
+    """The probability that `select` gives to each candidate."""
+    bar, ties = _bar(scores)
+    chances = np.empty(len(scores))
+    for i in range(len(scores)):
+        chances[i] = floor / len(scores) + (1 - floor) * (scores[i] >= bar) / ties
+    return chances
+
+
+def project(candidates: Candidates, theta: Vector) -> Vector:
+    """Each candidate's expected reward under `theta`."""
+    if not isinstance(candidates, SparseRows):
+        return candidates @ theta
+    count = len(candidates.starts) - 1
+    owners = np.repeat(np.arange(count), np.diff(candidates.starts))
+    return np.bincount(owners, candidates.values * theta[candidates.columns], count).astype(np.float64)

@@ -1,0 +1,1 @@
+"""State as bytes: `codec` encodes objects, and `files` frames and writes them. Internal."""
