@@ -1,0 +1,31 @@
+"""Ridge regression, one observation at a time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamrep._types import Action, Matrix, Vector
+from streamrep.storage.codec import stored
+
+
+@stored("estimators.ridge")
+@dataclass(slots=True, eq=False)
+class Ridge:
+    """`mean` is V⁻¹Σxy, with V = λI + Σxxᵀ. `root` is an S with SSᵀ = V⁻¹."""
+
+    mean: Vector
+    root: Matrix
+
+    @classmethod
+    def empty(cls, dim: int, penalty: float) -> "Ridge":
+        return cls(np.zeros(dim), np.eye(dim) / math.sqrt(penalty))
+
+    def update(self, action: Action, reward: float) -> None:
+        """Potter's square-root form, which keeps V⁻¹ positive semidefinite whatever the rounding."""
+        columns, values = action if isinstance(action, tuple) else (slice(None), action)
+        f = values @ self.root[columns]
+        variance = 1 + float(f @ f)
+        gain = self.root @ f / variance
+        self.mean += gain * (reward - values @ self.mean[columns])
+        self.root -= gain[:, None] * (f / (1 + variance**-0.5))

@@ -1,0 +1,54 @@
+"""What LinUCB and linear Thompson sampling share: a ridge regression for each task, or one for all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from streamrep._errors import InputError
+from streamrep._records import Representation
+from streamrep._space import Ellipsoid
+from streamrep._types import Action
+from streamrep.estimators.ridge import Ridge
+from streamrep.policies.base import Events, Learner, Policy
+
+#: Past this, one dim × dim matrix takes more than 32 MB.
+MAX_SQUARE_DIM = 2_048
+
+
+def check_square(policy: Policy, space: Ellipsoid) -> None:
+    """Refuse a space too wide for a policy that holds dim × dim matrices."""
+    if space.dim > MAX_SQUARE_DIM:
+        raise InputError(
+            f"dim is {space.dim:,}, but {type(policy).__name__} holds dim × dim matrices "
+            f"and its limit is {MAX_SQUARE_DIM:,}"
+        )
+
+
+class LinearPolicy(Policy):
+    pooled: bool = False
+    penalty: float = Field(default=1.0, ge=1e-12, le=1e12)
+
+    def _pool(self, space: Ellipsoid) -> Ridge | None:
+        check_square(self, space)
+        return Ridge.empty(space.dim, self.penalty) if self.pooled else None
+
+
+@dataclass(eq=False)
+class LinearLearner(Learner[Ridge]):
+    pool: Ridge | None
+    penalty: float
+
+    def open(self) -> Ridge:
+        return self.pool or Ridge.empty(self.space.dim, self.penalty)
+
+    def learn(self, state: Ridge, action: Action, reward: float) -> Events:
+        state.update(action, reward)
+        return ()
+
+    def learn_late(self, state: Ridge, action: Action, reward: float) -> Events | None:
+        return self.learn(state, action, reward) if self.pool else None
+
+    def representation(self) -> Representation:
+        dim = self.space.dim
+        return Representation(np.zeros((dim, 0)), self.pool.mean.copy() if self.pool else np.zeros(dim))
