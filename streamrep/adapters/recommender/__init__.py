@@ -1,0 +1,264 @@
+"""The agent in a recommender's terms: users, items, slates and feedback. See docs/embedding.md."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from streamrep import _inputs
+from streamrep._errors import InputError, StateError
+from streamrep._ledger import Ledger
+from streamrep._records import Decision, Event
+from streamrep._types import Candidates, Indices, SparseRows
+from streamrep.adapters.recommender._catalogue import Catalogue, Id, as_id, as_ids, split
+from streamrep.agent import Agent
+from streamrep.storage import files
+from streamrep.storage.codec import stored
+
+__all__ = ["Recommendation", "Recommender"]
+
+_MAX_SEEN = 1_000
+_LEAST_ROOM = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Recommendation:
+    """One place of a slate.
+
+    Attributes:
+        id: The decision's id, for `observe`.
+        item: The item's id, as it was added.
+        propensity: Its probability among the items that the earlier places left.
+    """
+
+    id: int
+    item: Id
+    propensity: float
+
+
+@stored("recommender")
+@dataclass(slots=True, eq=False)
+class _State:
+    ledger: Ledger
+    catalogue: Catalogue
+    #: Each open user's latest items, with the decision that showed each, if one did. Oldest first.
+    seen: OrderedDict[str, dict[str, int | None]] = field(default_factory=OrderedDict)
+
+
+class Recommender:
+    """Recommend items to users, and learn from clicks or ratings. Threads may share one recommender.
+
+    Ids are strings or integers, compared as text: 7 and "7" are the same, and "007" is another.
+
+    Args:
+        items: Bare ids, or a mapping from id to features. Bare ids take the agent's columns in order.
+        features: A row for each of `items`, dense or SciPy sparse, instead of the mapping.
+        agent: An agent to build on, whose tasks are the users' ids as text.
+        settings: Without `agent`, the arguments of a new `Agent`. For bare ids, `dim` is how many can be
+            on offer at once: by default twice the first items, and at least 256.
+
+    >>> shop = Recommender(["tea", "jam", "oil"], seed=0)
+    >>> slate = shop.recommend("ana", 2, exclude=["oil"])
+    >>> sorted(place.item for place in slate)
+    ['jam', 'tea']
+    >>> shop.feedback("ana", "jam", 1)
+    ()
+    """
+
+    def __init__(
+        self, items: Any = (), features: Any = None, *, agent: Agent | None = None, **settings: Any
+    ) -> None:
+        ids, features = split(items, features)
+        if agent is None:
+            agent = Agent(**{"dim": _width(ids, features)} | settings)
+        elif not isinstance(agent, Agent):
+            raise InputError(f"agent must be an Agent, not {type(agent).__name__}")
+        elif settings:
+            raise InputError(f"{', '.join(settings)}: the given agent has its settings already")
+        self._agent = agent
+        self._state = _State(agent._ledger, Catalogue(agent.dim))
+        self.add_items(ids, features)
+
+    @property
+    def agent(self) -> Agent:
+        """The agent underneath, for its `stats` and `representation`."""
+        return self._agent
+
+    @property
+    def items(self) -> list[Id]:
+        """The ids on offer."""
+        with self._agent._lock:
+            return list(self._state.catalogue.items)
+
+    def add_items(self, items: Any, features: Any = None) -> None:
+        """Put items on offer, in the forms that the constructor takes. A known id gets the new features."""
+        ids, features = split(items, features)
+        ledger = self._state.ledger
+        with self._agent._lock:
+            reused = set(self._state.catalogue.add(ids, features))
+            if reused:
+                _vacate(ledger, reused)
+
+    def retire_items(self, items: Iterable[Id]) -> None:
+        """Stop offering items. Feedback on their past showings still counts. Unknown ids are skipped."""
+        ids = as_ids(items, "items")
+        with self._agent._lock:
+            self._state.catalogue.retire(ids)
+
+    def recommend(
+        self,
+        user: Id,
+        k: int = 1,
+        *,
+        eligible: Iterable[Id] | None = None,
+        exclude: Iterable[Id] = (),
+        skip_seen: bool = False,
+    ) -> list[Recommendation]:
+        """Up to `k` different items, best first; fewer, or none, if fewer are left.
+
+        Args:
+            eligible: Choose among these only. Ids that are not on offer are skipped.
+            exclude: Leave these out.
+            skip_seen: Leave out the last 1,000 items that this user was shown or gave feedback on.
+        """
+        with self._agent._lock:
+            _, decisions, items = self._slate(user, k, eligible, exclude, skip_seen)
+        return [Recommendation(d.id, item, d.propensity) for d, item in zip(decisions, items, strict=True)]
+
+    def observe(self, decision_id: int, reward: float) -> tuple[Event, ...]:
+        """Take the click (0 or 1) or rating that a `Recommendation` earned, by its id."""
+        return self._agent.observe(decision_id, reward)
+
+    def feedback(self, user: Id, item: Id, reward: float) -> tuple[Event, ...]:
+        """`observe` the user's latest showing of the item, or learn from an item that they found themselves."""
+        with self._agent._lock:
+            name, label, shown = self._showing(user, item)
+            return self._learn(name, label, reward) if shown is None else self.observe(shown, reward)
+
+    def end_user(self, user: Id) -> tuple[Event, ...]:
+        """Forget a user's tastes and seen items. What they taught the representation stays."""
+        name = str(as_id(user, "user"))
+        with self._agent._lock:
+            self._state.seen.pop(name, None)
+            return self._agent.end_task(name)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the agent, the items and what users have seen, atomically."""
+        files.write_atomically(path, self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` or `streamrep replay --save` wrote."""
+        state = files.read(path)
+        if not isinstance(state, _State):
+            raise StateError(f"{os.fspath(path)} holds another kind of state than a Recommender")
+        return cls._from_state(state)
+
+    @classmethod
+    def _from_state(cls, state: _State) -> Self:
+        recommender = cls.__new__(cls)
+        recommender._agent, recommender._state = Agent._from_ledger(state.ledger), state
+        return recommender
+
+    def __getstate__(self) -> bytes:
+        with self._agent._lock:
+            return files.dumps(self._state)
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(vars(self._from_state(files.loads(state))))
+
+    def __repr__(self) -> str:
+        return f"Recommender({len(self._state.catalogue.items):,} items, {self._agent!r})"
+
+    def _slate(
+        self, user: Id, k: int, eligible: Iterable[Id] | None, exclude: Iterable[Id], skip_seen: bool
+    ) -> tuple[Candidates | None, list[Decision], list[Id]]:
+        """The candidates, the decisions among them and the items that those stand for."""
+        name, catalogue = str(as_id(user, "user")), self._state.catalogue
+        if not _inputs.is_integer(k) or k < 1:
+            raise InputError(f"k must be a positive integer, not {k!r}")
+        places = self._allowed(
+            eligible, [*as_ids(exclude, "exclude"), *(self._seen(name) if skip_seen else ())]
+        )
+        if not len(places):
+            return None, [], []
+        rows = catalogue.rows if len(places) == len(catalogue.items) else catalogue.take(places)
+        decisions = self._agent.choose_slate(_portable(rows), k, name)
+        items = [catalogue.items[int(places[decision.index])] for decision in decisions]
+        for decision, item in zip(decisions, items, strict=True):
+            self._mark(name, str(item), decision.id)
+        return rows, decisions, items
+
+    def _allowed(self, eligible: Iterable[Id] | None, barred: list[Id]) -> Indices:
+        catalogue = self._state.catalogue
+        allowed = np.full(len(catalogue.items), eligible is None)
+        if eligible is not None:
+            allowed[catalogue.find(as_ids(eligible, "eligible"))] = True
+        allowed[catalogue.find(barred)] = False
+        return np.flatnonzero(allowed)
+
+    def _showing(self, user: Id, item: Id) -> tuple[str, str, int | None]:
+        """Both ids as text, and the decision that last showed the item to the user, if it is remembered."""
+        name, label = str(as_id(user, "user")), str(as_id(item, "item"))
+        return name, label, self._seen(name).get(label)
+
+    def _row(self, label: str) -> Candidates:
+        places = self._state.catalogue.find([label])
+        if not places:
+            raise InputError(f"item {label!r} is not on offer; add it with add_items")
+        return self._state.catalogue.take(np.array(places))
+
+    def _learn(self, name: str, label: str, reward: float) -> tuple[Event, ...]:
+        events = self._agent.learn(_portable(self._row(label)), reward, name)
+        self._mark(name, label, None)
+        return events
+
+    def _seen(self, name: str) -> dict[str, int | None]:
+        return self._state.seen.get(name, {})
+
+    def _mark(self, name: str, label: str, decision_id: int | None) -> None:
+        """Note an item as seen. Users leave `seen` in the order in which the agent evicts them."""
+        seen, tasks = self._state.seen, self._state.ledger.tasks
+        items = seen.setdefault(name, {})
+        seen.move_to_end(name)
+        items.pop(label, None)
+        items[label] = decision_id
+        if len(items) > _MAX_SEEN:
+            del items[next(iter(items))]
+        while seen and (len(seen) > len(tasks) or next(iter(seen)) not in tasks):
+            seen.popitem(last=False)
+
+
+def _width(ids: list[Id], features: Any) -> int:
+    if features is None:
+        return min(max(2 * len(ids), _LEAST_ROOM), _inputs.MAX_DIM)
+    shape = getattr(features, "shape", None) or _inputs.as_floats(features, "features").shape
+    if len(shape) != 2:
+        raise InputError(f"features must be a row of numbers for each item, not of shape {shape}")
+    return int(shape[1])
+
+
+def _vacate(ledger: Ledger, columns: set[int]) -> None:
+    """Clear columns for new items, which must inherit neither what was learned nor rewards still to come."""
+    for column in sorted(columns):
+        getattr(ledger.learner, "forget", int)(column)
+    stale = [
+        n for n, (_, x, _) in ledger.pending.items() if isinstance(x, tuple) and columns & set(x[0].tolist())
+    ]
+    for number in stale:
+        del ledger.pending[number]
+        ledger.expired[number] = None
+        ledger._count("expired_decisions")
+    while len(ledger.expired) > ledger.settings.max_pending:
+        ledger.forgotten = max(ledger.forgotten, ledger.expired.popitem(last=False)[0])
+
+
+def _portable(rows: Candidates) -> Any:
+    if not isinstance(rows, SparseRows):
+        return rows
+    from scipy.sparse import csr_array
+
+    return csr_array((rows.values, rows.columns, rows.starts), shape=(len(rows.starts) - 1, rows.dim))

@@ -1,0 +1,171 @@
+"""The items on offer: their ids, and their features as rows that the agent can choose among."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from streamrep import _inputs
+from streamrep._errors import InputError
+from streamrep._types import Candidates, Indices, SparseRows
+from streamrep.storage.codec import stored
+
+Id: TypeAlias = str | int
+
+
+def as_id(value: object, name: str) -> Id:
+    if not isinstance(value, str) and not _inputs.is_integer(value):
+        raise InputError(f"{name} must be a string or an integer, not {type(value).__name__}")
+    try:
+        return _inputs.as_task(value)  # type: ignore[return-value]
+    except InputError as error:
+        raise InputError(name + str(error).removeprefix("task")) from None
+
+
+def as_ids(values: object, name: str) -> list[Id]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a collection of item ids, not {type(values).__name__}")
+    return [as_id(value, f"each of {name}") for value in values]
+
+
+def split(items: Any, features: Any) -> tuple[list[Id], Any]:
+    """Ids and their features (None for bare ids), from a mapping, or from ids with or without a matrix."""
+    if isinstance(items, Mapping):
+        if features is not None:
+            raise InputError("features: the items are a mapping, which holds the features already")
+        features = list(items.values()) or None
+    elif getattr(items, "ndim", 1) == 2:
+        raise InputError("items must be ids; pass a table of features as `features`, beside its ids")
+    return as_ids(items, "items"), features
+
+
+@stored("recommender.catalogue")
+@dataclass(slots=True, eq=False)
+class Catalogue:
+    """Row n belongs to `items[n]`. Dense rows are `values`; sparse ones also have `starts` and `columns`."""
+
+    dim: int
+    items: list[Id] = field(default_factory=list)
+    #: An id as text, so that 7 and "7" are one item, to its row.
+    places: dict[str, int] = field(default_factory=dict)
+    values: Any = None
+    starts: Indices | None = None
+    columns: Indices | None = None
+    #: Whether ids are the features. The first item settles it.
+    bare: bool | None = None
+    #: For bare ids: how many columns have had an item, and those of retired items, longest retired first.
+    used: int = 0
+    retired: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> Candidates:
+        if self.starts is None or self.columns is None:
+            dense: Candidates = self.values
+            return dense
+        return SparseRows(self.starts, self.columns, self.values, self.dim)
+
+    def find(self, items: list[Id]) -> list[int]:
+        """The rows of those of `items` that are on offer."""
+        return [place for item in items if (place := self.places.get(str(item))) is not None]
+
+    def take(self, places: Indices) -> Candidates:
+        rows = self.rows
+        if not isinstance(rows, SparseRows):
+            return rows[places]
+        if self.bare:
+            return self._one_hot(rows.columns[places])
+        counts = rows.starts[places + 1] - rows.starts[places]
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        entries = np.arange(starts[-1]) + np.repeat(rows.starts[places] - starts[:-1], counts)
+        return SparseRows(starts, rows.columns[entries], rows.values[entries], self.dim)
+
+    def add(self, items: list[Id], features: Any) -> list[int]:
+        """Add items, or replace their features. Returns the columns that passed to another item."""
+        if len({str(item) for item in items}) < len(items):
+            raise InputError("items holds the same id twice")
+        if not items:
+            return []
+        if self.bare is not None and self.bare != (features is None):
+            kind = "bare ids, so new ones take no" if self.bare else "described by features, so new ones need"
+            raise InputError(f"features: this recommender's items are {kind} features")
+        new = [item for item in items if str(item) not in self.places]
+        if len(self.items) + len(new) > _inputs.MAX_CANDIDATES:
+            raise InputError(f"items: the limit is {_inputs.MAX_CANDIDATES:,} on offer at once")
+        if features is None:
+            columns, reused = self._allot([str(item) for item in new])
+            self._append(new, self._one_hot(np.array(columns, np.int64)))
+        else:
+            rows, reused = _inputs.as_candidates(features, self.dim, "features"), []
+            _inputs.check_entries(rows, "features")
+            count = len(rows.starts) - 1 if isinstance(rows, SparseRows) else len(rows)
+            if count != len(items):
+                raise InputError(f"features has {count:,} rows for {len(items):,} items")
+            self.retire(items)
+            self._append(items, rows)
+        self.bare = features is None
+        return reused
+
+    def retire(self, items: list[Id]) -> None:
+        gone = self.find(items)
+        if not gone:
+            return
+        if self.bare and self.columns is not None:
+            self.retired.update({str(self.items[place]): int(self.columns[place]) for place in gone})
+        kept = np.delete(np.arange(len(self.items)), gone)
+        self._keep(self.take(kept))
+        self.items = [self.items[place] for place in kept.tolist()]
+        self.places = {str(item): place for place, item in enumerate(self.items)}
+
+    def _allot(self, names: list[str]) -> tuple[list[int], list[int]]:
+        """A column for each: its own if it is returning, else an unused one, else the longest retired."""
+        if len(self.items) + len(names) > self.dim:
+            raise InputError(
+                f"items: there is room for {self.dim:,} bare ids at once, not {len(self.items) + len(names):,}; "
+                "retire some, or start with a larger dim"
+            )
+        columns = {name: self.retired.pop(name) for name in names if name in self.retired}
+        reused = []
+        for name in names:
+            if name in columns:
+                continue
+            if self.used < self.dim:
+                columns[name] = self.used
+                self.used += 1
+            else:
+                columns[name] = self.retired.pop(next(iter(self.retired)))
+                reused.append(columns[name])
+        return [columns[name] for name in names], reused
+
+    def _one_hot(self, columns: Indices) -> SparseRows:
+        return SparseRows(np.arange(len(columns) + 1), columns, np.ones(len(columns)), self.dim)
+
+    def _append(self, items: list[Id], rows: Candidates) -> None:
+        self._keep(_stack([self.rows, rows] if self.items else [rows]))
+        self.places.update({str(item): place for place, item in enumerate(items, len(self.items))})
+        self.items += items
+
+    def _keep(self, rows: Candidates) -> None:
+        if isinstance(rows, SparseRows):
+            self.starts, self.columns, self.values = rows[:3]
+        else:
+            self.starts, self.columns, self.values = None, None, rows
+
+
+def _stack(parts: list[Candidates]) -> Candidates:
+    """A private copy of all the rows, sparse if any part is."""
+    if not any(isinstance(part, SparseRows) for part in parts):
+        return np.concatenate(parts)  # type: ignore[arg-type]
+    sparse = [part if isinstance(part, SparseRows) else _compress(part) for part in parts]
+    return SparseRows(
+        np.concatenate([[0], *(np.diff(part.starts) for part in sparse)]).cumsum(),
+        np.concatenate([part.columns for part in sparse]),
+        np.concatenate([part.values for part in sparse]),
+        sparse[0].dim,
+    )
+
+
+def _compress(dense: Any) -> SparseRows:
+    owners, columns = np.nonzero(dense)
+    starts = np.searchsorted(owners, np.arange(len(dense) + 1))
+    return SparseRows(starts, columns, dense[owners, columns], dense.shape[1])
