@@ -7,7 +7,6 @@ import numpy as np
 
 from streamrep._compiled import kernel
 from streamrep._types import Vector
-from streamrep.storage.codec import stored
 
 
 @kernel
@@ -44,43 +43,63 @@ def accumulate(log_odds: Vector, evidence: Vector, log_hazard: float) -> None:
         log_odds[c] = max(log_odds[c] + evidence[c], log_hazard)
 
 
-@stored("detectors.representation")
 @dataclass(slots=True)
 class RepresentationSwitch:
     """The test above over a fixed list of representations, of which one holds at a time.
 
     The default policy runs the same three functions over the representations that it has learned.
 
-    >>> test = RepresentationSwitch.over(3, hazard=0.05, threshold=2.0)
-    >>> [test.update(np.log([0.01, 0.01, 0.98])) for _ in range(5)]
-    [None, None, None, None, 2]
+    Attributes:
+        share: All on the likeliest representation, so that `log_odds` are each rival's odds against it.
+        log_hazard: The log chance that a given rival takes over at a given step.
+        confidence: The belief at which a representation is announced.
+        current: The one last announced.
+        log_evidence: The log probability of all that was seen, to compare tests that assume different noise.
+
+    >>> test = RepresentationSwitch.over(3, hazard=0.02, confidence=0.9)
+    >>> first, last = np.log([0.98, 0.01, 0.01]), np.log([0.01, 0.01, 0.98])
+    >>> [test.update(seen) for seen in (first, first, last, last, last)]
+    [0, None, None, 2, None]
     """
 
     share: Vector
     log_odds: Vector
     log_hazard: float
-    threshold: float
+    confidence: float
+    current: int | None = None
+    log_evidence: float = 0.0
 
     @classmethod
-    def over(cls, count: int, hazard: float, threshold: float) -> "RepresentationSwitch":
-        log_hazard = math.log(hazard)
-        return cls(np.full(count, 1 / count), np.full(count, log_hazard), log_hazard, threshold)
+    def over(cls, count: int, hazard: float, confidence: float) -> "RepresentationSwitch":
+        """A test that favours none of `count` representations."""
+        test = cls(np.empty(count), np.empty(count), math.log(hazard), confidence)
+        test._follow(np.ones(count))
+        return test
 
     def belief(self) -> Vector:
+        """Each representation's chance of holding at the next step."""
         belief = np.empty_like(self.share)
         blend(self.share, self.log_odds, belief)
         return belief
 
     def update(self, log_likelihood: Vector) -> int | None:
-        """Take each representation's log likelihood of one observation. Return the new one on a switch."""
+        """Take each representation's log likelihood of one observation. Return one newly announced."""
+        self.log_evidence += math.log(self.belief().dot(np.exp(log_likelihood)))
         evidence = np.empty_like(self.share)
         weigh(self.share, log_likelihood, evidence)
         accumulate(self.log_odds, evidence, self.log_hazard)
-        leader = int(self.log_odds.argmax())
-        if self.log_odds[leader] <= self.threshold:
-            return None
         belief = self.belief()
-        self.share = np.eye(len(belief))[leader]
+        leader = self._follow(belief)
+        if leader == self.current or belief[leader] < self.confidence:
+            return None
+        self.current = leader
+        return leader
+
+    def _follow(self, belief: Vector) -> int:
+        """State the odds against the likeliest representation, which is no rival of its own."""
+        leader = int(belief.argmax())
+        self.share[:] = 0.0
+        self.share[leader] = 1.0
         self.log_odds = np.maximum(np.log(belief / belief[leader]), self.log_hazard)
         self.log_odds[leader] = self.log_hazard
         return leader
