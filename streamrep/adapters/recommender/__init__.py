@@ -13,6 +13,7 @@ from streamrep._errors import InputError, StateError
 from streamrep._ledger import Ledger
 from streamrep._records import Decision, Event
 from streamrep._types import Candidates, Indices, SparseRows
+from streamrep.adapters._going_live import retune
 from streamrep.adapters.recommender._catalogue import Catalogue, Id, as_id, as_ids, split
 from streamrep.agent import Agent
 from streamrep.storage import files
@@ -73,7 +74,7 @@ class Recommender:
     ) -> None:
         ids, features = split(items, features)
         if agent is None:
-            agent = Agent(**{"dim": _width(ids, features)} | settings)
+            agent = Agent(settings.pop("dim") if "dim" in settings else _width(ids, features), **settings)
         elif not isinstance(agent, Agent):
             raise InputError(f"agent must be an Agent, not {type(agent).__name__}")
         elif settings:
@@ -133,7 +134,7 @@ class Recommender:
         return self._agent.observe(decision_id, reward)
 
     def feedback(self, user: Id, item: Id, reward: float) -> tuple[Event, ...]:
-        """`observe` the user's latest showing of the item, or learn from an item that they found themselves."""
+        """`observe` the user's latest showing of the item, or learn from one that they found themselves."""
         with self._agent._lock:
             name, label, shown = self._showing(user, item)
             return self._learn(name, label, reward) if shown is None else self.observe(shown, reward)
@@ -150,11 +151,15 @@ class Recommender:
         files.write_atomically(path, self.__getstate__())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` or `streamrep replay --save` wrote."""
+    def load(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
+        """Read what `save` or `streamrep replay --save` wrote.
+
+        `settings` replace the agent's `min_exploration`, caps, timeouts or `default_reward`.
+        """
         state = files.read(path)
         if not isinstance(state, _State):
             raise StateError(f"{os.fspath(path)} holds another kind of state than a Recommender")
+        retune(state.ledger, settings)
         return cls._from_state(state)
 
     @classmethod
@@ -256,7 +261,7 @@ def _vacate(ledger: Ledger, columns: set[int]) -> None:
         ledger.forgotten = max(ledger.forgotten, ledger.expired.popitem(last=False)[0])
 
 
-def _portable(rows: Candidates) -> Any:
+def _portable(rows: Candidates | None) -> Any:
     if not isinstance(rows, SparseRows):
         return rows
     from scipy.sparse import csr_array

@@ -119,9 +119,9 @@ class Catalogue:
 
     def _allot(self, names: list[str]) -> tuple[list[int], list[int]]:
         """A column for each: its own if it is returning, else an unused one, else the longest retired."""
-        if len(self.items) + len(names) > self.dim:
+        if (wanted := len(self.items) + len(names)) > self.dim:
             raise InputError(
-                f"items: there is room for {self.dim:,} bare ids at once, not {len(self.items) + len(names):,}; "
+                f"items: there is room for {self.dim:,} bare ids at once, not {wanted:,}; "
                 "retire some, or start with a larger dim"
             )
         columns = {name: self.retired.pop(name) for name in names if name in self.retired}

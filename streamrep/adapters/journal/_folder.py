@@ -1,0 +1,175 @@
+"""A state folder: the checkpoint, the log after it, and the receipts that make a retry safe."""
+
+import copy
+import logging
+import os
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from streamrep._errors import InputError, StateError
+from streamrep._ledger import Ledger
+from streamrep._records import Decision
+from streamrep.adapters._going_live import start_clock
+from streamrep.adapters.journal._log import FORMAT, Log, Record
+from streamrep.adapters.journal._records import redo
+from streamrep.adapters.recommender import Recommender, _State
+from streamrep.agent import Agent
+from streamrep.storage import files
+from streamrep.storage.codec import stored
+
+Model: TypeAlias = Agent | Recommender
+#: A decision's id, index, propensity, task, action and item.
+Issued: TypeAlias = tuple[Any, ...]
+
+LOG, CHECKPOINT = "decisions.jsonl", "checkpoint"
+
+_MAX_RECEIPTS = 10_000
+
+
+@stored("journal.checkpoint")
+@dataclass(slots=True, eq=False)
+class Checkpoint:
+    ledger: Ledger
+    recommender: _State | None
+    #: The size and checksum of the log when this state was current.
+    size: int = 0
+    crc: int = 0
+    #: For each recent key, a checksum of its request and the decisions that it made. Oldest first.
+    receipts: OrderedDict[str | int, tuple[int, list[Issued]]] = field(default_factory=OrderedDict)
+
+
+def model_of(state: object, name: object) -> Model:
+    """The agent or recommender that a state file holds."""
+    if isinstance(state, Checkpoint):
+        state = state.recommender or state.ledger
+    if isinstance(state, _State):
+        return Recommender._from_state(state)
+    if isinstance(state, Ledger):
+        return Agent._from_ledger(state)
+    raise StateError(f"{name} holds neither an agent nor a recommender")
+
+
+class Folder:
+    """Lock a folder and bring its state up to the end of its log, or begin it with `start`."""
+
+    def __init__(self, path: Path, start: Model | None, checkpoint_bytes: int, now: float) -> None:
+        self.path, self._least = path, checkpoint_bytes
+        if start is None and not has_state(path) and not (path / LOG).exists():
+            raise _no_state(path)
+        path.mkdir(parents=True, exist_ok=True)
+        self.log = Log(path / LOG)
+        try:
+            for scratch in path.glob(f".{CHECKPOINT}.*.tmp"):
+                scratch.unlink()
+            if has_state(path):
+                self._recover(start)
+            else:
+                self._create(start, now)
+        except BaseException:
+            self.log.close()
+            raise
+
+    def _create(self, start: Model | None, now: float) -> None:
+        for call in self.log.calls(0, 0):
+            if call[0]["type"] != "header":
+                raise StateError(f"{self.path} is damaged: it has a decision log, but no {CHECKPOINT}")
+        if start is None:
+            raise _no_state(self.path)
+        # A copy, so that whoever still holds `start` cannot get round the log.
+        self._adopt(copy.copy(start))
+        start_clock(self.agent._ledger, now)
+        ledger = self.agent._ledger
+        self.state = Checkpoint(ledger, self.recommender._state if self.recommender else None)
+        self.log.size = self.log.crc = self._weight = 0
+        self.log.cut()
+        header = {"type": "header", "format": FORMAT, "policy": type(ledger.policy).__name__}
+        self.log.append([header | ledger.settings.model_dump() | {"first_id": ledger.next_id}])
+        self.checkpoint()
+        files.sync_folder(self.path.resolve().parent)
+
+    def _recover(self, start: Model | None) -> None:
+        state = files.read(self.path / CHECKPOINT)
+        if not isinstance(state, Checkpoint):
+            raise StateError(f"{self.path / CHECKPOINT} is not a journal's checkpoint")
+        self.state = state
+        self._adopt(model_of(state, self.path))
+        if start is not None:
+            self.expect(_settings_of(start))
+        self._weight = sum(len(issued) or 1 for _, issued in state.receipts.values())
+        self._schedule(state.size, (self.path / CHECKPOINT).stat().st_size)
+        for call in self.log.calls(state.size, state.crc):
+            state.ledger.advance(call[0]["time"])
+            self.remember(call, redo(call, self.agent, self.recommender))
+        self.log.cut()
+
+    def _adopt(self, model: Model) -> None:
+        self.recommender = model if isinstance(model, Recommender) else None
+        self.agent = model.agent if isinstance(model, Recommender) else model
+        self.agent._ledger.wall_clock = False
+
+    def expect(self, wanted: dict[str, Any]) -> None:
+        """Refuse settings other than the folder's, which would otherwise be dropped in silence."""
+        held = _settings_of(self.recommender or self.agent)
+        for name, value in wanted.items():
+            if held[name] != value:
+                raise InputError(
+                    f"{self.path} was started with {name} {held[name]!r}, not {value!r}; "
+                    "other settings need a new folder"
+                )
+
+    def receipt(self, key: str | int, request: int) -> list[Issued] | None:
+        """What the call with this key issued, if there has been one."""
+        earlier, issued = self.state.receipts.get(key, (request, None))
+        if earlier != request:
+            raise InputError(f"key {key!r} was used for another request")
+        return issued
+
+    def remember(self, call: list[Record], decisions: list[Decision]) -> None:
+        if "key" not in call[0]:
+            return
+        issued = [
+            (d.id, d.index, d.propensity, d.task, d._action, record.get("item"))
+            for d, record in zip(decisions, call, strict=False)
+        ]
+        receipts = self.state.receipts
+        receipts[call[0]["key"]] = call[0]["request"], issued
+        self._weight += len(issued) or 1
+        while self._weight > _MAX_RECEIPTS and len(receipts) > 1:
+            self._weight -= len(receipts.popitem(last=False)[1][1]) or 1
+
+    def sync(self) -> None:
+        self.log.sync()
+        if self.log.size >= self._due:
+            try:
+                self.checkpoint()
+            except OSError as error:
+                # The call is safe in the log, so it has not failed; only the next start will be slower.
+                logging.getLogger("streamrep").warning("no checkpoint was written: %s", error)
+                self._schedule(self.log.size, 0)
+
+    def checkpoint(self) -> None:
+        self.log.sync()
+        self.state.size, self.state.crc = self.log.size, self.log.crc
+        data = files.dumps(self.state)
+        files.write_atomically(self.path / CHECKPOINT, data)
+        self._schedule(self.log.size, len(data))
+
+    def _schedule(self, log_size: int, checkpoint_size: int) -> None:
+        # Waiting for at least the checkpoint's own size in log keeps its cost a call bounded.
+        self._due = log_size + max(self._least, checkpoint_size)
+
+
+def has_state(path: str | os.PathLike[str]) -> bool:
+    return Path(path, CHECKPOINT).exists()
+
+
+def _no_state(path: Path) -> InputError:
+    return InputError(f"{path} holds no state yet, so it needs an Agent or a Recommender to start from")
+
+
+def _settings_of(model: Model) -> dict[str, Any]:
+    ledger = (model.agent if isinstance(model, Recommender) else model)._ledger
+    kind = "Recommender" if isinstance(model, Recommender) else "Agent"
+    return {"model": kind, **ledger.settings.model_dump(), "policy": repr(ledger.policy)}

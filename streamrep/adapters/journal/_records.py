@@ -1,0 +1,130 @@
+"""Calls as lines of the decision log, and those lines as calls again. docs/stream.md has the format."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from streamrep._errors import StateError
+from streamrep._records import Decision
+from streamrep._types import Action, Candidates, SparseRows, TaskId, row_of
+from streamrep.adapters.journal._log import Record
+from streamrep.adapters.recommender import Recommender, _portable
+from streamrep.agent import Agent
+
+
+def listed(rows: Candidates) -> list[Any]:
+    """Rows as JSON values: lists of numbers, or objects of indices and values."""
+    if not isinstance(rows, SparseRows):
+        dense: list[Any] = rows.tolist()
+        return dense
+    columns, values = rows.columns.tolist(), rows.values.tolist()
+    return [{"indices": columns[a:b], "values": values[a:b]} for a, b in pairwise(rows.starts.tolist())]
+
+
+def unlisted(rows: list[Any], dim: int) -> Candidates:
+    if not isinstance(rows[0], dict):
+        return np.array(rows, np.float64)
+    return SparseRows(
+        np.cumsum([0, *(len(row["indices"]) for row in rows)]),
+        np.array([column for row in rows for column in row["indices"]], np.int64),
+        np.array([value for row in rows for value in row["values"]], np.float64),
+        dim,
+    )
+
+
+def of_action(action: Action) -> Any:
+    if isinstance(action, tuple):
+        return {"indices": action[0].tolist(), "values": action[1].tolist()}
+    return action.tolist()
+
+
+def of_decision(decision: Decision, candidates: bytes | None, **extra: Any) -> Record:
+    record = {"type": "decision", "id": decision.id, "task": decision.task, "index": decision.index}
+    if candidates is None:
+        record["action"] = of_action(decision._action)
+    return record | {"propensity": decision.propensity, "candidates": candidates} | extra
+
+
+def of_reward(number: int, reward: float, awaited: bool) -> Record:
+    """A repeated or expired reward has a type of its own, so that the log holds each reward once."""
+    return {"type": "reward" if awaited else "ignored_reward", "id": number, "reward": reward}
+
+
+def of_lesson(task: TaskId, action: Action, reward: float) -> Record:
+    return {"type": "learn", "task": task, "action": of_action(action), "reward": reward}
+
+
+def of_slate(decisions: list[Decision], rows: Candidates) -> list[Record]:
+    """Each place is logged with the candidates that earlier ones left, as its propensity is among those."""
+    texts = dict(enumerate(map(to_json, listed(rows))))
+    records = []
+    for place, decision in enumerate(decisions):
+        assert decision.index is not None
+        index = list(texts).index(decision.index)
+        records.append(of_decision(decision, b"[%b]" % b",".join(texts.values()), index=index, place=place))
+        del texts[decision.index]
+    return records
+
+
+def redo(call: list[Record], agent: Agent, recommender: Recommender | None) -> list[Decision]:
+    """Apply a logged call, and return the decisions that it made."""
+    first, ledger = call[0], agent._ledger
+    kind = first["type"]
+    if kind == "decision":
+        return _redo_decisions(call, agent, recommender)
+    if kind in ("reward", "ignored_reward"):
+        numbers = [record["id"] for record in call]
+        ledger.next_id = max(ledger.next_id, max(numbers) + 1)
+        if "batch" in first:
+            agent.observe_many(numbers, [record["reward"] for record in call])
+        else:
+            agent.observe(first["id"], first["reward"])
+    elif kind == "learn" and recommender and "item" in first:
+        recommender._learn(first["task"], first["item"], first["reward"])
+    elif kind == "learn":
+        agent.learn(_portable(unlisted([first["action"]], agent.dim)), first["reward"], first["task"])
+    elif kind == "end_task":
+        agent.end_task(first["task"])
+        if recommender:
+            recommender._state.seen.pop(first["task"], None)
+    elif kind == "advance":
+        if first["read"]:
+            ledger.drain()
+    elif kind == "add_items" and recommender:
+        rows = first["features"]
+        recommender.add_items(first["items"], rows and _portable(unlisted(rows, agent.dim)))
+    elif kind == "retire_items" and recommender:
+        recommender.retire_items(first["items"])
+    else:
+        raise StateError(f"the decision log has a line of type {kind!r}, which this release does not know")
+    return []
+
+
+def _redo_decisions(call: list[Record], agent: Agent, recommender: Recommender | None) -> list[Decision]:
+    """Choose again, so that the generator moves on as it did, but keep what the log says was chosen.
+
+    The two differ under a release whose policy has changed, and the caller has acted on the logged one.
+    """
+    first, pending = call[0], agent._ledger.pending
+    sets = [record["candidates"] and unlisted(record["candidates"], agent.dim) for record in call]
+    agent._ledger.next_id = first["id"]
+    if "batch" in first:
+        agent.choose_many([_portable(rows) for rows in sets], [record["task"] for record in call])
+    elif "place" in first:
+        agent.choose_slate(_portable(sets[0]), len(call), first["task"])
+    else:
+        agent.choose(_portable(sets[0]), first["task"])
+    left = list(range(len(first["candidates"]))) if "place" in first else None
+    decisions = []
+    for record, rows in zip(call, sets, strict=True):
+        number, index, task = record["id"], record["index"], record["task"]
+        action = np.array(record["action"]) if rows is None else row_of(rows, index)
+        if number in pending:
+            pending[number] = pending[number][0], action, pending[number][2]
+        if recommender and "item" in record:
+            recommender._mark(task, str(record["item"]), number)
+        index = index if left is None else left.pop(index)
+        decisions.append(Decision(number, index, record["propensity"], task, action, agent.dim))
+    return decisions

@@ -1,0 +1,105 @@
+"""A journal behind JSON Lines: one reply for each request, in order. See docs/stream.md."""
+
+import codecs
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from streamrep._errors import InputError
+from streamrep._records import Event
+from streamrep.adapters._going_live import retune
+from streamrep.adapters.journal import Journal
+from streamrep.adapters.journal._folder import Model, has_state, model_of
+from streamrep.adapters.stream._requests import Reply, parse
+from streamrep.agent import Agent
+from streamrep.storage import files
+
+__all__: list[str] = []
+
+MAX_LINE = 64_000_000
+
+_CHUNK = 1 << 18
+
+
+def open_journal(
+    folder: Path, source: Path | None, settings: dict[str, Any], checkpoint_bytes: int
+) -> Journal:
+    """Resume `folder`, or begin it from `source` or from nothing. The same arguments serve for a restart."""
+    start = None if has_state(folder) else _first_model(folder, source, settings)
+    journal = Journal(folder, start, checkpoint_bytes=checkpoint_bytes)
+    try:
+        journal._folder.expect(settings)
+    except InputError:
+        journal.close()
+        raise
+    return journal
+
+
+def _first_model(folder: Path, source: Path | None, settings: dict[str, Any]) -> Model:
+    if source is None:
+        if "dim" not in settings:
+            raise InputError(f"{folder} holds no state yet; start it with --dim or --from")
+        return Agent(**settings)
+    if source.is_dir():
+        with Journal(source) as earlier:
+            model = earlier._folder.recommender or earlier.agent
+    else:
+        model = model_of(files.read(source), source)
+    retune((model if isinstance(model, Agent) else model.agent)._ledger, settings)
+    return model
+
+
+def serve(journal: Journal, requests: BufferedIOBase, replies: BinaryIO) -> None:
+    """Answer requests until they end. Those that arrive together share one write to the disk."""
+    number = 0
+    for lines in _arrivals(requests):
+        answers = []
+        with journal.batch():
+            for line in lines:
+                number += 1
+                if line is None or line.strip():
+                    answers.append(json.dumps(_answer(journal, line, number), separators=(",", ":")) + "\n")
+        replies.write("".join(answers).encode())
+        replies.flush()
+
+
+def _arrivals(requests: BufferedIOBase) -> Iterator[list[bytes | None]]:
+    """The whole lines that are there to read. One past the limit is None, given as soon as that is known."""
+    partial, skipping = bytearray(), False
+    while chunk := requests.read1(_CHUNK):
+        lines: list[bytes | None] = []
+        for place, piece in enumerate(chunk.split(b"\n")):
+            if place:
+                if not skipping:
+                    lines.append(bytes(partial))
+                partial, skipping = bytearray(), False
+            if not skipping:
+                partial += piece
+                if len(partial) > MAX_LINE:
+                    lines.append(None)
+                    partial, skipping = bytearray(), True
+        yield lines
+    yield [bytes(partial)]
+
+
+def _answer(journal: Journal, line: bytes | None, number: int) -> Reply:
+    echo = {}
+    try:
+        if line is None:
+            raise InputError(f"the line is too long; the limit is {MAX_LINE:,} bytes")
+        request = parse(line.removeprefix(codecs.BOM_UTF8))
+        echo = {} if request.key is None else {"key": request.key}
+        reply: Reply = {"type": "ok"} | request.run(journal)
+    except InputError as error:
+        return {"type": "error", "line": number, "message": str(error)} | echo
+    events = reply.pop("events", ()) + (journal.advance() if journal.agent._ledger.unread else ())
+    return reply | echo | {"events": [_plain(event) for event in events]}
+
+
+def _plain(event: Event) -> Reply:
+    evidence = {name: value if math.isfinite(value) else None for name, value in event.evidence.items()}
+    return asdict(event) | {"evidence": evidence}

@@ -1,0 +1,73 @@
+"""`streamrep stream`."""
+
+import sys
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Annotated, cast
+
+from typer import Option
+
+from streamrep._text import printable
+
+
+def stream(
+    state: Annotated[Path, Option(metavar="DIR", help="The folder of the checkpoint and the decision log.")],
+    dim: Annotated[
+        int | None, Option(help="The number of features of a candidate, for a new folder.")
+    ] = None,
+    source: Annotated[
+        Path | None, Option("--from", help="Begin a new folder from a saved state, or from another folder.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="The same seed and requests give the same decisions.")] = None,
+    min_exploration: Annotated[
+        float | None, Option(help="Each of K candidates has at least this probability over K. [default: 0]")
+    ] = None,
+    reward_timeout: Annotated[float | None, Option(help="Seconds after which a decision expires.")] = None,
+    default_reward: Annotated[
+        float | None, Option(help="What an expired decision earned; without it, nothing is learned.")
+    ] = None,
+    task_timeout: Annotated[float | None, Option(help="Seconds after which an idle task is evicted.")] = None,
+    max_pending: Annotated[
+        int | None, Option(help="The most decisions that await a reward. [default: 100000]")
+    ] = None,
+    max_tasks: Annotated[
+        int | None, Option(help="The most tasks that are remembered. [default: 100000]")
+    ] = None,
+    checkpoint_bytes: Annotated[
+        int, Option(help="How much log is written between checkpoints.")
+    ] = 16_000_000,
+) -> None:
+    """Run the agent as a process that speaks JSON Lines and survives a crash.
+
+    Each line on standard input gets one line on standard output, once it is safe on the disk.
+
+    \b
+    {"type": "choose", "task": "ana", "candidates": [[1, 0], [0, 1]]}
+    {"type": "reward", "id": 0, "reward": 1}
+    {"type": "stats"}
+
+    Other types are learn and end_task, and for the state of a recommender, recommend, feedback, add_items
+    and retire_items. A restart needs only --state.
+    """
+    from streamrep.adapters.stream import open_journal, serve
+
+    options = {
+        "dim": dim,
+        "seed": seed,
+        "min_exploration": min_exploration,
+        "reward_timeout": reward_timeout,
+        "default_reward": default_reward,
+        "task_timeout": task_timeout,
+        "max_pending": max_pending,
+        "max_tasks": max_tasks,
+    }
+    settings = {name: value for name, value in options.items() if value is not None}
+    with open_journal(state, source, settings, checkpoint_bytes) as journal:
+        stats = journal.agent.stats
+        print(
+            f"Ready: {printable(str(state))} has dim {journal.agent.dim}, {stats.decisions:,} decisions, "
+            f"{stats.rewards:,} rewards and {stats.pending:,} pending.",
+            file=sys.stderr,
+            flush=True,
+        )
+        serve(journal, cast(BufferedIOBase, sys.stdin.buffer), sys.stdout.buffer)
