@@ -8,7 +8,7 @@ from collections import deque
 
 import numpy as np
 
-from streamrep._types import Matrix, Vector
+from streamrep._types import Indices, Matrix, Vector
 from streamrep.adapters.wcst.cards import KEYS, RULES, Card
 from streamrep.adapters.wcst.players.base import Player
 
@@ -86,6 +86,6 @@ class DeepQ(_EpsilonGreedy):
         return hidden, hidden @ self._second + self._bias
 
 
-def _one_hot(keys: Matrix) -> Matrix:
+def _one_hot(keys: Indices) -> Matrix:
     """Rows of keys as rows of zeros and ones, four for each key."""
-    return (keys[:, :, None] == np.arange(len(KEYS))).reshape(len(keys), -1).astype(float)
+    return np.eye(len(KEYS))[keys].reshape(len(keys), -1)
