@@ -1,1 +1,5 @@
-"""The parts that policies are built from."""
+"""The parts that policies are built from. The two follow-the-leader learners are public."""
+
+from streamrep.estimators.leader import SubsetFTL, SubspaceFTL
+
+__all__ = ["SubsetFTL", "SubspaceFTL"]

@@ -8,6 +8,7 @@ import numpy as np
 from streamrep._records import Event
 from streamrep._types import Matrix, TaskId, Vector
 from streamrep.agent import Agent
+from streamrep.policies.staged import StagedLearner
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ def run(agent: Agent, stream: Iterable[Visit], watch: Callable[[Visit, Run], Non
         while len(result.regret) <= visit.number:
             result.regret.append(0.0)
             result.rounds.append(0)
-        _play(agent, visit, result)
+        (_play_stages if _is_staged(agent, visit) else _play)(agent, visit, result)
         if visit.last and visit.announce:
             events = agent.end_task(visit.name)
             result.sightings += [
@@ -94,6 +95,37 @@ def _play(agent: Agent, visit: Visit, result: Run) -> None:
             result.sightings.append(Sighting(event, visit.number, before + turn + 1))
     result.regret[visit.number] += best - earned
     result.rounds[visit.number] += len(visit.noise)
+
+
+def _is_staged(agent: Agent, visit: Visit) -> bool:
+    """A subclass may watch single calls, and a timeout reads the clock at each, so both go round by round."""
+    ledger = agent._ledger
+    plain = type(agent) is Agent and not ledger.wall_clock
+    return plain and visit.candidates is None and isinstance(ledger.learner, StagedLearner)
+
+
+def _play_stages(agent: Agent, visit: Visit, result: Run) -> None:
+    """`_play` for the papers' algorithms, whose actions within a stage are known in advance."""
+    ledger, rounds = agent._ledger, len(visit.noise)
+    learner = ledger.learner
+    assert isinstance(learner, StagedLearner)
+    earned, turn, before = 0.0, 0, result.rounds[visit.number]
+    with agent._lock:
+        task = agent._task(visit.name)
+        ledger.touch(task)
+        while turn < rounds:
+            actions, rows = learner.plan(task.state, rounds - turn)
+            values = (actions @ visit.theta)[rows]
+            played, events = learner.absorb(task.state, rows, values + visit.noise[turn : turn + len(rows)])
+            earned += float(values[:played].sum())
+            turn += played
+            ledger.next_id += played
+            ledger.rewards += played
+            if events or ledger.unread:
+                ledger.report(task, events, ledger.next_id - 1)
+                result.sightings += [Sighting(event, visit.number, before + turn) for event in ledger.drain()]
+    result.regret[visit.number] += rounds * learner.space.value(visit.theta) - earned
+    result.rounds[visit.number] += rounds
 
 
 def subspace_error(basis: Matrix, truth: Matrix) -> float:

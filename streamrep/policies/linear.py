@@ -9,11 +9,9 @@ from streamrep._errors import InputError
 from streamrep._records import Representation
 from streamrep._space import Ellipsoid
 from streamrep._types import Action
+from streamrep.estimators.least_squares import MAX_SQUARE_DIM
 from streamrep.estimators.ridge import Ridge
 from streamrep.policies.base import Events, Learner, Policy
-
-#: Past this, one dim × dim matrix takes more than 32 MB.
-MAX_SQUARE_DIM = 2_048
 
 
 def check_square(policy: Policy, space: Ellipsoid) -> None:

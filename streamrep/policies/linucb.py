@@ -47,7 +47,7 @@ class LinUCBLearner(LinearLearner):
             from scipy.sparse import csr_array
 
             parts = candidates.values, candidates.columns, candidates.starts
-            spread = csr_array(parts, shape=(count_of(candidates), candidates.dim)) @ state.root
+            spread = np.asarray(csr_array(parts, shape=(count_of(candidates), candidates.dim)) @ state.root)
         else:
             spread = candidates @ state.root
         bonus: Vector = self.alpha * np.sqrt(np.einsum("kd,kd->k", spread, spread))

@@ -1,0 +1,38 @@
+"""The first paper's representation: the leading eigenvectors of W = Σθ̂θ̂ᵀ, and how many of them to keep."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamrep._types import Matrix, Vector
+from streamrep.storage.codec import stored
+
+_MARGIN = 1.5  # with few tasks, the largest noise eigenvalue scatters well past its limit
+
+
+@stored("estimators.scatter")
+@dataclass(slots=True, eq=False)
+class Scatter:
+    """W, and the number k of estimates in it."""
+
+    matrix: Matrix
+    count: int = 0
+
+    @classmethod
+    def empty(cls, dim: int) -> "Scatter":
+        return cls(np.zeros((dim, dim)))
+
+    def add(self, estimate: Vector) -> None:
+        self.matrix += np.outer(estimate, estimate)
+        self.count += 1
+
+    def basis(self, variance: float, cutoff: float) -> Matrix:
+        """The eigenvectors of W/k whose eigenvalues are not small, largest first.
+
+        Small is below `cutoff` times the largest, or within reach of noise: errors of this `variance` in each
+        coordinate of θ̂ give eigenvalues up to variance·(1 + √(d/k))² (Marchenko and Pastur).
+        """
+        count = max(self.count, 1)
+        values, vectors = np.linalg.eigh(self.matrix / count)
+        edge = _MARGIN * variance * (1 + (len(values) / count) ** 0.5) ** 2
+        return vectors[:, values > max(edge, cutoff * values[-1])][:, ::-1].copy()

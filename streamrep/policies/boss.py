@@ -1,0 +1,94 @@
+"""BOSS (Duong, Wang and Zhang, 2024), over a random sample of subspaces as the second paper runs it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamrep._errors import InputError
+from streamrep._records import Representation
+from streamrep._space import Ellipsoid
+from streamrep._types import Matrix, Vector
+from streamrep.policies.base import Events
+from streamrep.policies.bilevel import BilevelLearner, RandomBilevelPolicy
+from streamrep.policies.rept import Basis, orthonormal
+from streamrep.policies.staged import Count, Episode, Positive
+from streamrep.storage.codec import stored
+
+_MAX_CELLS = 30_000_000
+
+
+class BOSS(RandomBilevelPolicy):
+    """`BARON`'s frame, with B̂ drawn for each task by exponential weights over random subspaces.
+
+    After an exploration task, each subspace further than α from θ̂ loses (C_miss − C_hit)/p, where C_miss = τ,
+    C_hit = t₂ + τ(m²/t₂ + α²) and t₂ = m√τ. The learning rate is 1.
+
+    Args:
+        horizon, rank, p, explore_rounds, transfer_rounds, tasks: As for `BARON`.
+        experts: How many subspaces. `experts × dim × rank` is at most 30 million.
+        radius: α; by default d/√t₁, with t₁ = d^(4/3)·τ^(1/3).
+        true_basis: (dim, rank) a subspace to put among the experts, which gives BOSS-semi-oracle.
+
+    >>> import streamrep
+    >>> agent = streamrep.Agent(dim=2, seed=0, policy=BOSS(horizon=100, rank=1, experts=50))
+    >>> agent.choose().action
+    array([1., 0.])
+    """
+
+    experts: Count = 100_000
+    radius: Positive | None = None
+    true_basis: Basis | None = None
+
+    def build(self, space: Ellipsoid, rng: np.random.Generator) -> "BOSSLearner":
+        self._check(space)
+        dim, rank, horizon = space.dim, self.rank, self.horizon
+        if self.experts * dim * rank > _MAX_CELLS:
+            raise InputError(
+                f"experts × dim × rank is {self.experts * dim * rank:,}; the limit is {_MAX_CELLS:,}"
+            )
+        truth = None if self.true_basis is None else orthonormal(self.true_basis, dim, "true_basis")
+        if truth is not None and truth.shape[1] != rank:
+            raise InputError(f"true_basis spans {truth.shape[1]} directions, but rank is {rank}")
+        bases = np.linalg.qr(rng.standard_normal((rank, dim, self.experts)).T)[0]
+        if truth is not None:
+            bases = np.concatenate([bases, truth[None]])
+        radius = self.radius or dim / (dim ** (4 / 3) * horizon ** (1 / 3)) ** 0.5
+        hit = 2 * rank * horizon**0.5 + horizon * radius**2
+        # In short tasks C_hit passes C_miss, and the printed loss would reward a miss.
+        cost = max(horizon - hit, 1.0)
+        rows, losses = bases.transpose(2, 0, 1).copy(), np.zeros(len(bases))
+        return BOSSLearner(space, rng, self, 0, rows, losses, radius, cost)
+
+
+@stored("policies.boss")
+@dataclass(eq=False)
+class BOSSLearner(BilevelLearner[BOSS]):
+    #: (rank, experts, dim), so that one product projects θ̂ on every subspace.
+    experts: Matrix
+    losses: Vector
+    radius: float
+    cost: float
+    #: The running sum of the weights; None until the first estimate.
+    ladder: Vector | None = None
+    drawn: int | None = None
+
+    def subspace(self) -> Matrix | None:
+        if self.ladder is None:
+            return None
+        self.drawn = int(self.ladder.searchsorted(self.ladder[-1] * (1 - self.rng.random())))
+        return self.experts[:, self.drawn].T
+
+    def study(self, task: Episode, estimate: Vector) -> Events:
+        inside = self.experts @ estimate
+        missed = estimate @ estimate - np.einsum("re,re->e", inside, inside) > self.radius**2
+        p = max(self.settings._chance(self.tasks, self.space.dim), 1e-9)
+        self.losses += missed * (self.cost / p)
+        self.losses -= self.losses.min()
+        self.ladder = np.exp(-np.minimum(self.losses, 700)).cumsum()
+        return ()
+
+    def representation(self) -> Representation:
+        """The subspace that the latest task drew."""
+        return (
+            super().representation() if self.drawn is None else self.spanned_by(self.experts[:, self.drawn].T)
+        )

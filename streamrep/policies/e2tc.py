@@ -1,0 +1,95 @@
+"""Explore, explore, then commit (Yang, Hu, Lee and Du, 2021): the baseline that plays its tasks at once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from streamrep._records import Representation
+from streamrep._space import Ellipsoid
+from streamrep._types import Matrix
+from streamrep.policies.base import Events, Policy
+from streamrep.policies.exploration import Exploration, check_rank, check_rounds, root_rounds
+from streamrep.policies.linear import check_square
+from streamrep.policies.staged import Count, Episode, StagedLearner
+from streamrep.storage.codec import stored
+
+
+class E2TC(Policy):
+    """Explore each task in random directions, pool them to find the subspace, explore that, and commit.
+
+    The subspace is spanned by the leading eigenvectors of Σy²xxᵀ. Name the tasks and play them in step, as
+    the algorithm intends. A task that runs ahead of the others uses the first stages finished so far.
+
+    Args:
+        horizon: N, the rounds of a task. After them a new task begins, even without `end_task`.
+        rank: r.
+        tasks: S, how many tasks there are.
+        explore_rounds: The length of the first stage; by default d^1.5·r·√(N/S), and at most N/2.
+        transfer_rounds: The length of the second; by default r√N.
+
+    >>> import streamrep
+    >>> agent = streamrep.Agent(dim=3, seed=0, policy=E2TC(horizon=100, rank=1, tasks=2, explore_rounds=1))
+    >>> for task in ("ana", "ben"):
+    ...     _ = agent.observe(agent.choose(task=task).id, 1.0)
+    >>> bool((agent.choose(task="ana").action == agent.choose(task="ben").action).all())
+    True
+    """
+
+    horizon: Count
+    rank: Count
+    tasks: Count
+    explore_rounds: Count | None = None
+    transfer_rounds: Count | None = None
+
+    @model_validator(mode="after")
+    def _exploration_fits(self) -> Self:
+        check_rounds("explore_rounds", self.explore_rounds, self.horizon, 1)
+        check_rounds("transfer_rounds", self.transfer_rounds, self.horizon, self.rank)
+        both = (self.explore_rounds or 0) + (self.transfer_rounds or 0)
+        check_rounds("explore_rounds plus transfer_rounds", both or None, self.horizon, 1)
+        return self
+
+    def _explore_rounds(self, dim: int) -> int:
+        by_theory = round(dim**1.5 * self.rank * (self.horizon / self.tasks) ** 0.5)
+        return self.explore_rounds or max(1, min(by_theory, self.horizon // 2))
+
+    def build(self, space: Ellipsoid, rng: np.random.Generator) -> "E2TCLearner":
+        check_square(self, space)
+        check_rank(self.rank, space.dim)
+        second = self.transfer_rounds or root_rounds(self.rank, self.horizon)
+        moments, basis = np.zeros((space.dim, space.dim)), np.zeros((space.dim, 0))
+        first = self._explore_rounds(space.dim)
+        return E2TCLearner(space, rng, self.horizon, self.rank, first, second, moments, basis)
+
+
+@stored("policies.e2tc")
+@dataclass(eq=False)
+class E2TCLearner(StagedLearner):
+    horizon: int
+    rank: int
+    explore_rounds: int
+    transfer_rounds: int
+    moments: Matrix
+    basis: Matrix
+
+    def begin(self, task: Episode) -> None:
+        if task.role == "transfer":
+            return task.enter("transfer", self.within(self.basis, self.transfer_rounds))
+        draws = self.rng.standard_normal((self.space.dim, self.explore_rounds))
+        task.enter("probe", self.within(draws / np.linalg.norm(draws, axis=0), self.explore_rounds))
+        task.left = self.horizon
+
+    def explored(self, task: Episode, exploration: Exploration) -> Events:
+        if task.role != "probe":
+            return super().explored(task, exploration)
+        weighted = exploration.probes * (exploration.sums / np.maximum(exploration.counts, 1))[:, None]
+        self.moments += weighted.T @ weighted
+        self.basis = np.linalg.eigh(self.moments)[1][:, ::-1][:, : self.rank].copy()
+        # The basis is taken at the task's next round, once the others have finished this stage too.
+        task.enter("transfer", None)
+        return ()
+
+    def representation(self) -> Representation:
+        return self.spanned_by(self.basis)
