@@ -33,7 +33,8 @@ def spelled(role: str, decimal: str, grouping: str) -> str:
     marks = f"[{grouping} '\u2019\u00a0\u202f]"
     grouped = literal(rf"[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{decimal}]\d*)?")
     digits = (
-        f"CASE WHEN regexp_full_match({cell}, {grouped}) THEN regexp_replace({cell}, {literal(marks)}, '', 'g') "
+        f"CASE WHEN regexp_full_match({cell}, {grouped}) "
+        f"THEN regexp_replace({cell}, {literal(marks)}, '', 'g') "
         f"WHEN NOT contains({cell}, '{grouping}') THEN rtrim({cell}, '% \u00a0') END"
     )
     return (
@@ -49,8 +50,8 @@ def number(table: "Table", role: str) -> str:
         return simple
     point, comma = spelled(role, ".", ","), spelled(role, ",", ".")
     points, commas, differs = table.one(
-        f"SELECT count({point}), count({comma}), min(row) FILTER ({point} != {comma} AND \"{role}\" LIKE '%,%') "
-        "FROM cells"
+        f"SELECT count({point}), count({comma}), min(row) FILTER ({point} != {comma} "
+        f"AND \"{role}\" LIKE '%,%') FROM cells"
     )
     if points == commas and differs is not None:
         if table.delimiter == ";":  # spreadsheets part cells with semicolons where the comma is taken

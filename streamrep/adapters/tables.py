@@ -15,27 +15,25 @@ For a large one, `open_table` gives a `Table` whose rows stay in DuckDB, and spi
 
 import csv
 import glob
-import gzip
 import os
 import re
 import tempfile
-import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import duckdb
 
 from streamrep._errors import InputError
 from streamrep.adapters import _cells
 from streamrep.adapters._cells import literal
+from streamrep.adapters._files import ENCODINGS, check_file, kind_of, open_text
 
 __all__ = ["Row", "Table", "open_table", "read_rows"]
 
-ENCODINGS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}  # DuckDB's name, and Python's
 _HEADER_WITHIN = 50
 _CSV = "header=false, null_padding=true, quote='\"', escape='\"', comment='', strict_mode=false"
 
@@ -43,24 +41,6 @@ _CSV = "header=false, null_padding=true, quote='\"', escape='\"', comment='', st
 def plain(name: str) -> str:
     """A header name, without what does not tell names apart."""
     return re.sub(r"[\s_\ufeff]", "", name).casefold()
-
-
-def kind_of(path: Path) -> str:
-    """The suffix that tells a file's format, beneath any `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-@contextmanager
-def open_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> Iterator[IO[str]]:
-    """Open a text file, gzipped or not."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding=ENCODINGS[encoding], errors=errors) as file:
-            yield file
-    except UnicodeError:
-        raise InputError(f"{path} is not {encoding.upper()} text; save it as UTF-8") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is not a whole gzip file: {error}") from None
 
 
 class Table:
@@ -92,10 +72,7 @@ class Table:
         if self._path is None:
             self._open_frame(source)
             return
-        if not self._path.is_file():
-            raise InputError(
-                f"{self.name} {'is not a plain file' if self._path.exists() else 'does not exist'}"
-            )
+        check_file(self._path)
         file, kind = literal(glob.escape(str(self._path.resolve()))), kind_of(self._path)
         options = f"compression='{'gzip' if self._path.suffix.lower() == '.gz' else 'auto'}'"
         if kind in (".xlsx", ".xls", ".ods", ".zip"):
@@ -140,7 +117,8 @@ class Table:
     def _open_csv(self, arguments: str, names: set[str]) -> None:
         self._lines = True
         self.delimiter, width = self.one(
-            f"SELECT Delimiter, len(Columns) FROM sniff_csv({arguments}, all_varchar=true, ignore_errors=true)"
+            "SELECT Delimiter, len(Columns) "
+            f"FROM sniff_csv({arguments}, all_varchar=true, ignore_errors=true)"
         )
         columns = [f"c{place}" for place in range(width + 1)]  # one spare, to catch rows that are too long
         source = (
@@ -187,8 +165,8 @@ class Table:
         cells = ", ".join(f'{_cells.trimmed(self._values[at])} AS "{role}"' for role, at in roles.items())
         filled = " OR ".join(f"{_cells.trimmed(value)} IS NOT NULL" for value in self._values)
         self.db.execute(
-            f"CREATE TABLE cells AS SELECT row, {self._broken}::VARCHAR AS _broken, {cells} FROM {self._from} "
-            f"WHERE {filled} OR _broken != ''"
+            f"CREATE TABLE cells AS SELECT row, {self._broken}::VARCHAR AS _broken, {cells} "
+            f"FROM {self._from} WHERE {filled} OR _broken != ''"
         )
         if self.one("SELECT count(*) FROM cells WHERE _broken = ''")[0]:
             self.check_text()  # a cell of several lines may be a stray quote that has swallowed rows
@@ -222,14 +200,17 @@ class Table:
             self.db.execute(f"DELETE FROM cells WHERE {condition}")
 
     def error(self, row: int, role: str | None, problem: str) -> InputError:
-        """The error for a row or, with a role, for a cell. `problem` follows the cell's text: "is not ..."."""
+        """The error for a row or, with a role, for a cell. `problem` follows the cell's text."""
         line = next(islice(self._starts(), row - 1, None), row) if self._lines else row
         where = f"{self.name}, {'line' if self._lines else 'row'} {line}"
         if role is None:
             return InputError(f"{where} {problem}")
         (cell,) = self.one(f'SELECT "{role}" FROM cells WHERE row = {row}')
         found = "the cell is empty" if cell is None else f"{cell[:60]!r} {problem}"
-        return InputError(f"{where}, column {self.header[self._roles[role]]!r}: {found}")
+        return InputError(f"{where}, column {self.column_name(role)!r}: {found}")
+
+    def column_name(self, role: str) -> str:
+        return self.header[self._roles[role]]
 
     def one(self, query: str) -> tuple[Any, ...]:
         """The only row of a query's result."""

@@ -1,0 +1,110 @@
+"""Vowpal Wabbit events as a log. Shared features name the user, or are crossed with each candidate's."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from streamrep._errors import InputError
+from streamrep._inputs import MAX_DIM, MAX_MAGNITUDE, MAX_TASK_LENGTH
+from streamrep._types import SparseRows
+from streamrep.adapters.logs._lines import BadRow, Numbering, Row, Source, batched
+from streamrep.adapters.logs._log import Log, LogOptions
+from streamrep.adapters.logs._vowpal import Event, Feature, read_cb_adf, read_dsjson
+from streamrep.adapters.tables import plain
+
+_READERS: dict[str, Callable[[Source], Iterator[Event]]] = {"dsjson": read_dsjson, "cb_adf": read_cb_adf}
+
+
+def read_vowpal(path: Path, format: str, options: LogOptions) -> Log:
+    columns: dict[str, int] = {}
+    items = Numbering()
+
+    def rows(source: Source) -> Iterator[Row]:
+        """The first pass finds the columns, so only later ones give rows of the right width."""
+        for event in _READERS[format](source):
+            with source.at(event.line):
+                user, shared = _split_user(event.shared, options.user)
+                own = [_summed(features) for features in event.candidates]
+                candidates = _cross(_summed(shared), own, columns)
+                if len(columns) > MAX_DIM:
+                    raise InputError(
+                        f"{path}, line {event.line}: shared and candidate features cross into more than "
+                        f"{MAX_DIM:,}, the limit; if one identifies the user, name it with --user"
+                    )
+                numbers = items.of(repr(sorted(features.items())) for features in own)
+                yield Row(user, candidates, numbers, *event[3:])
+
+    source, users, count = Source(path, options), set(), 0
+    for row in rows(source):
+        users.add(row.task)
+        count += 1
+    if not count:
+        raise source.nothing()
+    if not columns:
+        raise InputError(f"{path}: no candidate has any feature")
+    log = Log(
+        format,
+        count,
+        len(users - {None}),
+        len(items),
+        [*columns],
+        lambda: batched(rows(Source(path, options))),
+    )
+    log.skipped, log.notes = source.skipped, items.notes()
+    if not log.users:
+        log.notes.append(
+            "No shared feature names the user, so all rows count as one user's. Name one with --user."
+        )
+    return log
+
+
+def _split_user(shared: list[Feature], names: tuple[str, ...]) -> tuple[str | None, list[Feature]]:
+    """The user, and the other shared features. A name is `feature`, `namespace^feature` or `namespace`."""
+    parts, left = [], shared
+    for wanted in [{plain(name)} for name in names] or [{"user", "userid"}]:
+        found = [
+            f for f in left if wanted & {plain(f.key.partition("=")[0]), plain(f.name.partition("=")[0])}
+        ]
+        parts += [f.text or f.key.partition("=")[2] for f in found]
+        if names and not found:
+            found = [f for f in left if plain(f.space) in wanted]
+            parts += [f"{f.key}:{f.text}" if f.text else f.key for f in found]
+        if names and not found:
+            present = ", ".join(dict.fromkeys(f.name.partition("=")[0] for f in shared[:20])) or "none"
+            raise BadRow(f"no shared feature is called {min(wanted)!r}; the event has {present}")
+        left = [feature for feature in left if feature not in found]
+    if len(user := "|".join(parts)) > MAX_TASK_LENGTH:
+        raise BadRow(f"the user's name has more than {MAX_TASK_LENGTH:,} characters")
+    return user or None, left
+
+
+def _summed(features: list[Feature]) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for feature in features:
+        values[feature.name] = values.get(feature.name, 0.0) + feature.value
+    return values
+
+
+def _cross(
+    shared: dict[str, float], candidates: list[dict[str, float]], columns: dict[str, int]
+) -> SparseRows:
+    """Each candidate's own features, and their products with the shared ones. New names get new columns."""
+    factors = {"": 1.0} | {f"{name} × ": value for name, value in shared.items()}
+    starts, places, values = [0], [], []
+    for own in candidates:
+        row = {
+            columns.setdefault(prefix + name, len(columns)): factor * value
+            for prefix, factor in factors.items()
+            if len(columns) <= MAX_DIM
+            for name, value in own.items()
+        }
+        for place in sorted(row):
+            places.append(place)
+            values.append(row[place])
+        starts.append(len(places))
+    if max(map(abs, values), default=0) > MAX_MAGNITUDE:
+        raise BadRow(f"a shared feature times a candidate's is more than {MAX_MAGNITUDE:g} in size")
+    return SparseRows(
+        np.array(starts), np.array(places, np.int64), np.array(values, np.float64), len(columns)
+    )

@@ -1,0 +1,176 @@
+"""From a replay's sums to its report: the values, what can be concluded, and what the agent learned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamrep._types import Matrix
+from streamrep.adapters.logs._log import Log, LogOptions
+from streamrep.adapters.logs._report import Interval, OffPolicyValue, Report
+from streamrep.evaluation.contenders import Contender, Learning
+from streamrep.evaluation.intervals import Ratio
+from streamrep.evaluation.offpolicy import LOGGING, OffPolicyResult
+from streamrep.evaluation.ratings import RatingsResult
+
+_SWITCHES = ("task_switch", "representation_switch", "representation_growth", "representation_split")
+_LEAST_SAMPLE = 30
+_LEADING = 8
+
+
+def conclude(
+    log: Log,
+    result: RatingsResult | OffPolicyResult,
+    contenders: Mapping[str, Contender],
+    options: LogOptions,
+) -> Report:
+    names, notes, warnings = list(contenders), list(log.notes), []
+    policies: dict[str, Interval]
+    if isinstance(result, OffPolicyResult):
+        names.append(LOGGING)
+        values = {name: _off_policy(result, name) for name in names}
+        warnings = _doubts(result, values)
+        policies, doubted = dict(values), [name for name in names if not values[name].supported]
+    else:
+        policies, doubted = {name: _interval(result.value(name)) for name in names}, []
+        if 4 * result.exhausted > log.users:
+            warnings.append(
+                f"{result.exhausted / log.users:.0%} of the users rated at most {options.rounds:,} items, so "
+                "every policy shows them the same ones. Try fewer --rounds."
+            )
+    lift = {name: _lift(result.value(names[0]), result.value(name)) for name in names[1:]}
+    learners = [contender for contender in contenders.values() if isinstance(contender, Learning)]
+    if evicted := max((learner.agent.stats.evicted_tasks for learner in learners), default=0):
+        notes.append(
+            f"The agent held {options.max_users:,} users at a time, and forgot the least recent "
+            f"{evicted:,} times. A larger --max-users takes more memory."
+        )
+    return Report(
+        kind="ratings" if log.raters else "bandit",
+        format=log.format,
+        rows=log.rows,
+        users=log.users,
+        items=log.items,
+        features=len(log.features),
+        rounds=options.rounds if log.raters else None,
+        skipped=dict(+log.skipped),
+        policies=policies,
+        lift=lift,
+        verdict=_verdict(names[0], lift, doubted),
+        warnings=warnings,
+        notes=notes,
+        cold_start={name: [_interval(point) for point in result.curve(name)] for name in names},
+        **_learned(learners[0] if learners else None, log),
+    )
+
+
+def _interval(ratio: Ratio | None) -> Interval:
+    return Interval(*ratio.estimate) if ratio else Interval()
+
+
+def _lift(first: Ratio | None, other: Ratio | None) -> Interval:
+    return Interval(*first.minus(other)) if first and other else Interval()
+
+
+def _off_policy(result: OffPolicyResult, name: str) -> OffPolicyValue:
+    value, size, weight = _interval(result.value(name)), result.effective_size(name), result.mean_weight(name)
+    supported = False
+    if weight is not None and size >= _LEAST_SAMPLE:
+        mean, low, high = weight.estimate
+        supported = abs(mean - 1) <= max(high - low, 0.1)  # about four standard errors
+    return OffPolicyValue(
+        value.value,
+        value.low,
+        value.high,
+        ips=_interval(result.ips(name)),
+        doubly_robust=_interval(result.doubly_robust(name)),
+        rows_used=result.rows_used(name),
+        effective_sample_size=size,
+        mean_weight=weight.estimate.value if weight else None,
+        supported=supported,
+    )
+
+
+def _doubts(result: OffPolicyResult, values: dict[str, OffPolicyValue]) -> list[str]:
+    scored, doubts = values[LOGGING].rows_used, []
+    if not scored:
+        return ["No row offers a choice among candidates, so no policy can be scored."]
+    if 2 * result.certain > scored:
+        doubts.append(
+            f"{result.certain / scored:.0%} of the propensities are 1: a policy that does not explore leaves "
+            "no evidence about other choices. A streamrep agent explores with min_exploration."
+        )
+    thin = [name for name, value in values.items() if value.effective_sample_size < _LEAST_SAMPLE]
+    if thin:
+        doubts.append(f"Fewer than {_LEAST_SAMPLE} effective rows support the estimate for {_listed(thin)}.")
+    skewed = [
+        f"{v.mean_weight:.2g} for {name}"
+        for name, v in values.items()
+        if not v.supported and name not in thin
+    ]
+    if skewed:
+        doubts.append(
+            f"The weights should average 1, but average {_listed(skewed)}. Either the log rarely or never "
+            "shows what such a policy would choose, or its propensities are wrong."
+        )
+    return doubts
+
+
+def _verdict(first: str, lift: dict[str, Interval], doubted: list[str]) -> str:
+    if first in doubted:
+        return f"This log cannot tell the policies apart: it cannot support an estimate for {first}."
+    if not lift:
+        return f"There is no other policy to compare {first} with."
+    better, worse, unclear = [], [], []
+    for name, gap in lift.items():
+        label = "the logging policy" if name == LOGGING else name
+        if name in doubted or gap.low is None or gap.high is None or gap.low <= 0 <= gap.high:
+            unclear.append(label)
+        elif gap.low > 0:
+            better.append(label)
+        else:
+            worse.append(label)
+    if not better and not worse:
+        others = _listed(unclear, "or")
+        return f"This log cannot tell the policies apart: {first} may be better or worse than {others}."
+    claims = [
+        f"{word} than {_listed(names)}" for word, names in (("better", better), ("worse", worse)) if names
+    ]
+    rest = f" This log cannot tell it apart from {_listed(unclear, 'or')}." if unclear else ""
+    return f"The {first} policy would have done {', and '.join(claims)}.{rest}"
+
+
+def _listed(names: list[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _learned(learner: Learning | None, log: Log) -> dict[str, Any]:
+    if learner is None:
+        return {"agent": None, "rank": None, "directions": [], "switches": {}, "events": []}
+    basis = learner.agent.representation.basis
+    events = [
+        {"kind": kind, "step": step, "user": event.task, "reason": event.reason}
+        for kind in (*_SWITCHES, "outlier_reward")
+        for step, event in learner.events.get(kind, [])
+    ]
+    return {
+        "agent": learner.agent,
+        "rank": basis.shape[1],
+        "directions": _directions(basis, log),
+        "switches": {kind: learner.agent._ledger.counts.get(kind, 0) for kind in _SWITCHES},
+        "events": sorted(events, key=lambda event: event["step"]),
+    }
+
+
+def _directions(basis: Matrix, log: Log) -> list[list[dict[str, Any]]]:
+    """The features that move the reward most along each direction. The first has a positive loading."""
+    spreads = log.catalogue.spreads if log.catalogue else None
+    directions = []
+    for column in basis.T:
+        effects = column if spreads is None else column * spreads
+        leading = [at for at in np.argsort(-np.abs(effects), kind="stable")[:_LEADING] if effects[at]]
+        scale = np.linalg.norm(effects) * np.sign(effects[leading[:1]].sum())
+        directions.append(
+            [{"feature": log.features[at], "loading": float(effects[at] / scale)} for at in leading]
+        )
+    return directions

@@ -1,0 +1,186 @@
+"""A log in a table: ratings, or with a propensity column a bandit log. Its rows stay in DuckDB."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from streamrep._errors import InputError
+from streamrep._inputs import MAX_CANDIDATES, MAX_TASK_LENGTH
+from streamrep.adapters.logs._items import ITEM_NAMES, ItemTable, bare_items
+from streamrep.adapters.logs._log import BAD_ROWS, Items, Log, LogOptions
+from streamrep.adapters.tables import Table, open_table, plain
+from streamrep.evaluation.offpolicy import MIN_PROPENSITY, Rows
+from streamrep.evaluation.ratings import Rater, take
+
+_NAMES = {
+    "user": ("user", "user_id"),
+    "item": ITEM_NAMES,
+    "reward": ("reward", "rating", "click"),
+    "propensity": ("propensity", "propensity_score", "probability"),
+    "time": ("timestamp", "time"),
+}
+_BATCH = 16_384
+
+
+@contextmanager
+def open_table_log(source: Any, options: LogOptions) -> Iterator[Log]:
+    given = [*options.user, options.item, options.reward, options.propensity, options.time]
+    names = [*filter(None, given), *(name for usual in _NAMES.values() for name in usual)]
+    with open_table(source, names, encoding=options.encoding, skip_bad=options.skip_bad_rows) as table:
+        yield _read(table, options)
+
+
+def _read(table: Table, options: LogOptions) -> Log:
+    notes: list[str] = []
+    roles = _find_roles(table, options, notes)
+    described = None if options.items is None else ItemTable(options, table.header[roles["item"]])
+    table.load(roles)
+    user, values, order = _check(table, roles, options)
+    if described is not None:
+        table.db.execute(
+            "CREATE TABLE described AS SELECT unnest(?::VARCHAR[]) AS item", [list(described.places)]
+        )
+        table.reject("item NOT IN (FROM described)", "item", f"is not an item of {described.name}")
+    ids = _number_items(table)
+    catalogue = bare_items(ids) if described is None else described.items(ids)
+    table.db.execute(
+        f"CREATE TABLE log AS SELECT {user} AS name, code, {values} FROM cells JOIN items USING (item) "
+        f"ORDER BY {order}; DROP TABLE cells"
+    )
+    rows, users = table.one("SELECT count(*), count(DISTINCT name) FROM log")
+    log = Log(
+        "table", rows, users, len(ids), catalogue.features, partial(_batches, table, catalogue, len(ids))
+    )
+    log.catalogue, log.notes, log.skipped = catalogue, notes, Counter({BAD_ROWS: table.skipped})
+    if described is not None:
+        notes += described.notes
+        log.skipped["bad rows of the items table"] = described.skipped
+    if "propensity" not in roles:
+        _group_ratings(table, log)
+    elif any(plain(name) == "position" for name in table.header):
+        notes.append("Each row counts as a choice of its own; the policies do not see its position.")
+    return log
+
+
+def _find_roles(table: Table, options: LogOptions, notes: list[str]) -> dict[str, int]:
+    """The place of each role's column. The columns that name the user are user0, user1, ..."""
+    found: dict[str, int | None] = {}
+    for role in ("item", "reward", "propensity", "time"):
+        given = getattr(options, role)
+        required = given is not None or role in ("item", "reward")
+        names = _NAMES[role] if given is None else [given]
+        found[role] = table.find(role, names, required, f"; name the right one with --{role}")
+    hint = "; name the right one with --user"
+    users = [table.find("user", [name], hint=hint) for name in options.user]
+    users = users or [table.find("user", _NAMES["user"], found["propensity"] is None, hint)]
+    if users == [None]:
+        traits = sorted((plain(name), place) for place, name in enumerate(table.header))
+        users = [place for name, place in traits if re.fullmatch(r"userfeature\d+", name)]
+        notes.append(
+            "No column names the user, so rows with the same user features count as one user."
+            if users
+            else "No column names the user, so all rows count as one user's. Name a column with --user."
+        )
+    found |= {f"user{number}": place for number, place in enumerate(users)}
+    roles = {role: place for role, place in found.items() if place is not None}
+    for (one, place), (other, same) in pairwise(sorted(roles.items(), key=itemgetter(1))):
+        if place == same:
+            both = f"the {one.rstrip('0123456789')} and the {other.rstrip('0123456789')}"
+            raise InputError(f"{table.name}: the column {table.header[place]!r} cannot be both {both}")
+    return roles
+
+
+def _check(table: Table, roles: dict[str, int], options: LogOptions) -> tuple[str, str, str]:
+    """Refuse bad rows. Returns SQL for the user, for the reward and the propensity, and for the order."""
+    users = [role for role in roles if role.startswith("user")]
+    limit = MAX_TASK_LENGTH // max(len(users), 1)
+    for role in ("item", *users):
+        if role == "item" or len(users) == 1:
+            table.require(role)
+        table.reject(
+            f"length({role}) >= {limit}", role, f"is too long; the limit is {limit - 1:,} characters"
+        )
+    reward, propensity = table.number("reward"), "1.0::DOUBLE"
+    if "propensity" in roles:
+        propensity = table.number("propensity")
+        table.reject(
+            f"{propensity} NOT BETWEEN {MIN_PROPENSITY} AND 1",
+            "propensity",
+            "is not a propensity: it must be above 0 and at most 1",
+        )
+    timed = "time" in roles and table.one("SELECT count(time) FROM cells")[0]
+    order = f"{table.time('time', options.date_format)}, row" if timed else "row"
+    parts = ", ".join(f"replace(coalesce({role}, ''), '|', '\\|')" for role in users)
+    user = f"concat_ws('|', {parts})" if len(users) > 1 else users[0] if users else "NULL::VARCHAR"
+    return user, f"{reward} AS reward, {propensity} AS propensity", order
+
+
+def _number_items(table: Table) -> list[str]:
+    """Number the items in the order of their ids, so that 9 comes before 10."""
+    table.db.execute(
+        "CREATE TABLE items AS SELECT item, row_number() OVER (ORDER BY length(item), item) - 1 AS code "
+        "FROM (SELECT DISTINCT item FROM cells)"
+    )
+    (count,) = table.one("SELECT count(*) FROM items")
+    if not count:
+        bad = f", apart from {table.skipped:,} bad ones" if table.skipped else ""
+        raise InputError(f"{table.name} has no rows{bad}")
+    if count > MAX_CANDIDATES:
+        raise InputError(f"{table.name} has {count:,} different items; the limit is {MAX_CANDIDATES:,}")
+    return [item for (item,) in table.db.sql("SELECT item FROM items ORDER BY code").fetchall()]
+
+
+def _group_ratings(table: Table, log: Log) -> None:
+    """Put each user's ratings together, with users in order of their first."""
+    table.db.execute(
+        "CREATE TABLE firsts AS SELECT name, min(rowid) AS first FROM log GROUP BY name; "
+        "CREATE TABLE rated AS SELECT name, code, reward FROM log JOIN firsts USING (name) "
+        "ORDER BY first, code, log.rowid"
+    )
+    log.raters = partial(_raters, table)
+    distinct = sum(len(rater.items) for rater in _raters(table))
+    log.skipped["earlier ratings of an item that the user rated again"] = log.rows - distinct
+    if distinct < log.users * log.items:
+        log.notes.append(
+            "Users did not all rate every item, so the result holds only among items that users picked "
+            "for themselves."
+        )
+
+
+def _slices(table: Table, name: str) -> Iterator[dict[str, Any]]:
+    for start in range(0, table.one(f"SELECT count(*) FROM {name}")[0], _BATCH):
+        yield table.db.sql(f"FROM {name} WHERE rowid >= {start} AND rowid < {start + _BATCH}").fetchnumpy()
+
+
+def _batches(table: Table, catalogue: Items, count: int) -> Iterator[Rows]:
+    items = np.arange(count)
+    candidates = take(catalogue.rows, items)
+    for part in _slices(table, "log"):
+        names, codes, rewards = (part[column].tolist() for column in ("name", "code", "reward"))
+        size = len(names)
+        yield Rows(
+            names, [candidates] * size, [items] * size, codes, rewards, part["propensity"], [1.0] * size
+        )
+
+
+def _raters(table: Table) -> Iterator[Rater]:
+    for name, group in groupby(_runs(table), itemgetter(0)):
+        _, codes, values = zip(*group, strict=True)
+        items, rewards = np.concatenate(codes), np.concatenate(values)
+        latest = np.append(items[1:] != items[:-1], True)
+        yield Rater(name, items[latest], rewards[latest])
+
+
+def _runs(table: Table) -> Iterator[tuple[str, Any, Any]]:
+    """Each user's items and ratings, in two pieces or more where they cross the edge of a batch."""
+    for part in _slices(table, "rated"):
+        names = part["name"]
+        for start, end in pairwise([0, *(np.flatnonzero(names[1:] != names[:-1]) + 1).tolist(), len(names)]):
+            yield names[start], part["code"][start:end], part["reward"][start:end]

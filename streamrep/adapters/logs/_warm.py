@@ -1,0 +1,63 @@
+"""Teach a new agent every row of a log, and write it for the live loop."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from streamrep._errors import InputError
+from streamrep._inputs import MAX_DIM
+from streamrep.adapters.logs._formats import log_file
+from streamrep.adapters.logs._log import Log, LogOptions
+from streamrep.adapters.recommender import Recommender, _portable
+from streamrep.agent import Agent
+from streamrep.evaluation.contenders import Learning
+from streamrep.evaluation.offpolicy import Rows
+from streamrep.policies.base import Policy
+from streamrep.storage.files import write_atomically
+
+
+def check_target(path: Path, inputs: Iterable[Any]) -> None:
+    """Refuse, before the long work, a path that cannot be written or that holds the input."""
+    for source in inputs:
+        if isinstance(source, str | os.PathLike) and log_file(source).resolve() == path.resolve():
+            raise InputError(f"cannot save the state to {path}: that is a file being read")
+    if path.is_dir():
+        raise InputError(f"cannot save the state to {path}: it is a folder")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"cannot save the state to {path}: {error.strerror}") from None
+
+
+class WarmStart:
+    """A table gives a recommender, which knows the items by id. Other logs give a plain agent."""
+
+    def __init__(self, log: Log, policy: Policy, options: LogOptions) -> None:
+        self._log, items = log, log.catalogue
+        if options.spare_items and not (items and items.bare):
+            raise InputError("--spare-items is for bare ids; items with features need no spare columns")
+        dim = min(len(log.features) + options.spare_items, MAX_DIM)
+        self._agent = Agent(dim, options.seed, policy=policy)
+        self._recommender = items and Recommender(
+            items.ids, None if items.bare else _portable(items.rows), agent=self._agent
+        )
+
+    def learn(self, batches: Iterable[Rows]) -> None:
+        student, items = Learning(self._agent), self._log.catalogue
+        for rows in batches:
+            for task, candidates, numbers, index, reward in zip(*rows[:5], strict=True):
+                student.meet(task)
+                student.learn(task, candidates, numbers, index, reward)
+                if self._recommender and items and isinstance(task, str):
+                    self._recommender._mark(task, items.ids[index], None)
+            for task in rows.ended:
+                student.end(task)
+
+    def save(self, path: Path) -> None:
+        (self._recommender or self._agent).save(path)
+        if self._log.format in ("dsjson", "cb_adf"):
+            names = json.dumps(self._log.features, indent=0).encode()
+            write_atomically(path.with_name(f"{path.name}.features.json"), names)

@@ -1,0 +1,122 @@
+"""The policies that a replay compares, behind one interface. Their input is checked already."""
+
+from typing import Protocol
+
+import numpy as np
+
+from streamrep._compiled import kernel
+from streamrep._ledger import Task
+from streamrep._records import Event
+from streamrep._types import Candidates, Indices, Matrix, TaskId, Vector, row_of
+from streamrep.agent import Agent
+
+_MAX_EVENTS = 100
+
+
+class Contender(Protocol):
+    """`items` numbers each candidate, the same way throughout the log."""
+
+    def scores(self, task: TaskId, candidates: Candidates, items: Indices) -> Vector:
+        """A number for each candidate. The policy would choose the highest, and break ties at random."""
+
+    def learn(self, task: TaskId, candidates: Candidates, items: Indices, index: int, reward: float) -> None:
+        """Take the reward of one candidate."""
+
+    def end(self, task: TaskId) -> None:
+        """The task will not be seen again."""
+
+
+class Learning:
+    """An agent, driven as by `probabilities` and `learn` but without their checks.
+
+    Attributes:
+        events: The first events of each kind, each with the number of rewards given by then.
+    """
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self.events: dict[str, list[tuple[int, Event]]] = {}
+        self._ledger = agent._ledger
+        self._given = 0
+
+    def meet(self, task: TaskId) -> Task:
+        """Open the task if it is new. `scores` does that too."""
+        ledger = self._ledger
+        record = ledger.tasks.get(task) or ledger.new_task(task)
+        ledger.touch(record)
+        return record
+
+    def scores(self, task: TaskId, candidates: Candidates, items: Indices) -> Vector:
+        return self._ledger.learner.score(self.meet(task).state, candidates)
+
+    def learn(self, task: TaskId, candidates: Candidates, items: Indices, index: int, reward: float) -> None:
+        ledger = self._ledger
+        ledger.credit(ledger.tasks[task], row_of(candidates, index), reward, ledger.next_id)
+        self._given += 1
+        if ledger.unread:
+            self._keep(ledger.drain())
+
+    def end(self, task: TaskId) -> None:
+        self._keep(self.agent.end_task(task))
+
+    def _keep(self, events: tuple[Event, ...]) -> None:
+        for event in events:
+            kept = self.events.setdefault(event.kind, [])
+            if len(kept) < _MAX_EVENTS:
+                kept.append((self._given, event))
+
+
+class Uniform:
+    """Every candidate is as likely as any other."""
+
+    def scores(self, task: TaskId, candidates: Candidates, items: Indices) -> Vector:
+        return np.zeros(len(items))
+
+    def learn(self, task: TaskId, candidates: Candidates, items: Indices, index: int, reward: float) -> None:
+        pass
+
+    def end(self, task: TaskId) -> None:
+        pass
+
+
+class Popularity(Uniform):
+    """Thompson sampling on each item's mean reward, the same for every user."""
+
+    def __init__(self, items: int, rng: np.random.Generator) -> None:
+        self._means = new_means(items)
+        self._rng = rng
+
+    def scores(self, task: TaskId, candidates: Candidates, items: Indices) -> Vector:
+        return _draw(self._means, items, self._rng.standard_normal(len(items)))
+
+    def learn(self, task: TaskId, candidates: Candidates, items: Indices, index: int, reward: float) -> None:
+        add_reward(self._means, items[index], reward)
+
+
+def new_means(items: int) -> Matrix:
+    """Count, mean and summed squared deviation of each item's rewards, and in the last row of all rewards."""
+    return np.zeros((items + 1, 3))
+
+
+@kernel
+def add_reward(means: Matrix, item: int, reward: float) -> None:
+    for row in (means[item], means[len(means) - 1]):
+        step = reward - row[1]
+        row[0] += 1
+        row[1] += step / row[0]
+        row[2] += step * (reward - row[1])
+
+
+@kernel
+def expected(means: Matrix, item: int, prior_weight: float) -> float:
+    """An item's mean reward, drawn towards the mean of all as if by `prior_weight` more rewards."""
+    overall = means[-1, 1]
+    return float(overall + (means[item, 1] - overall) * means[item, 0] / (means[item, 0] + prior_weight))
+
+
+@kernel
+def _draw(means: Matrix, items: Indices, noise: Vector) -> Vector:
+    variance = means[-1, 2] / max(means[-1, 0], 1.0)
+    for i in range(len(items)):
+        noise[i] = expected(means, items[i], 1.0) + noise[i] * np.sqrt(variance / (means[items[i], 0] + 1))
+    return noise

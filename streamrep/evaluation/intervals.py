@@ -1,0 +1,108 @@
+"""Ratios of running sums, with 95% intervals, in memory that does not grow with the rows."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from streamrep._types import Matrix, Vector
+
+_Z = 1.959963984540054
+#: With fewer effective sightings than this of the rarer extreme, the sample variance cannot be trusted.
+_RARE = 10
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ratio:
+    """An estimate, with a vector whose inner product with another ratio's is their covariance."""
+
+    estimate: Estimate
+    error: Vector
+
+    def minus(self, other: "Ratio") -> Estimate:
+        """The difference of two ratios over the same rows.
+
+        Each end combines the two intervals' own half-widths (the MOVER method), so that it stays as cautious
+        as they are where rewards are rare.
+        """
+        a, b = self.estimate, other.estimate
+        sizes = float(np.linalg.norm(self.error) * np.linalg.norm(other.error))
+        correlation = float(self.error @ other.error) / sizes if sizes else 0.0
+
+        def reach(x: float, y: float) -> float:
+            return math.sqrt(max(x * x + y * y - 2 * correlation * x * y, 0.0))
+
+        gap = a.value - b.value
+        return Estimate(
+            gap,
+            gap - reach(a.value - a.low, b.high - b.value),
+            gap + reach(a.high - a.value, b.value - b.low),
+        )
+
+
+class Sums:
+    """The column totals of a stream of rows, and a square root R of their Gram matrix.
+
+    R comes from a QR factorisation, so that a large common offset does not cancel the variance away.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.rows = 0
+        self.totals = np.zeros(width)
+        self._root = np.zeros((0, width))
+
+    def add(self, block: Matrix) -> None:
+        if len(block):
+            self.rows += len(block)
+            self.totals += block.sum(axis=0)
+            self._root = np.linalg.qr(np.vstack([self._root, block]), mode="r")
+
+    def effective_size(self, column: int) -> float:
+        """(Σw)²/Σw²: how many equally weighted rows a column of weights is worth."""
+        total = self.totals[column]
+        return float((total / np.linalg.norm(self._root[:, column])) ** 2) if total else 0.0
+
+    def ratio(
+        self, top: int, bottom: int, bounds: tuple[float, float], size: float | None = None
+    ) -> Ratio | None:
+        """Σtop/Σbottom, or None if there is nothing to divide by.
+
+        Args:
+            bounds: The least and the greatest reward.
+            size: The effective number of single rewards. Leave it out if a row is a sum of several.
+        """
+        total = self.totals[bottom]
+        if not total or size == 0:
+            return None
+        value = float(self.totals[top] / total)
+        error = (self._root[:, top] - value * self._root[:, bottom]) / total  # the delta method
+        spread = float(np.linalg.norm(error)) * math.sqrt(self.rows / max(self.rows - 1, 1))
+        freedom = (self.rows if size is None else size) - 1
+        half = spread * float(stdtrit(max(freedom, 1), 0.975))
+        low, high = value - half, value + half
+        least, span = bounds[0], bounds[1] - bounds[0]
+        share = min(max((value - least) / span, 0.0), 1.0) if span else 0.0
+        if span and size is not None and size * min(share, 1 - share) < _RARE:
+            if 0 < share < 1 and spread:
+                size = min(size, share * (1 - share) * (span / spread) ** 2)
+            low, high = (least + span * end for end in _wilson(share, size))
+        elif freedom < 1:
+            low, high = bounds
+        return Ratio(Estimate(value, min(low, value), max(high, value)), error)
+
+
+def _wilson(share: float, size: float) -> tuple[float, float]:
+    """Wilson's interval for a proportion. No reward within the same bounds varies more than a coin does."""
+    centre = (size * share + _Z**2 / 2) / (size + _Z**2)
+    half = _Z * math.sqrt(size * share * (1 - share) + _Z**2 / 4) / (size + _Z**2)
+    return max(centre - half, 0.0), min(centre + half, 1.0)
