@@ -8,7 +8,7 @@ from streamrep._ledger import AgentSettings, Ledger
 
 
 def retune(ledger: Ledger, changes: dict[str, Any]) -> None:
-    """Change the settings of a ledger. An agent reads them when it is made, so make or copy one afterwards."""
+    """Change the settings of a ledger. An agent reads them when made, so make or copy one afterwards."""
     held = ledger.settings.model_dump()
     for name in ("dim", "seed"):
         if changes.get(name, held[name]) != held[name]:

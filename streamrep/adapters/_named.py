@@ -1,0 +1,126 @@
+"""An agent for libraries that pass a context and actions as ids, sequences or dicts of named features."""
+
+import numbers
+import zlib
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamrep import _inputs
+from streamrep._errors import InputError
+from streamrep._records import Decision
+from streamrep._types import SparseRows, TaskId
+from streamrep.adapters.recommender import _portable
+from streamrep.agent import Agent
+
+Features = dict[Hashable, float]
+
+_LEAST_ROOM = 64
+
+
+class NamedAgent:
+    """Features of the context alone cannot change a linear ranking, so each is crossed with the action's.
+
+    A feature takes the next free column when first seen. Once none is free, new ones share by a hash.
+    """
+
+    def __init__(self, dim: int | None, user: Hashable | None, **settings: Any) -> None:
+        self._sized, self._user = dim is not None, user
+        self._settings: dict[str, Any] = settings | {"max_pending": 1}
+        self.agent = Agent(_LEAST_ROOM if dim is None else dim, **self._settings)
+        self._columns: dict[Hashable, int] = {}
+        self._last: tuple[Decision, Features] | None = None
+
+    def choose(self, context: Any, actions: Sequence[Any]) -> Decision:
+        task, rows = self._cross(context, actions)
+        matrix = self._matrix(rows)
+        decision = self.agent.choose(matrix, task)
+        assert decision.index is not None
+        self._last = decision, rows[decision.index]
+        return decision
+
+    def probability(self, context: Any, actions: Sequence[Any], action: Any) -> float:
+        (task, rows), (_, (row,)) = self._cross(context, actions), self._cross(context, [action])
+        matrix = self._matrix(rows)
+        return float(self.agent.probabilities(matrix, task)[[other == row for other in rows]].sum())
+
+    def learn(self, context: Any, action: Any, reward: float) -> None:
+        """These libraries have no decision ids: a reward is the last decision's if the action is."""
+        reward = _inputs.as_number(reward, "reward")
+        task, (row,) = self._cross(context, [action])
+        if self._last and (self._last[0].task, self._last[1]) == (task, row):
+            self.agent.observe(self._last[0].id, reward)
+            self._last = None
+        else:
+            matrix = self._matrix([row])
+            self.agent.learn(matrix, reward, task)
+
+    def _cross(self, context: Any, actions: Sequence[Any]) -> tuple[TaskId, list[Features]]:
+        if actions is None or not len(actions):
+            raise InputError("actions: there must be at least one to choose from")
+        entries = _entries(context)
+        if self._user is not None and self._user not in entries:
+            raise InputError(f"context has no {self._user!r}, which should name the user")
+        task = None if self._user is None else _inputs.as_task(entries.pop(self._user))
+        shared = {(): 1.0} | _features(entries, "context")
+        rows: list[Features] = []
+        for action in actions:
+            # A lone value names an arm. It is not a quantity, even if it is a number.
+            own = (
+                _features(_entries(action), "action") if _is_group(action) else {("arm", _label(action)): 1.0}
+            )
+            rows.append({(a, b): x * y for a, x in shared.items() for b, y in own.items()})
+        return task, rows
+
+    def _matrix(self, rows: list[Features]) -> Any:
+        """The rows by column. The first call sizes the agent, if `dim` was not given."""
+        if not self._sized:
+            dim = min(max(2 * len(set().union(*rows)), _LEAST_ROOM), _inputs.MAX_DIM)
+            self.agent, self._sized = Agent(dim, **self._settings), True
+        starts, columns, values = [0], [], []
+        for row in rows:
+            merged: dict[int, float] = {}
+            for name, value in row.items():
+                column = self._column(name)
+                merged[column] = merged.get(column, 0.0) + value
+            columns += list(merged)
+            values += list(merged.values())
+            starts.append(len(columns))
+        return _portable(
+            SparseRows(np.array(starts), np.array(columns, np.int64), np.array(values), self.agent.dim)
+        )
+
+    def _column(self, name: Hashable) -> int:
+        if name in self._columns or len(self._columns) < self.agent.dim:
+            return self._columns.setdefault(name, len(self._columns))
+        return zlib.crc32(ascii(name).encode()) % self.agent.dim
+
+
+def _is_group(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _label(value: Any) -> Hashable:
+    """One name for an arm, whether it comes as 1, 1.0 or a NumPy integer."""
+    whole = isinstance(value, numbers.Real) and float(value).is_integer()
+    return int(value) if whole else str(value)
+
+
+def _entries(value: Any) -> dict[Hashable, Any]:
+    if hasattr(value, "items"):
+        return dict(value.items())
+    return dict(enumerate(value if _is_group(value) else [value]))
+
+
+def _features(entries: dict[Hashable, Any], what: str) -> Features:
+    """A string is a category, None is absent, a group adds its own entries, and the rest are numbers."""
+    features: Features = {}
+    for name, value in entries.items():
+        if isinstance(value, str):
+            features[name, str(value)] = 1.0
+        elif _is_group(value):
+            features |= {(name, part): x for part, x in _features(_entries(value), what).items()}
+        elif value is not None:
+            features[name,] = _inputs.as_number(value, f"{what} feature {name!r}")
+    return features

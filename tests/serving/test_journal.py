@@ -1,0 +1,262 @@
+import errno
+import itertools
+import os
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from streamrep import Agent, InputError, StateError
+from streamrep.adapters.journal import Journal, _folder
+from streamrep.adapters.recommender import Recommender
+from streamrep.storage import files
+
+ROWS = np.eye(3)
+
+
+def crashed(folder):
+    """A copy of the folder, as a crash at this moment would leave it."""
+    number = len(list(folder.parent.iterdir()))
+    return shutil.copytree(folder, folder.with_name(f"crash{number}"))
+
+
+def exercise(model, seed, steps=25):
+    """Every kind of call. Returns what came back."""
+    rng, seen = np.random.default_rng(seed), []
+    for step in range(steps):
+        rows, task = rng.normal(size=(4, 3)), ["ana", 7, None, "\ud800é"][step % 4]
+        decisions = [
+            model.choose(rows, task),
+            model.choose(sparse.csr_array(rows * (rows > 0)), task),
+            model.choose(task=task),
+            *model.choose_slate(rows, 3, task),
+            *model.choose_many(rows, ["bo", task]),
+            *model.choose_many([rows, rows[:2]], [task, "cy"]),
+        ]
+        with pytest.raises(InputError):
+            model.choose(rows * np.nan, "nobody")
+        events = model.observe(decisions[step % 10].id, rng.normal())
+        events += model.observe_many([decisions[4].id, decisions[4].id, 0], rng.normal(size=3))
+        events += model.learn(rows[0], 1, task) + model.learn(sparse.csr_array(rows[:1]), 0, "di")
+        events += model.end_task("bo") if step % 3 == 0 else ()
+        seen += [*map(repr, decisions), *events]
+    return seen
+
+
+def shop_calls(model, seed):
+    rng, seen = np.random.default_rng(seed), []
+    for step in range(12):
+        user, item = step % 4, f"new{seed}-{step}"
+        model.add_items([item], rng.normal(size=(1, 6)) if "dense" in model_items(model) else None)
+        slate = model.recommend(user, 2, exclude=["a"], skip_seen=True)
+        seen += [slate, model.feedback(user, item, 1), [model.feedback(user, p.item, 0) for p in slate[:1]]]
+        model.retire_items([item])
+    return seen
+
+
+def model_items(model):
+    return getattr(model, "recommender", model).items
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "state"
+
+
+def test_a_journal_answers_as_its_agent_would(folder):
+    with Journal(folder, Agent(3, 0, min_exploration=0.3)) as journal:
+        assert exercise(journal, 0) == exercise(Agent(3, 0, min_exploration=0.3), 0)
+
+
+@pytest.mark.parametrize("checkpoint_bytes", [1, 10**9])
+def test_recovery_goes_on_exactly_as_the_original_does(folder, checkpoint_bytes):
+    agent = Agent(
+        3, 0, min_exploration=0.3, max_pending=30, reward_timeout=20, task_timeout=25, default_reward=0
+    )
+    clock = itertools.count(1000.0)
+    with Journal(folder, agent, checkpoint_bytes=checkpoint_bytes, clock=clock.__next__) as journal:
+        exercise(journal, 0)
+        # Opening reads the clock once.
+        with Journal(crashed(folder), clock=itertools.count(next(clock)).__next__) as recovered:
+            assert recovered.agent.stats == journal.agent.stats
+            assert min(journal.agent.stats.expired_decisions, journal.agent.stats.evicted_tasks) > 0
+            assert exercise(recovered, 1) == exercise(journal, 1)
+
+
+@pytest.mark.parametrize("features", [None, np.eye(5, 6)], ids=["bare", "features"])
+def test_a_recommender_is_recovered_with_its_items_and_what_users_saw(folder, features):
+    items = ["a", "b", "c", 4, "bare" if features is None else "dense"]
+    plain = Recommender(items, features, dim=6, seed=0)
+    with Journal(folder, plain) as journal:
+        assert shop_calls(journal, 0) == shop_calls(plain, 0)
+        journal.end_task(1)
+        plain.end_user(1)
+        with Journal(crashed(folder)) as recovered:
+            assert shop_calls(recovered, 1) == shop_calls(plain, 1)
+
+
+def test_recovery_keeps_logged_decisions_when_the_policy_would_now_choose_others(folder):
+    with Journal(folder, Agent(3, 0, min_exploration=1)) as journal:
+        made = [journal.choose(ROWS) for _ in range(8)] + journal.choose_slate(ROWS, 3, key="slate")
+        made += [journal.choose(), *journal.choose_many(ROWS, "abcd")]
+        copy = crashed(folder)
+    state = files.read(copy / "checkpoint")
+    state.ledger.learner.rng.random(17)
+    (copy / "checkpoint").write_bytes(files.dumps(state))
+    with Journal(copy) as recovered:
+        pending = recovered.agent._ledger.pending
+        assert [pending[d.id][1].tolist() for d in made] == [d.action.tolist() for d in made]
+        assert repr(recovered.choose_slate(ROWS, 3, key="slate")) == repr(made[8:11])
+
+
+def test_a_repeated_key_gets_the_first_answer_across_restarts(folder):
+    def calls(journal):
+        batch = journal.choose_many(ROWS, "ab", key=1)
+        journal.observe_many([batch[0].id], [1], key=2)
+        journal.learn(ROWS[0], 1, key=3)
+        return repr(batch), journal.choose(key="point").action.tolist(), journal.agent.stats
+
+    with Journal(folder, Agent(3, 0)) as journal:
+        first = calls(journal)
+        assert calls(journal) == first
+        with pytest.raises(InputError, match="key 1 was used for another request"):
+            journal.choose_many(ROWS[::-1], "ab", key=1)
+        copy = crashed(folder)
+    for path in (copy, folder):
+        with Journal(path) as again:
+            assert calls(again) == first
+
+
+def test_only_recent_keys_are_kept(folder, monkeypatch):
+    monkeypatch.setattr(_folder, "_MAX_RECEIPTS", 3)
+    with Journal(folder, Agent(3, 0)) as journal:
+        ids = [journal.choose(ROWS, key=key).id for key in (0, 1, 2, 3, 1, 0)]
+    assert ids == [0, 1, 2, 3, 1, 4]
+
+
+def test_a_log_cut_anywhere_keeps_whole_calls_only(folder, monkeypatch):
+    monkeypatch.setattr(os, "fsync", int)
+    log, ends = folder / "decisions.jsonl", []
+    with Journal(folder, Agent(3, 0)) as journal:
+        for _ in range(3):
+            ends.append(log.stat().st_size)
+            journal.choose_slate(ROWS, 2)
+        data, checkpoint = log.read_bytes(), (folder / "checkpoint").read_bytes()
+    line_ends = [place + 1 for place in range(ends[0], len(data) - 1) if data[place] == 10]
+    for size in [*range(ends[0], len(data), 29), *line_ends, len(data) - 1]:
+        log.write_bytes(data[:size])
+        (folder / "checkpoint").write_bytes(checkpoint)
+        whole = sum(end <= size for end in ends) - 1
+        with Journal(folder) as journal:
+            assert log.read_bytes() == data[: ends[whole]]
+            assert journal.choose(ROWS).id == 2 * whole
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        (
+            "decisions.jsonl",
+            lambda data: data.replace(b'"reward":1.0', b'"reward":9.0'),
+            "match its checksum",
+        ),
+        ("decisions.jsonl", lambda data: b"".join(data.splitlines(True)[::2]), "match its checksum"),
+        ("decisions.jsonl", None, "shorter than its checkpoint"),
+        ("checkpoint", lambda data: data[:-1], "cut short"),
+        ("checkpoint", None, "no checkpoint"),
+    ],
+)
+def test_damage_is_refused_and_the_log_is_left_alone(folder, name, change, message):
+    with Journal(folder, Agent(3, 0)) as journal:
+        journal.observe(journal.choose(ROWS).id, 1)
+        copy = crashed(folder)
+    data = (copy / name).read_bytes()
+    (copy / name).write_bytes(change(data)) if change else (copy / name).unlink()
+    with pytest.raises(StateError, match=message):
+        Journal(copy, Agent(3, 0))
+    (copy / name).write_bytes(data)
+    with Journal(copy) as mended:
+        assert mended.agent.stats.rewards == 1
+
+
+def test_a_call_is_synced_before_it_returns_and_a_batch_once(folder, monkeypatch):
+    with Journal(folder, Agent(3, 0)) as journal:
+        sizes = []
+        monkeypatch.setattr(os, "fsync", lambda descriptor: sizes.append(os.fstat(descriptor).st_size))
+        journal.choose_many(ROWS, range(10))
+        assert sizes == [(folder / "decisions.jsonl").stat().st_size]
+        with journal.batch():
+            for number in range(10):
+                journal.observe(number, 1)
+        assert sizes[1:] == [(folder / "decisions.jsonl").stat().st_size]
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def test_a_failed_write_closes_the_journal_and_a_retry_counts_once(folder, monkeypatch):
+    journal = Journal(folder, Agent(3, 0))
+    decision = journal.choose(ROWS)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_disk)
+        with pytest.raises(OSError, match=r"decisions\.jsonl"):
+            journal.observe(decision.id, 1, key="r")
+    with pytest.raises(StateError, match="closed"):
+        journal.choose(ROWS)
+    with Journal(folder) as again:
+        assert again.observe(decision.id, 1, key="r") == ()
+        assert again.agent.stats.rewards == 1
+
+
+def test_a_failed_checkpoint_does_not_fail_the_call(folder, monkeypatch, caplog):
+    with Journal(folder, Agent(3, 0), checkpoint_bytes=1) as journal, monkeypatch.context() as patch:
+        patch.setattr(files, "write_atomically", full_disk)
+        journal.choose_many(ROWS, range(500))
+        assert "no checkpoint was written" in caplog.text
+        copy = crashed(folder)
+    with Journal(copy) as again:
+        assert again.agent.stats.pending == 500
+
+
+def test_a_folder_has_one_journal_and_one_set_of_settings(folder):
+    with pytest.raises(InputError, match="no state yet"):
+        Journal(folder)
+    assert not folder.exists()
+    with Journal(folder, Agent(3, 0)), pytest.raises(StateError, match="in use"):
+        Journal(folder)
+    with pytest.raises(InputError, match=r"min_exploration 0\.0, not 0\.1"):
+        Journal(folder, Agent(3, 0, min_exploration=0.1))
+    Journal(folder, Agent(3, 0)).close()
+
+
+def test_the_log_has_each_reward_once_and_each_place_among_what_was_left(folder, logged):
+    with Journal(folder, Agent(3, 0, min_exploration=1, default_reward=0)) as journal:
+        slate = journal.choose_slate(ROWS, 3, "ana")
+        journal.observe_many([0, 0, 2], [1, 2, 3])
+        journal.observe(2, 4)
+    header = logged(folder)[0]
+    assert (header["type"], header["format"], header["dim"], header["default_reward"]) == ("header", 1, 3, 0)
+    lines = logged(folder, "decision")
+    assert [line["candidates"][line["index"]] for line in lines] == [d.action.tolist() for d in slate]
+    assert [line["propensity"] * len(line["candidates"]) for line in lines] == pytest.approx([1, 1, 1])
+    assert [(line["id"], line["reward"]) for line in logged(folder, "reward")] == [(0, 1), (2, 3)]
+
+
+def test_threads_leave_a_log_that_recovers(folder):
+    with Journal(folder, Agent(3, 0), checkpoint_bytes=5000) as journal:
+
+        def work(task):
+            for _ in range(30):
+                journal.observe(journal.choose(ROWS, task).id, 1)
+
+        threads = [threading.Thread(target=work, args=(task,)) for task in range(4)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        with Journal(crashed(folder)) as recovered:
+            assert recovered.agent.stats == journal.agent.stats
+            assert recovered.agent.stats.rewards == 120
