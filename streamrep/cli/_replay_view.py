@@ -1,6 +1,7 @@
 """A replay's report in the terminal."""
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -51,35 +52,34 @@ def _values(report: Report, out: Console, places: int) -> None:
         else "Mean reward, self-normalised"
     )
     _table(out, title, ["Policy", "Reward", "95% interval", f"Lift of {first} over it"], rows)
-    rows = [
-        [
-            name,
-            _both(v.ips, places),
-            _both(v.doubly_robust, places),
-            f"{v.rows_used:,}",
-            f"{v.effective_sample_size:,.0f}",
+    weighted = {name: value for name, value in report.policies.items() if isinstance(value, OffPolicyValue)}
+    if weighted:
+        rows = [[name, _both(v.ips, places), _both(v.doubly_robust, places)] for name, v in weighted.items()]
+        _table(out, "Other estimates", ["Policy", "IPS", "Doubly robust"], rows)
+        rows = [
+            [name, f"{v.rows_used:,}", f"{v.effective_sample_size:,.0f}", "yes" if v.supported else "no"]
+            for name, v in weighted.items()
         ]
-        for name, v in report.policies.items()
-        if isinstance(v, OffPolicyValue)
-    ]
-    if rows:
-        _table(out, "Other estimates", ["Policy", "IPS", "Doubly robust", "Rows used", "Effective"], rows)
+        _table(out, "Evidence", ["Policy", "Rows used", "Effective sample size", "Enough"], rows)
 
 
 def _cold_start(report: Report, out: Console, places: int) -> None:
-    length = max(map(len, report.cold_start.values()))
+    curves = report.cold_start
+    length = max(
+        (turn for curve in curves.values() for turn, p in enumerate(curve, 1) if p.value is not None),
+        default=0,
+    )
+    if length < 2:
+        return
     turns = sorted({turn for turn in _TURNS if turn < length} | {length})
-    if report.users > 1 and length > 1:
-        rows = [
-            [name, *(_point(curve[turn - 1], places) for turn in turns)]
-            for name, curve in report.cold_start.items()
-        ]
-        _table(
-            out,
-            "Cold start: reward at a user's 1st, 2nd, ... interaction",
-            ["Policy", *map(str, turns)],
-            rows,
-        )
+    rows = []
+    for name, curve in curves.items():
+        points = [curve[turn - 1] for turn in turns]
+        halves = [(p.high - p.low) / 2 for p in points if p.high is not None and p.low is not None]
+        margin = Interval(statistics.median(halves) if halves else None)
+        rows.append([name, *(_point(point, places) for point in [*points, margin])])
+    title = "Cold start: reward at a user's 1st, 2nd, ... interaction"
+    _table(out, title, ["Policy", *map(str, turns), "±"], rows)
 
 
 def _learned(report: Report, out: Console) -> None:
@@ -136,4 +136,4 @@ def _range(interval: Interval, places: int) -> str:
 def _both(interval: Interval | None, places: int, sign: str = "") -> str:
     if interval is None or interval.value is None:
         return "" if interval is None else "-"
-    return f"{_point(interval, places, sign)} ({_range(interval, places).replace(' ', chr(0xA0))})"
+    return f"{_point(interval, places, sign)} ({_range(interval, places)})"

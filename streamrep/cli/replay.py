@@ -80,7 +80,7 @@ def replay(
         from streamrep.evaluation.plots import check_figure_path
 
         check_figure_path(plot)
-    with progress("Replaying", 1.0) as advance:
+    with progress("Replaying", 1 - 1e-6) as advance:  # the shares may add up to just under 1
         report = logs.replay(
             log,
             items=items,

@@ -11,6 +11,8 @@ from streamrep._types import Candidates, Indices, Matrix, TaskId, Vector, row_of
 from streamrep.agent import Agent
 
 _MAX_EVENTS = 100
+#: Before an item's own rewards, a typical item's mean counts as this many.
+_PRIOR_WEIGHT = 10.0
 
 
 class Contender(Protocol):
@@ -94,29 +96,35 @@ class Popularity(Uniform):
 
 
 def new_means(items: int) -> Matrix:
-    """Count, mean and summed squared deviation of each item's rewards, and in the last row of all rewards."""
-    return np.zeros((items + 1, 3))
+    """Count, mean and summed squared deviation of each item's rewards.
+
+    One more row is for each item's first few rewards, whose mean is a typical item's however much the best
+    ones are shown. The last is for all rewards.
+    """
+    return np.zeros((items + 2, 3))
 
 
 @kernel
 def add_reward(means: Matrix, item: int, reward: float) -> None:
-    for row in (means[item], means[len(means) - 1]):
-        step = reward - row[1]
-        row[0] += 1
-        row[1] += step / row[0]
-        row[2] += step * (reward - row[1])
+    for row in (item, -2, -1):
+        if row != -2 or means[item, 0] <= _PRIOR_WEIGHT:
+            step = reward - means[row, 1]
+            means[row, 0] += 1
+            means[row, 1] += step / means[row, 0]
+            means[row, 2] += step * (reward - means[row, 1])
 
 
 @kernel
-def expected(means: Matrix, item: int, prior_weight: float) -> float:
-    """An item's mean reward, drawn towards the mean of all as if by `prior_weight` more rewards."""
-    overall = means[-1, 1]
-    return float(overall + (means[item, 1] - overall) * means[item, 0] / (means[item, 0] + prior_weight))
+def expected(means: Matrix, item: int) -> float:
+    """An item's mean reward, drawn towards a typical item's while it has few."""
+    typical = means[-2, 1]
+    return float(typical + (means[item, 1] - typical) * means[item, 0] / (means[item, 0] + _PRIOR_WEIGHT))
 
 
 @kernel
 def _draw(means: Matrix, items: Indices, noise: Vector) -> Vector:
     variance = means[-1, 2] / max(means[-1, 0], 1.0)
     for i in range(len(items)):
-        noise[i] = expected(means, items[i], 1.0) + noise[i] * np.sqrt(variance / (means[items[i], 0] + 1))
+        doubt = np.sqrt(variance / (means[items[i], 0] + _PRIOR_WEIGHT))
+        noise[i] = expected(means, items[i]) + doubt * noise[i]
     return noise

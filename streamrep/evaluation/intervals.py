@@ -65,7 +65,7 @@ class Sums:
         if len(block):
             self.rows += len(block)
             self.totals += block.sum(axis=0)
-            self._root = np.linalg.qr(np.vstack([self._root, block]), mode="r")
+            self._root = np.asarray(np.linalg.qr(np.vstack([self._root, block]), mode="r"))
 
     def effective_size(self, column: int) -> float:
         """(Σw)²/Σw²: how many equally weighted rows a column of weights is worth."""
@@ -95,7 +95,10 @@ class Sums:
         if span and size is not None and size * min(share, 1 - share) < _RARE:
             if 0 < share < 1 and spread:
                 size = min(size, share * (1 - share) * (span / spread) ** 2)
-            low, high = (least + span * end for end in _wilson(share, size))
+            ends = [least + span * end for end in _wilson(share, size)]
+            if not bounds[0] <= value <= bounds[1]:  # as IPS and doubly robust estimates may be
+                ends += [low, high]
+            low, high = min(ends), max(ends)
         elif freedom < 1:
             low, high = bounds
         return Ratio(Estimate(value, min(low, value), max(high, value)), error)

@@ -25,7 +25,7 @@ LOGGING = "logging"
 MIN_PROPENSITY = 1e-30
 #: The cold-start curve follows this many tasks, the first ones.
 _FOLLOWED = 200_000
-_PRIOR_WEIGHT = 10.0
+_LEAST_FOR_A_POINT = 10
 
 
 class Rows(NamedTuple):
@@ -83,9 +83,13 @@ class OffPolicyResult:
         return int(self._used[self._columns[name] // 3])
 
     def curve(self, name: str) -> list[Ratio | None]:
-        """The self-normalised estimate at tasks' first, second, ... row."""
+        """The self-normalised estimate at tasks' first, second, ... row, where enough rows support one."""
         length = max((turn for turn, sums in enumerate(self._turns, 1) if sums.rows), default=0)
-        return [self._normalised(sums, self._columns[name]) for sums in self._turns[:length]]
+        column = self._columns[name]
+        return [
+            self._normalised(sums, column) if sums.effective_size(column) >= _LEAST_FOR_A_POINT else None
+            for sums in self._turns[:length]
+        ]
 
     def _normalised(self, sums: Sums, column: int) -> Ratio | None:
         return sums.ratio(column + 1, column, self._bounds(), sums.effective_size(column))
@@ -113,7 +117,9 @@ class OffPolicyResult:
         self._used += np.count_nonzero(block[:, ::3], axis=0)
         self._least = float(rewards[scored].min(initial=self._least))
         self._most = float(rewards[scored].max(initial=self._most))
-        self.certain += sum(len(rows.items[row]) > 1 for row in np.flatnonzero(scored & (propensities == 1)))
+        self.certain += sum(
+            len(rows.items[row]) > 1 for row in np.flatnonzero(scored & (propensities == 1)).tolist()
+        )
 
     def _count_turns(self, tasks: Sequence[TaskId]) -> list[int]:
         seen, turns = self._seen, []
@@ -154,7 +160,7 @@ def _judge(
     modelled = 0.0
     for i in range(len(items)):
         if chances[i] > 0:
-            modelled += chances[i] * expected(means, items[i], _PRIOR_WEIGHT)
+            modelled += chances[i] * expected(means, items[i])
     terms[row, 0], terms[row, 1] = chances[index], modelled
-    terms[row, 2] = expected(means, items[index], _PRIOR_WEIGHT)
+    terms[row, 2] = expected(means, items[index])
     add_reward(means, items[index], reward)

@@ -59,9 +59,12 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
     source, items = Source(path, options), Numbering()
     header = _header(source)
     dim, names, users = header["dim"], {}, set()
-    given = header if options.default_reward is None else header | {"default_reward": options.default_reward}
-    absent = {"reward_timeout": math.inf, "max_pending": math.inf, "default_reward": math.nan}
-    rewards = _Rewards(*(value if given.get(key) is None else given[key] for key, value in absent.items()))
+    default = header.get("default_reward") if options.default_reward is None else options.default_reward
+    rewards = _Rewards(
+        header.get("reward_timeout") or math.inf,
+        header.get("max_pending") or math.inf,
+        math.nan if default is None else default,
+    )
     unscored = 0
     for record, entry in _entries(source, dim, items):
         rewards.advance(record.get("time", -math.inf))
