@@ -1,5 +1,6 @@
 """Read a file of trials, and replay its answers to learn which rule was in force at each."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -68,9 +69,10 @@ def _number(text: str | None) -> float | None:
     """A spreadsheet may have written 2 as 2.0 or 2,00, and 1 as TRUE."""
     text = (text or "").casefold()
     try:
-        return float(text.replace(",", "."))
+        value = float(text.replace(",", "."))
     except ValueError:
         return _TRUTH.get(text)
+    return value if math.isfinite(value) else None
 
 
 def _check_order(rows: list[Row]) -> None:

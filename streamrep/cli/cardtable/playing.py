@@ -43,9 +43,7 @@ class _Screen:
             note = Text.assemble((put, "dim"), (f"{verdict(last)}.", "bold"))
         number = len(game.trials) + (not game.over)
         card = game.deck[number - 1]
-        prompt = Text.assemble(
-            (f"{card}\n", "bold"), "The last card." if game.over else "Press 1, 2, 3 or 4."
-        )
+        prompt = "That was the last card." if game.over else "Press 1, 2, 3 or 4."
         self.terminal.show(Scene("Card sorting", number, card, last, note, prompt, "1-4 sort    q stop"))
         if game.over:
             self.terminal.key("", _LAST_LOOK)

@@ -56,7 +56,8 @@ class Scene:
             *(Column(width=width, vertical="middle") for width in (NOTE_WIDTH, WIDTH, NOTE_WIDTH)),
             padding=(0, 2, 0, 0),
         )
-        hand.add_row(self.left, face(self.card, f"card {self.number}"), self.right)
+        named = Group(Text(str(self.card), "bold"), self.right)
+        hand.add_row(self.left, face(self.card, f"card {self.number}"), named)
         return Group(
             Text(self.title, "bold", justify="center"), keys, hand, Text(self.keys, "dim", justify="center")
         )

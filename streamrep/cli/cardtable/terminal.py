@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from rich.console import Console, RenderableType, ScreenContext
+from rich.control import Control
 
 QUIT = "q"
 _END_OF_INPUT = "\x04"
@@ -32,7 +33,9 @@ class Terminal:
         """Draw a frame or, given none, the last one again."""
         self._size = self._console.size
         if self._screen:
-            self._screen.update(*frame)
+            with self._console:  # one write, over the last frame, so that nothing flickers
+                self._console.control(Control.home())
+                self._screen.update(*frame)
 
     def key(self, wanted: str, timeout: float = float("inf")) -> str | None:
         """Wait for one of the `wanted` keys or QUIT. None if the time runs out."""

@@ -84,11 +84,11 @@ def _truth(game: Game, seen: Sequence["Move"]) -> RenderableType:
 
 def _mind(move: "Move", ascii_only: bool) -> RenderableType:
     if move.belief is None:
-        return "This player has no notion of a rule. It goes by cards and keys alone."
+        return "\nThis player has no notion of a rule. It goes by cards and keys alone."
     full, empty = "#." if ascii_only else "█░"
     bars = (
         f"{rule:6} {(full * round(share * _BAR)).ljust(_BAR, empty)} {share:4.0%}"
         for rule, share in zip(RULES, move.belief, strict=True)
     )
     news = _news(move).replace(": ", ":\n") or "\n"
-    return Group(Text("Belief after this card", "bold"), *bars, "", Text.assemble((news, "bold reverse")))
+    return Group("", "Belief after this card", *bars, "", Text.assemble((news, "bold reverse")))
