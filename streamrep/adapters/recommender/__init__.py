@@ -139,6 +139,36 @@ class Recommender:
             name, label, shown = self._showing(user, item)
             return self._learn(name, label, reward) if shown is None else self.observe(shown, reward)
 
+    def warm_start(self, table: Any, *, skip_unknown: bool = False, **options: Any) -> int:
+        """Learn a table of users, items and rewards, in time order. Returns how many rows were learned.
+
+        A recommender that has never had an item takes the table's as bare ids. The whole table is checked
+        before anything is learned.
+
+        Args:
+            table: A CSV, TSV, Parquet or JSON Lines file, or a data frame.
+            skip_unknown: Pass over rows whose item is not on offer, instead of refusing the table.
+            options: `user`, `item`, `reward` and `time` name columns; `date_format` and `encoding` are
+                those of `streamrep replay`.
+        """
+        from streamrep.adapters.recommender._history import open_history
+
+        with open_history(table, options) as (items, rows), self._agent._lock:
+            catalogue, count = self._state.catalogue, 0
+            if catalogue.bare is None:
+                self.add_items(items)
+            unknown = [item for item in items if item not in catalogue.places]
+            if unknown and not skip_unknown:
+                raise InputError(
+                    f"the table has {len(unknown):,} items that are not on offer, such as {unknown[0]!r}; "
+                    "add them, or pass skip_unknown=True"
+                )
+            for user, item, reward in rows:
+                if item in catalogue.places:
+                    self._learn(user, item, reward)
+                    count += 1
+            return count
+
     def end_user(self, user: Id) -> tuple[Event, ...]:
         """Forget a user's tastes and seen items. What they taught the representation stays."""
         name = str(as_id(user, "user"))

@@ -15,6 +15,8 @@ Id: TypeAlias = str | int
 
 
 def as_id(value: object, name: str) -> Id:
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return value
     if not isinstance(value, str) and not _inputs.is_integer(value):
         raise InputError(f"{name} must be a string or an integer, not {type(value).__name__}")
     try:
@@ -26,7 +28,8 @@ def as_id(value: object, name: str) -> Id:
 def as_ids(values: object, name: str) -> list[Id]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a collection of item ids, not {type(values).__name__}")
-    return [as_id(value, f"each of {name}") for value in values]
+    name = f"each of {name}"
+    return [as_id(value, name) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
 
 
 def split(items: Any, features: Any) -> tuple[list[Id], Any]:
