@@ -35,7 +35,7 @@ def test_each_request_gets_the_agents_answer(talk):
     sparse_rows = [{"indices": [1, 1], "values": [2, 1]}, {"indices": [], "values": []}]
     decision, rewarded, repeated, slate, point, *_, stats = talk(
         CHOOSE | {"key": "k\x1b"},
-        {"type": "reward", "id": 0, "reward": True},
+        {"type": "reward", "id": 0.0, "reward": True},
         {"type": "reward", "id": 0, "reward": 1},
         {"type": "choose", "candidates": sparse_rows, "size": 5},
         {"type": "choose", "task": 9007199254740993},

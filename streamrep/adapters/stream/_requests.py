@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from streamrep._errors import InputError
 from streamrep._inputs import MAX_CANDIDATES, MAX_DIM
@@ -14,6 +14,10 @@ _T = TypeVar("_T")
 
 Reply: TypeAlias = dict[str, Any]
 Id: TypeAlias = str | int
+# JSON has one kind of number, and some writers spell 3 as 3.0.
+Whole: TypeAlias = Annotated[
+    int, BeforeValidator(lambda n: int(n) if type(n) is float and n.is_integer() else n)
+]
 # Stopping at the first bad entry keeps a line of millions of them quick to refuse.
 Row: TypeAlias = Annotated[list[_T], Field(max_length=MAX_DIM, fail_fast=True)]
 Many: TypeAlias = Annotated[list[_T], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
@@ -43,7 +47,7 @@ class _Choose(Request):
     type: Literal["choose"]
     candidates: Rows | None = None
     task: Id | None = None
-    size: int | None = None
+    size: Whole | None = None
 
     def run(self, journal: Journal) -> Reply:
         rows = _matrix(self.candidates, journal, "candidates")
@@ -57,7 +61,7 @@ class _Choose(Request):
 
 class _Reward(Request):
     type: Literal["reward"]
-    id: int
+    id: Whole
     reward: float | bool
 
     def run(self, journal: Journal) -> Reply:
@@ -96,7 +100,7 @@ class _Stats(Request):
 class _Recommend(Request):
     type: Literal["recommend"]
     user: Id
-    k: int = 1
+    k: Whole = 1
     eligible: Many[Id] | None = None
     exclude: Many[Id] = Field(default_factory=list)
     skip_seen: bool = False
