@@ -56,3 +56,13 @@ PAPER_POLICIES: dict[str, Callable[[Stream], Policy]] = {
     "boss": lambda stream: policies.BOSS(**_told(stream)),
     "boss-semi-oracle": lambda stream: policies.BOSS(true_basis=_span(stream), **_told(stream)),
 }
+
+
+def varied(name: str, **changes: Any) -> Callable[[Stream], Policy]:
+    """`PAPER_POLICIES[name]` with some settings changed."""
+
+    def build(stream: Stream) -> Policy:
+        printed = PAPER_POLICIES[name](stream)
+        return type(printed)(**dict(printed) | changes)
+
+    return build

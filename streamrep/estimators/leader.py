@@ -80,7 +80,8 @@ class SubspaceFTL:
     Attributes:
         scatter: C = Σxxᵀ.
         eigenvalues: Those of C, largest first.
-        basis: (dim, rank) the leading eigenvectors of C, which the next round plays. At first the last axes.
+        basis: (dim, rank) the leading eigenvectors of C, which the next round plays. Until the data
+            span that many directions, the last axes fill it up.
         loss: The learner's loss so far.
 
     >>> learner = SubspaceFTL(dim=2, rank=1)
@@ -125,7 +126,12 @@ class SubspaceFTL:
         self.scatter += np.outer(x, x)
         values, vectors = np.linalg.eigh(self.scatter)
         self.eigenvalues = np.where(values > rounding * values[-1], values, 0.0)[::-1].copy()
-        self.basis = vectors[:, ::-1][:, : self.basis.shape[1]].copy()
+        rank, seen = self.basis.shape[1], np.count_nonzero(self.eigenvalues)
+        leaders = vectors[:, ::-1]
+        if seen < rank:  # left to itself, rounding would break the tie among directions never seen
+            axes = np.eye(len(x))[:, ::-1]
+            leaders = np.linalg.qr(np.hstack([leaders[:, :seen], axes[:, : rank - seen]]))[0]
+        self.basis = leaders[:, :rank].copy()
         return lost
 
 
