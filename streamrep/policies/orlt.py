@@ -1,5 +1,6 @@
 """Online representation learning and transfer (Qin, Menara, Oymak, Ching and Pasqualetti, 2021)."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -26,7 +27,7 @@ class ORLT(RankSelectingPolicy):
     and L outliers in a row replace the representation. It plays one task at a time; `end_task` is optional.
 
     Args:
-        horizon: N, about how many rounds a task lasts. It sets the lengths of exploration and nothing else.
+        horizon: N, about how many rounds a task lasts. Unlike the baselines, it ends no task by the clock.
         noise: δ, the standard deviation of reward noise.
         explore_rounds: N₁; by default d√N.
         transfer_scale: c in N₂ = c·r̂·√N.
@@ -35,7 +36,8 @@ class ORLT(RankSelectingPolicy):
         probes: n_rsd, the rounds of outlier detection; at most d − r̂ are used.
         tolerance: γ₁: a task is an outlier if the size of the probes' rewards is not within this share of δ.
         window: n_tsd, the rounds in the moving window.
-        threshold: ξ₁ and ξ₂, in standard errors.
+        threshold: ξ₁ and ξ₂, in standard errors. By default √(2 ln 3N) and at least 4, so that false
+            alarms do not grow with N.
 
     >>> import streamrep
     >>> agent = streamrep.Agent(dim=2, policy=ORLT(horizon=100, noise=0.1))
@@ -53,7 +55,7 @@ class ORLT(RankSelectingPolicy):
     probes: Count = 16
     tolerance: Positive = 0.6
     window: int = Field(default=20, ge=1, le=1_000_000)
-    threshold: Positive = 4.0
+    threshold: Positive | None = None
 
     def build(self, space: Ellipsoid, rng: np.random.Generator) -> "ORLTLearner":
         rounds, variance, dim = self._explore_rounds(space), self._variance(space), space.dim
@@ -80,7 +82,8 @@ class ORLTLearner(StagedLearner):
 
     def begin(self, task: Episode) -> None:
         settings = self.settings
-        task.window = RewardWindow.of(settings.window, settings.threshold * settings.noise)
+        threshold = settings.threshold or max(4.0, math.sqrt(2 * math.log(3 * settings.horizon)))
+        task.window = RewardWindow.of(settings.window, threshold * settings.noise)
         if not 0 < self.basis.shape[1] < self.space.dim:
             return self._take_turn(task)
         probes = complement_probes(self.basis, settings.probes, self.rng)

@@ -134,7 +134,7 @@ def in_step(stream: Stream, policy: Policy) -> Iterator[Visit]:
 
 def _checkpoints(tasks: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
     """Evenly spaced numbers of finished tasks, the last among them."""
-    return np.arange(tasks, 0, -max(1, tasks // _CHECKPOINTS))[::-1]
+    return np.arange(tasks, 0, -max(10, tasks // _CHECKPOINTS))[::-1]
 
 
 def _estimate(agent: Agent, visit: Visit) -> Vector | None:

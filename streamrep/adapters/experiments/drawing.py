@@ -35,5 +35,11 @@ def draw(outcome: Outcome, title: str) -> Figure:
         if len(tunings) > 1:
             ax.set_title(_HEADINGS[tuning], fontsize="medium")
     figure.suptitle(f"{title}\n{outcome.setup}")
-    figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(
+        list(lines.values()),
+        list(lines),
+        loc="outside lower center",
+        ncols=min(len(lines), 2 + 2 * columns),
+        frameon=False,
+    )
     return figure
