@@ -64,12 +64,14 @@ def test_each_request_gets_the_agents_answer(talk):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (b"hello\n", "Invalid JSON"),
-        (b'{"type": "choose", "task": "\xff"}\n', "Invalid JSON"),
-        (b'{"type": "choose", "task": "\\ud800"}\n', "Invalid JSON"),
+        (b"hello\n", "invalid JSON"),
+        (b'{"type": "choose", "task": "\xff"}\n', "invalid JSON"),
+        (b'{"type": "choose", "task": "\\ud800"}\n', "invalid JSON"),
         (b'{"type": "reward", "id": ' + b"9" * 10_000 + b', "reward": 1}\n', "out of range"),
         (b"[" * 100_000 + b"\n", "limit is 200 levels"),
-        ([1], "should be an object"),
+        ([1], "must be a JSON object"),
+        (CHOOSE | dict.fromkeys(map(str, range(200))), "more than 100 fields"),
+        (b'{"type": "choose", "candidates": [' + b"1," * 10**6 + b"1]}\n", "limit is 1,000,000"),
         ({"task": "ana"}, "type must be one of choose, reward"),
         ({"type": ["choose"]}, "type must be one of"),
         (CHOOSE | {"user": "bo"}, "user: Extra"),
@@ -139,6 +141,24 @@ def test_a_new_folder_takes_over_from_an_old_one(talk, tmp_path):
         talk(folder="next", source=tmp_path / "state", dim=3)
     (stats,) = talk({"type": "stats"}, folder="next", source=tmp_path / "state", max_pending=1)
     assert (stats["decisions"], stats["pending"]) == (3, 1)
+
+
+def test_a_crash_before_the_replies_leaves_few_enough_requests_to_retry(tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "_MAX_UNANSWERED", 4)
+    gone = io.BytesIO()
+    gone.close()
+    with stream.open_journal(tmp_path / "state", None, {"dim": 2}, 10**6) as journal:
+        with pytest.raises(ValueError, match="closed file"):
+            stream.serve(journal, io.BytesIO(encode(*[CHOOSE | {"size": 2}] * 9)), gone)
+        assert journal.agent.stats.decisions == 4
+
+
+def test_replay_reads_the_log(talk, tmp_path):
+    from streamrep.adapters.logs import replay
+
+    rewards = [{"type": "reward", "id": number, "reward": number % 2} for number in (*range(39, -1, -1), 3)]
+    talk(*[CHOOSE | {"size": 2}] * 10, *[CHOOSE] * 20, *rewards, min_exploration=0.5)
+    assert replay(tmp_path / "state", policies=["random"]).rows == 40
 
 
 def test_a_new_folder_needs_a_dimension(tmp_path):

@@ -58,6 +58,8 @@ class Folder:
         self.path, self._least = path, checkpoint_bytes
         if start is None and not has_state(path) and not (path / LOG).exists():
             raise _no_state(path)
+        if path.is_file():
+            raise InputError(f"{path} is a file, but the state needs a folder")
         path.mkdir(parents=True, exist_ok=True)
         self.log = Log(path / LOG)
         try:
@@ -166,7 +168,7 @@ def has_state(path: str | os.PathLike[str]) -> bool:
 
 
 def _no_state(path: Path) -> InputError:
-    return InputError(f"{path} holds no state yet, so it needs an Agent or a Recommender to start from")
+    return InputError(f"{path} holds no state yet, and none was given to start it from")
 
 
 def _settings_of(model: Model) -> dict[str, Any]:

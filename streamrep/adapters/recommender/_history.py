@@ -1,7 +1,7 @@
 """A table of past feedback, read as `replay` reads it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from streamrep._errors import InputError
@@ -17,7 +17,11 @@ def open_history(table: Any, options: dict[str, Any]) -> Iterator[tuple[list[str
     for name in options.keys() - _OPTIONS:
         raise InputError(f"{name} is not an option; they are {', '.join(_OPTIONS)}")
     user = () if options.get("user") is None else (options["user"],)
-    with open_table_log(table, LogOptions(**options | {"user": user})) as log:
+    with ExitStack() as stack:
+        try:
+            log = stack.enter_context(open_table_log(table, LogOptions(**options | {"user": user})))
+        except InputError as error:
+            raise InputError(str(error).replace(" with --", " with the option ")) from None
         if not log.users or log.catalogue is None:
             raise InputError("the table has no user column; name it with the option user")
         items = log.catalogue.ids

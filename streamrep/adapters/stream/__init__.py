@@ -3,6 +3,7 @@
 import codecs
 import json
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict
 from io import BufferedIOBase
@@ -23,6 +24,8 @@ __all__: list[str] = []
 MAX_LINE = 64_000_000
 
 _CHUNK = 1 << 18
+#: Far fewer than the journal keeps keys for, so that whatever a crash leaves unanswered can be retried.
+_MAX_UNANSWERED = 1_000
 
 
 def open_journal(
@@ -56,15 +59,17 @@ def _first_model(folder: Path, source: Path | None, settings: dict[str, Any]) ->
 def serve(journal: Journal, requests: BufferedIOBase, replies: BinaryIO) -> None:
     """Answer requests until they end. Those that arrive together share one write to the disk."""
     number = 0
-    for lines in _arrivals(requests):
-        answers = []
-        with journal.batch():
-            for line in lines:
-                number += 1
-                if line is None or line.strip():
-                    answers.append(json.dumps(_answer(journal, line, number), separators=(",", ":")) + "\n")
-        replies.write("".join(answers).encode())
-        replies.flush()
+    for lines in map(deque, _arrivals(requests)):
+        while lines:
+            answers, weight = [], 0
+            with journal.batch():
+                while lines and weight < _MAX_UNANSWERED:
+                    line, number = lines.popleft(), number + 1
+                    if line is None or line.strip():
+                        answers.append(answer := _answer(journal, line, number))
+                        weight += len(answer["decisions"]) if answer["type"] == "slate" else 1
+            replies.write("".join(json.dumps(a, separators=(",", ":")) + "\n" for a in answers).encode())
+            replies.flush()
 
 
 def _arrivals(requests: BufferedIOBase) -> Iterator[list[bytes | None]]:

@@ -3,7 +3,16 @@
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import from_json
 
 from streamrep._errors import InputError
 from streamrep._inputs import MAX_CANDIDATES, MAX_DIM
@@ -19,20 +28,27 @@ Whole: TypeAlias = Annotated[
     int, BeforeValidator(lambda n: int(n) if type(n) is float and n.is_integer() else n)
 ]
 # Stopping at the first bad entry keeps a line of millions of them quick to refuse.
-Row: TypeAlias = Annotated[list[_T], Field(max_length=MAX_DIM, fail_fast=True)]
-Many: TypeAlias = Annotated[list[_T], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
+Many: TypeAlias = Annotated[list[_T], Field(fail_fast=True)]
 
 
 class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, fields: Any) -> Any:
+        # Each unknown field makes an error of its own, and millions of those take seconds.
+        if isinstance(fields, dict) and len(fields) > 100:
+            raise ValueError("an object has more than 100 fields")
+        return fields
+
 
 class _Sparse(_Strict):
-    indices: Row[Annotated[int, Field(ge=0, lt=MAX_DIM)]]
-    values: Row[float]
+    indices: Many[Annotated[int, Field(ge=0, lt=MAX_DIM)]]
+    values: Many[float]
 
 
-Rows: TypeAlias = Many[Row[float]] | Many[_Sparse]
+Rows: TypeAlias = Many[Many[float]] | Many[_Sparse]
 
 
 class Request(_Strict):
@@ -70,7 +86,7 @@ class _Reward(Request):
 
 class _Learn(Request):
     type: Literal["learn"]
-    action: Row[float] | _Sparse
+    action: Many[float] | _Sparse
     reward: float | bool
     task: Id | None = None
 
@@ -156,7 +172,18 @@ _ANY: TypeAdapter[Request] = TypeAdapter(
 
 def parse(line: bytes) -> Request:
     try:
-        return _ANY.validate_json(line)
+        fields = from_json(line)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise InputError("the line is nested too deeply; the limit is 200 levels") from None
+        raise InputError(f"invalid JSON: {str(error).replace('line 1 column', 'column')}") from None
+    if not isinstance(fields, dict):
+        raise InputError("a request must be a JSON object")
+    for name, value in fields.items():
+        if isinstance(value, list) and len(value) > MAX_CANDIDATES:
+            raise InputError(f"{name[:80]} has {len(value):,} entries; the limit is {MAX_CANDIDATES:,}")
+    try:
+        return _ANY.validate_python(fields)
     except ValidationError as error:
         raise InputError(_explain(error)) from None
 
@@ -167,12 +194,10 @@ def _explain(error: ValidationError) -> str:
     if problem["type"] in ("union_tag_not_found", "union_tag_invalid"):
         names = (cls.model_fields["type"].annotation.__args__[0] for cls in Request.__subclasses__())  # type: ignore[union-attr]
         return f"type must be one of {', '.join(names)}"
-    if "recursion limit" in problem["msg"]:
-        return "the line is nested too deeply; the limit is 200 levels"
     if problem["type"] == "string_type":
         problem["msg"] = "Input should be a string or an integer"
     if len(problem["loc"]) < 2:
-        return problem["msg"].replace("line 1 column", "column")
+        return problem["msg"].removeprefix("Value error, ")
     steps = [
         f"[{step}]" for step in problem["loc"][2:] if isinstance(step, int) or step in _Sparse.model_fields
     ]
