@@ -76,9 +76,9 @@ class NumpyLinUCB:
     def __init__(self, dim: int, alpha: float = 0.3) -> None:
         self.p, self.mean, self.alpha = np.eye(dim), np.zeros(dim), alpha
 
-    def choose(self, candidates: np.ndarray) -> int:
+    def scores(self, candidates: np.ndarray) -> np.ndarray:
         width = np.sqrt(np.einsum("kd,kd->k", candidates @ self.p, candidates))
-        return (candidates @ self.mean + self.alpha * width).argmax()
+        return candidates @ self.mean + self.alpha * width
 
     def learn(self, x: np.ndarray, reward: float) -> None:
         px = self.p @ x
@@ -91,7 +91,7 @@ def play_baseline(dim: int, tasks: Iterable[Task]) -> None:
     for _, values, rounds in tasks:
         model = NumpyLinUCB(dim)
         for candidates, start, noise in rounds:
-            index = model.choose(candidates)
+            index = model.scores(candidates).argmax()
             model.learn(candidates[index], values[start + index] + noise)
 
 
