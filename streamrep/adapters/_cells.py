@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from streamrep.adapters.tables import Table
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_ZONED = ("%a %d %b %Y %H:%M:%S %z", "%a %d %b %Y %H:%M:%S GMT")
 _NAMED = ("%d %b", "%d %B", "%b %d", "%B %d", "%a %d %b", "%A %d %B", "%a %b %d", "%A %B %d")
 
 
@@ -101,9 +102,10 @@ def time(table: "Table", role: str, date_format: str | None) -> tuple[str, str]:
 
 
 def _dates(cell: str, order: str) -> str:
-    """A date whose year comes last, with any of the usual marks between its parts."""
+    """Readings, for `coalesce`, of a date with any of the usual marks between its parts."""
     dates = [f"{start} {year}" for start in (order, *_NAMED) for year in ("%y", "%Y")] + ["%Y %m %d"]
     formats = ", ".join(literal(date + clock) for date in dates for clock in _CLOCKS)
     spaced = f"regexp_replace({cell}, '[-/, \u00a0\u202f]+', ' ', 'g')"
     spaced = f"regexp_replace({spaced}, '^(\\d+)\\. ?(\\w+)\\.? ?(\\d+)', '\\1 \\2 \\3')"
-    return f"try_strptime({spaced}, [{formats}])::TIMESTAMPTZ"
+    mailed = ", ".join(f"try_strptime(replace({cell}, ',', ''), {literal(zoned)})" for zoned in _ZONED)
+    return f"try_strptime({spaced}, [{formats}])::TIMESTAMPTZ, {mailed}"

@@ -34,13 +34,24 @@ from streamrep.adapters._files import ENCODINGS, check_file, kind_of, open_text
 
 __all__ = ["Row", "Table", "open_table", "read_rows"]
 
+SKIP_HINT = "(--skip-bad-rows leaves out such rows)"
 _HEADER_WITHIN = 50
+_SPARE = 3  # columns past the header's, to catch rows that are too long
 _CSV = "header=false, null_padding=true, quote='\"', escape='\"', comment='', strict_mode=false"
 
 
 def plain(name: str) -> str:
     """A header name, without what does not tell names apart."""
     return re.sub(r"[\s_\ufeff]", "", name).casefold()
+
+
+def _location(path: Path) -> str:
+    return literal(glob.escape(str(path.resolve())))
+
+
+def _header_place(rows: list[list[str]], names: set[str]) -> int:
+    known = [(len(names.intersection(map(plain, row))), any(map(plain, row))) for row in rows]
+    return known.index(max(known))
 
 
 class Table:
@@ -55,8 +66,10 @@ class Table:
         skipped: How many bad rows were left out, where `skip_bad` allows that.
     """
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, source: Any, encoding: str, skip_bad: bool) -> None:
-        self.db, self.skipped = db, 0
+    def __init__(
+        self, db: duckdb.DuckDBPyConnection, source: Any, scratch: Path, encoding: str, skip_bad: bool | None
+    ) -> None:
+        self.db, self.skipped, self._scratch = db, 0, scratch
         self._encoding, self._skip_bad = encoding, skip_bad
         self._path = Path(source) if isinstance(source, str | os.PathLike) else None
         self.name = str(self._path or "the data frame")
@@ -73,7 +86,7 @@ class Table:
             self._open_frame(source)
             return
         check_file(self._path)
-        file, kind = literal(glob.escape(str(self._path.resolve()))), kind_of(self._path)
+        file, kind = _location(self._path), kind_of(self._path)
         options = f"compression='{'gzip' if self._path.suffix.lower() == '.gz' else 'auto'}'"
         if kind in (".xlsx", ".xls", ".ods", ".zip"):
             raise InputError(f"{self.name}: {kind} files are not read; save the table as CSV")
@@ -82,7 +95,9 @@ class Table:
         elif kind in (".jsonl", ".ndjson", ".json"):
             self._open_json(f"read_ndjson_objects({file}, {options}, ignore_errors=true)")
         else:
-            self._open_csv(f"{file}, {options}, {_CSV}, encoding='{self._encoding}'", set(map(plain, names)))
+            self._open_csv(
+                self._path, f"{file}, {options}, {_CSV}, encoding='{self._encoding}'", set(map(plain, names))
+            )
 
     def _open_frame(self, frame: Any) -> None:
         try:
@@ -114,13 +129,19 @@ class Table:
         ]
         self._broken = "if(json LIKE '{%', NULL, 'is not a JSON object')"
 
-    def _open_csv(self, arguments: str, names: set[str]) -> None:
+    def _open_csv(self, path: Path, arguments: str, names: set[str]) -> None:
+        # DuckDB sniffs the header line alone: titles, and commas in free text, would lead it astray.
+        with open_text(path, self._encoding) as file:
+            lines = [file.readline(1_000_000) for _ in range(_HEADER_WITHIN)]
+        sample = self._scratch / "header.csv"
+        sample.write_text(
+            lines[_header_place([re.split(r'[,;|\t"]', line) for line in lines], names)], "utf-8"
+        )
         self._lines = True
         self.delimiter, width = self.one(
-            "SELECT Delimiter, len(Columns) "
-            f"FROM sniff_csv({arguments}, all_varchar=true, ignore_errors=true)"
+            f"SELECT Delimiter, len(Columns) FROM sniff_csv({_location(sample)}, {_CSV}, all_varchar=true)"
         )
-        columns = [f"c{place}" for place in range(width + 1)]  # one spare, to catch rows that are too long
+        columns = [f"c{place}" for place in range(width + _SPARE)]
         source = (
             f"read_csv({arguments}, auto_detect=false, parallel=false, hive_partitioning=false, "
             f"buffer_size=4000000, delim={literal(str(self.delimiter))}, "
@@ -132,8 +153,7 @@ class Table:
         ]
         if not any(map(any, top)):
             raise InputError(f"{self.name} is empty")
-        known = [(len(names.intersection(map(plain, row))), any(row)) for row in top]
-        place = known.index(max(known))
+        place = _header_place(top, names)
         width = max(column for column, name in enumerate(top[place]) if name) + 1
         self.header, self._values = top[place][:width], columns[:width]
         self._from = f"(FROM (SELECT row_number() OVER () AS row, * FROM {source}) WHERE row > {place + 1})"
@@ -194,7 +214,8 @@ class Table:
         """Raise for the first row that meets the SQL `condition`; with `skip_bad`, count and drop them."""
         count, row = self.one(f"SELECT count(*), min(row) FROM cells WHERE {condition}")
         if count and not self._skip_bad:
-            raise self.error(row, role, problem)
+            error = self.error(row, role, problem)
+            raise error if self._skip_bad is None else InputError(f"{error} {SKIP_HINT}")
         if count:
             self.skipped += count
             self.db.execute(f"DELETE FROM cells WHERE {condition}")
@@ -242,9 +263,12 @@ class Table:
 
 @contextmanager
 def open_table(
-    source: Any, names: Collection[str], *, encoding: str = "utf-8", skip_bad: bool = False
+    source: Any, names: Collection[str], *, encoding: str = "utf-8", skip_bad: bool | None = None
 ) -> Iterator[Table]:
-    """Open a file or a data frame. The header is the row, near the top, that holds most of `names`."""
+    """Open a file or a data frame. The header is the row, near the top, that holds most of `names`.
+
+    Give `skip_bad`, true or false, only in a command that has --skip-bad-rows: messages then mention it.
+    """
     if encoding not in ENCODINGS:
         raise InputError(f"encoding must be one of {', '.join(ENCODINGS)}, not {encoding!r}")
     with tempfile.TemporaryDirectory(prefix="streamrep-") as scratch:
@@ -252,13 +276,13 @@ def open_table(
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            "memory_limit": "400MB",
+            "memory_limit": "256MB",
             "temp_directory": scratch,
             "threads": 1,
         }
         with duckdb.connect(config=config) as db:
             db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            table = Table(db, source, encoding, skip_bad)
+            table = Table(db, source, Path(scratch), encoding, skip_bad)
             try:
                 table._open(source, names)
                 yield table

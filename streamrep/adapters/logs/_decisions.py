@@ -30,6 +30,7 @@ from streamrep.adapters.logs._lines import (
 )
 from streamrep.adapters.logs._log import Log, LogOptions
 
+_OTHER_TYPES = ("header", "end_task", "advance", "add_items", "retire_items")
 _WAITING = "decisions that still await their reward"
 
 
@@ -67,6 +68,8 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
     )
     unscored = 0
     for record, entry in _entries(source, dim, items):
+        if record["type"] == "header" and record != header:
+            raise InputError(f"{path} has a second header; replay each agent's log apart")
         rewards.advance(record.get("time", -math.inf))
         if isinstance(entry, Row):
             if record["type"] == "decision":
@@ -81,6 +84,8 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
             rewards.values[rewards.pending.pop(record["id"])[0]] = record["reward"]
         elif record["type"] in ("reward", "ignored_reward"):
             source.skipped["rewards that came twice, too late or for no logged decision"] += 1
+        elif record["type"] not in _OTHER_TYPES:
+            source.skipped["lines of an unknown type"] += 1
     notes = _settle(rewards, source) + items.notes()
     if unscored:
         notes.append(f"{unscored:,} rows have no candidates to choose among: they teach, but are not scored.")

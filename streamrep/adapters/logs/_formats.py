@@ -15,7 +15,7 @@ from streamrep.adapters.logs._log import Log, LogOptions
 from streamrep.adapters.logs._table import open_table_log
 
 _SIGNS = {
-    "decisions": r'\A\s*\{[^\n]*"type"\s*:\s*"header"',
+    "decisions": r'^\s*\{(?=[^\n]*"dim")[^\n]*"type"\s*:\s*"header"',
     "dsjson": r'^\s*\{[^\n]*"(_label_cost|_multi|_label_ca|_slots|_outcomes)"\s*:',
     "cb_adf": r"\A\s*(shared\b[^\n,;]*|[^\s:|]*:[^\s:|]+:[^\s:|]+[^\n|]*)?\|",
 }

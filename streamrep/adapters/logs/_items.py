@@ -74,13 +74,15 @@ class ItemTable:
 
     def _add_column(self, table: Table, role: str, name: str, number: str | None, categorical: bool) -> None:
         cells = _column(table, role)
+        if number is None and len(set(cells)) == 1 and "|" not in (cells[0] or ""):
+            return  # the same text for every item
         if plain(name) in _LABEL_NAMES and not categorical:
             self._labels = [cell or label for cell, label in zip(cells, self._labels, strict=True)]
         elif number is not None:
             values = np.array(_column(table, number), float)
             if missing := np.isnan(values).sum():
                 values[np.isnan(values)] = np.nanmean(values)
-                self.notes.append(f"{name!r} is empty for {missing:,} items, which take its mean.")
+                self.notes.append(f"{name!r} has empty cells ({missing:,}), which take its mean.")
             self._add(sparse.coo_array(values[:, None]), [name])
         else:
             lists = [{part.strip() for part in (cell or "").split("|")} - {""} for cell in cells]
@@ -103,6 +105,8 @@ class ItemTable:
         ids = list(dict.fromkeys([*first, *self.places]))
         order = [self.places[item] for item in ids]
         labels = [self._labels[place] for place in order]
+        if unseen := len(ids) - len(first):
+            self.notes.append(f"Items that are listed but not in the log ({unseen:,}) are never offered.")
         if not self._features:
             self.notes.append("The items table holds no feature, so the ids are the features.")
             return bare_items(ids, labels)

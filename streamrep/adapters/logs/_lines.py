@@ -15,6 +15,7 @@ from streamrep._inputs import MAX_MAGNITUDE
 from streamrep._types import Candidates, Indices, SparseRows, TaskId
 from streamrep.adapters._files import open_text
 from streamrep.adapters.logs._log import BAD_ROWS, LogOptions
+from streamrep.adapters.tables import SKIP_HINT
 from streamrep.evaluation.offpolicy import MIN_PROPENSITY, Rows
 
 _MAX_ITEMS = 200_000
@@ -47,7 +48,7 @@ class Source:
 
     def refuse(self, line: int, error: BadRow) -> None:
         if not self.options.skip_bad_rows:
-            raise InputError(f"{self.path}, line {line}: {error}") from None
+            raise InputError(f"{self.path}, line {line}: {error} {SKIP_HINT}") from None
         self.skipped[BAD_ROWS] += 1
 
     def nothing(self) -> InputError:

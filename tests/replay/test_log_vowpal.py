@@ -1,0 +1,210 @@
+"""Both Vowpal Wabbit formats: what is written is read back, and samples read as in its own parser."""
+
+import contextlib
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamrep import InputError
+from streamrep.adapters.logs._lines import Source
+from streamrep.adapters.logs._log import LogOptions
+from streamrep.adapters.logs._vowpal import read_cb_adf, read_dsjson
+
+QUICK = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+WORD = st.text("abcé", min_size=1, max_size=3)
+NUMBER = st.floats(-1e6, 1e6)
+SPACES = st.dictionaries(WORD, st.dictionaries(WORD, NUMBER | WORD | st.just(True), max_size=2), max_size=2)
+
+
+@st.composite
+def events(draw):
+    candidates = draw(st.lists(SPACES, min_size=1, max_size=3))
+    ranking = draw(st.permutations(range(1, len(candidates) + 1)))
+    return draw(SPACES), candidates, ranking, draw(NUMBER), draw(st.floats(1e-6, 1))
+
+
+def as_json(shared, candidates, ranking, cost, chance):
+    label = {"_label_cost": cost, "_label_probability": chance, "_labelIndex": ranking[0] - 1}
+    return json.dumps(label | {"a": ranking, "c": shared | {"_multi": candidates}}) + "\n"
+
+
+def as_text(shared, candidates, ranking, cost, chance):
+    def line(spaces):
+        parts = [
+            [space, *(key if value is True else f"{key}:{value}" for key, value in features.items())]
+            for space, features in spaces.items()
+        ]
+        return "|" + " |".join(map(" ".join, parts))
+
+    lines = [line(candidate) for candidate in candidates]
+    lines[ranking[0] - 1] = f"9:{cost}:{chance} {lines[ranking[0] - 1]}"
+    return "\n".join([f"shared {line(shared)}", *lines]) + "\n\n"
+
+
+def flat(spaces):
+    return [
+        (f"{space}^{key}={value}", 1.0) if isinstance(value, str) else (f"{space}^{key}", float(value))
+        for space, features in spaces.items()
+        for key, value in features.items()
+    ]
+
+
+def named(features):
+    return [(feature.name, feature.value) for feature in features]
+
+
+FORMATS = pytest.mark.parametrize(("writer", "reader"), [(as_json, read_dsjson), (as_text, read_cb_adf)])
+
+
+@pytest.fixture(scope="module")
+def parse(tmp_path_factory):
+    path = tmp_path_factory.mktemp("vowpal") / "log"
+
+    def parse(reader, text):
+        path.write_text(text, "utf-8")
+        return list(reader(Source(path, LogOptions())))
+
+    return parse
+
+
+@FORMATS
+@QUICK
+@given(st.lists(events(), min_size=1, max_size=2))
+def test_what_is_written_is_read_back(parse, writer, reader, written):
+    found = parse(reader, "".join(writer(*event) for event in written))
+    assert [(named(e.shared), list(map(named, e.candidates)), *e[3:6]) for e in found] == [
+        (flat(shared), list(map(flat, candidates)), ranking[0] - 1, -cost, chance)
+        for shared, candidates, ranking, cost, chance in written
+    ]
+
+
+@FORMATS
+@QUICK
+@given(events(), st.floats(0, 1), st.integers(0, 4), st.text('|:"{}[],-9e \n', max_size=3))
+def test_damage_gives_a_valid_event_or_a_message(parse, writer, reader, event, where, cut, patch):
+    text = writer(*event)
+    at = int(where * len(text))
+    with contextlib.suppress(InputError):
+        for found in parse(reader, text[:at] + patch + text[at + cut :]):
+            assert 0 <= found.shown < len(found.candidates)
+            assert 0 < found.propensity <= 1
+
+
+EVENT = {"_label_cost": -1, "a": [2, 1], "p": [0.7, 0.3], "c": {"_multi": [{"x": 1}, {"y": 2}]}}
+
+
+def dsjson(write, *changes):
+    lines = [change if isinstance(change, str) else json.dumps(EVENT | change) for change in changes]
+    return write("\n".join(lines) + "\n", "log.json")
+
+
+def test_the_label_index_decides_and_p_follows_a(write, read):
+    path = dsjson(write, {}, {"_labelIndex": 0, "_label_Action": 2}, {"_label_Action": 1, "pdrop": 0.75})
+    found = read(path)
+    assert found.seen == [(None, 1, 1, 0.7), (None, 0, 1, 0.3), (None, 0, 1, 0.3)]
+    assert found.weights == [1, 1, 4]
+
+
+def test_lines_that_teach_nothing_are_counted(write, read):
+    changes = [
+        "[checkpoint]",
+        '{"RewardValue":1}',
+        {"_skipLearn": True},
+        {"a": []},
+        {"_label_probability": 0},
+    ]
+    log = read(dsjson(write, *changes, {})).log
+    assert log.rows == 1
+    assert list(log.skipped.values()) == [1] * 5
+
+
+def test_json_values_become_features(parse):
+    context = {
+        "n": 2,
+        "s": "t",
+        "yes": True,
+        "no": False,
+        "_tag": 1,
+        "o": {"k": 3},
+        "l": [{"m": 4}],
+        "v": [5, 6],
+    }
+    (event,) = parse(read_dsjson, json.dumps(EVENT | {"c": EVENT["c"] | context}))
+    assert dict(named(event.shared)) == {"n": 2, "s=t": 1, "yes": 1, "o^k": 3, "l^m": 4, "v^0": 5, "v^1": 6}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"pdrop": 1}, "pdrop is 1"),
+        ({"_label_probability": 1.5}, "_label_probability is 1.5"),
+        ({"_label_probability": -0.5}, "_label_probability is -0.5"),
+        ({"_labelIndex": 2}, "_labelIndex is 2"),
+        ({"_outcomes": []}, "_outcomes marks"),
+        ({"c": {"_slots": []}}, "_slots marks"),
+        ({"_label_ca": {}}, "_label_ca marks"),
+        ('{"_label_cost": -1, "a', "not valid JSON"),
+    ],
+)
+def test_a_bad_json_event_is_named(change, message, write, read):
+    with pytest.raises(InputError, match=re.escape(f"log.json, line 2: {message}")):
+        read(dsjson(write, {}, change))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("0:1:0 | b", "the probability is 0.0"),
+        ("0:1 | b", "'0:1' is not a label"),
+        ("0:x:1 | b", "the cost is 'x'"),
+        ("0:1:1| b", "'0:1:1' touches the bar"),
+        ("| b:nan", "the feature 'b' is nan"),
+        ("shared | b", "a shared line must start"),
+    ],
+)
+def test_a_bad_text_event_is_named_or_counted(line, message, write, read):
+    path = write(f"| a\n{line}\n| c\n\n| a\n0:2:0.5 tag| b\n", "log.txt")
+    with pytest.raises(InputError, match=re.escape(f"log.txt, line 2: {message}")):
+        read(path)
+    found = read(path, skip_bad_rows=True)
+    assert (found.seen, found.log.skipped) == ([(None, 1, -2, 0.5)], {"bad rows": 1})
+
+
+def test_shared_features_are_crossed_unless_they_name_the_user(write, read):
+    path = write("shared |U who:007 |T:2 hour:3\n0:0:1 |A a:5\n|A kind:b\n", "log.txt")
+    found = read(path, user=("who",))
+    assert found.seen[0][0] == "007"
+    assert found.log.features == ["A^a", "T^hour × A^a", "A^kind=b", "T^hour × A^kind=b"]
+    assert found.candidates(0).tolist() == [[5, 30, 0, 0], [0, 0, 1, 6]]
+    with pytest.raises(InputError, match="no shared feature is called 'name'"):
+        read(path, user=("name",))
+
+
+@pytest.mark.parametrize("name", ["dsjson_cb.json", "cb_simple_pdrop.json", "cb_test.ldf"])
+def test_the_samples_agree_with_vowpal_wabbit(name, public):
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
+    path, is_json = public / "vowpal-wabbit" / name, name.endswith(".json")
+    workspace = vowpalwabbit.Workspace(
+        "--cb_explore_adf --quiet --noconstant" + " --dsjson --chain_hash" * is_json
+    )
+    theirs = []
+    for text in filter(str.strip, path.read_text().split("\n" if is_json else "\n\n")):
+        examples = workspace.parse(text)
+        costs = [example.get_label().costs for example in examples]
+        shared = int(bool(costs[0]) and costs[0][0].probability == -1)
+        values = [sorted(value for _, value in example.iter_features()) for example in examples]
+        for index, label in enumerate(costs[shared:]):
+            if label and label[0].probability > 0:
+                numbers = index, -label[0].cost, pytest.approx(label[0].probability)
+                theirs.append((*numbers, values[0] if shared else [], values[shared:]))
+        workspace.finish_example(examples)
+
+    def values_of(features):
+        return sorted(feature.value for feature in features)
+
+    ours = (read_dsjson if is_json else read_cb_adf)(Source(path, LogOptions()))
+    assert theirs
+    assert [(*e[3:6], values_of(e.shared), list(map(values_of, e.candidates))) for e in ours] == theirs
