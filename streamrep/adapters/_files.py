@@ -1,5 +1,6 @@
 """Open the files that users bring."""
 
+import csv
 import gzip
 import zlib
 from collections.abc import Iterator
@@ -35,3 +36,22 @@ def open_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> It
         raise InputError(f"{path} is not {encoding.upper()} text; save it as UTF-8") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}") from None
+
+
+def row_starts(path: Path, encoding: str, delimiter: str | None) -> Iterator[int]:
+    """The line on which each row starts. DuckDB counts neither blank lines nor those within a cell."""
+    with open_text(path, encoding) as file:
+        if delimiter is None:
+            yield from (number for number, line in enumerate(file, 1) if line.strip())
+            return
+        reader, start = csv.reader(file, delimiter=delimiter, strict=True, skipinitialspace=True), 1
+        try:
+            for record in reader:
+                if record:
+                    yield start
+                start = reader.line_num + 1
+        except csv.Error:
+            raise InputError(
+                f"{path}, line {start} has a quote that is not closed properly, "
+                f"or a cell of more than {csv.field_size_limit():,} characters"
+            ) from None

@@ -13,7 +13,6 @@ For a small file, `read_rows` gives a list:
 For a large one, `open_table` gives a `Table` whose rows stay in DuckDB, and spill to disk.
 """
 
-import csv
 import glob
 import os
 import re
@@ -30,7 +29,7 @@ import duckdb
 from streamrep._errors import InputError
 from streamrep.adapters import _cells
 from streamrep.adapters._cells import literal
-from streamrep.adapters._files import ENCODINGS, check_file, kind_of, open_text
+from streamrep.adapters._files import ENCODINGS, check_file, kind_of, open_text, row_starts
 
 __all__ = ["Row", "Table", "open_table", "read_rows"]
 
@@ -102,8 +101,10 @@ class Table:
     def _open_frame(self, frame: Any) -> None:
         try:
             self.db.register("frame", frame)
-        except duckdb.Error:
-            raise InputError(f"expected a path or a data frame, not {type(frame).__name__}") from None
+        except (duckdb.Error, TypeError):
+            raise InputError(
+                f"expected a path or a data frame with columns, not {type(frame).__name__}"
+            ) from None
         self._open_typed("frame")
 
     def _open_typed(self, source: str) -> None:
@@ -243,22 +244,8 @@ class Table:
             sum(self._starts())
 
     def _starts(self) -> Iterator[int]:
-        """The line on which each row starts. DuckDB counts neither blank lines nor those within a cell."""
         assert self._path is not None
-        with open_text(self._path, self._encoding) as file:
-            if self.delimiter is None:
-                yield from (number for number, line in enumerate(file, 1) if line.strip())
-                return
-            reader, start = csv.reader(file, delimiter=self.delimiter, strict=True, skipinitialspace=True), 1
-            try:
-                for record in reader:
-                    if record:
-                        yield start
-                    start = reader.line_num + 1
-            except csv.Error:
-                raise InputError(
-                    f"{self.name}, line {start} has a quote that is not closed properly"
-                ) from None
+        return row_starts(self._path, self._encoding, self.delimiter)
 
 
 @contextmanager

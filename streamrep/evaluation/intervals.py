@@ -42,7 +42,9 @@ class Ratio:
         def reach(x: float, y: float) -> float:
             return math.sqrt(max(x * x + y * y - 2 * correlation * x * y, 0.0))
 
-        gap = a.value - b.value
+        gap = (
+            0.0 if math.isclose(a.value, b.value, rel_tol=1e-13) else a.value - b.value
+        )  # rounding is no lift
         return Estimate(
             gap,
             gap - reach(a.value - a.low, b.high - b.value),

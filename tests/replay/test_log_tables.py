@@ -131,6 +131,11 @@ def test_options_name_other_columns(write, read):
     assert seen == [("y|1", "b", 3, 0.5), ("x|1", "a", 2, 0.5)]
 
 
+def test_a_column_that_may_have_been_meant_is_pointed_out(write, read):
+    notes = read(write("user,item,click,pscore,Date\n1,a,1,0.5,2024-01-01\n")).log.notes
+    assert [note.split()[-1] for note in notes] == ["--propensity.", "--time."]
+
+
 TIMES = [datetime(2024, 2, 1, 15), datetime(2024, 1, 13), datetime(2024, 2, 1, 9), datetime(2024, 1, 13)]
 
 

@@ -122,6 +122,14 @@ def test_a_user_is_offered_their_own_items_and_none_twice():
     assert [point.estimate.value for point in result.curve("it")] == [first[1], second[1]]
 
 
+def test_policies_that_show_the_same_items_tie_exactly():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        users = [Rater(user, np.arange(3), rng.random(3)) for user in range(7)]
+        result = replay_ratings(users, np.eye(3), {"a": Watched(seed), "b": Uniform()}, rounds=3, seed=0)
+        assert result.value("a").minus(result.value("b")).value == 0
+
+
 def test_ratings_are_grouped_by_user_across_batches_and_the_latest_counts(write, monkeypatch):
     monkeypatch.setattr(_table, "_BATCH", 2)
     log = write("user,item,rating\nb,x,9\na,x,1\nb,y,2\nb,x,4\nb,z,6\n")

@@ -26,6 +26,7 @@ _NAMES = {
     "propensity": ("propensity", "propensity_score", "probability"),
     "time": ("timestamp", "time"),
 }
+_LIKE = {"propensity": "^p$|prob|propens|pscore", "time": "^ts$|date|time"}
 _BATCH = 16_384
 
 
@@ -77,6 +78,8 @@ def _find_roles(table: Table, options: LogOptions, notes: list[str]) -> dict[str
         required = given is not None or role in ("item", "reward")
         names = _NAMES[role] if given is None else [given]
         found[role] = table.find(role, names, required, f"; name the right one with --{role}")
+        if found[role] is None and (near := [n for n in table.header if re.search(_LIKE[role], plain(n))]):
+            notes.append(f"The column {near[0]!r} was not used. If it is the {role}, name it with --{role}.")
     hint = "; name the right one with --user"
     users = [table.find("user", [name], hint=hint) for name in options.user]
     users = users or [table.find("user", _NAMES["user"], found["propensity"] is None, hint)]
@@ -130,8 +133,7 @@ def _number_items(table: Table) -> list[str]:
     )
     (count,) = table.one("SELECT count(*) FROM items")
     if not count:
-        bad = f", apart from {table.skipped:,} bad ones" if table.skipped else ""
-        raise InputError(f"{table.name} has no rows{bad}")
+        raise InputError(f"{table.name} has no rows{' but bad ones' if table.skipped else ''}")
     if count > MAX_CANDIDATES:
         raise InputError(f"{table.name} has {count:,} different items; the limit is {MAX_CANDIDATES:,}")
     return [item for (item,) in table.db.sql("SELECT item FROM items ORDER BY code").fetchall()]
