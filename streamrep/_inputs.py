@@ -3,13 +3,14 @@
 import math
 import numbers
 import sys
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from streamrep._errors import InputError
-from streamrep._types import Action, Candidates, SparseRows, TaskId, Vector, row_of
+from streamrep._types import Action, Candidates, SparseRows, TaskId, Vector, count_of, row_of
 
 MAX_DIM = 131_072
 MAX_CANDIDATES = 1_000_000
@@ -32,6 +33,22 @@ def as_task(task: object) -> TaskId:
             raise InputError(f"task is an integer of more than {MAX_TASK_LENGTH:,} bits")
         return number
     raise InputError(f"task must be a string or an integer, not {type(task).__name__}")
+
+
+def as_list(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) != 1:
+        raise InputError(f"{name} must be a sequence, not {type(values).__name__}")
+    return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def as_tasks(tasks: object) -> list[TaskId]:
+    names = as_list(tasks, "tasks")
+    kinds = set(map(type, names))
+    if kinds == {str} and max(map(len, names)) <= MAX_TASK_LENGTH:
+        return names
+    if kinds == {int} and max(map(int.bit_length, names)) <= MAX_TASK_LENGTH:
+        return names
+    return [as_task(name) for name in names]
 
 
 def is_integer(value: object) -> bool:
@@ -72,6 +89,10 @@ def as_floats(values: object, name: str) -> Vector:
 
 def as_candidates(candidates: Any, dim: int, name: str = "candidates") -> Candidates:
     """Check type and shape. Entries are left to `check_entries`, or to a kernel that reads them anyway."""
+    if isinstance(candidates, SparseRows):  # built by an adapter, so its columns are in order
+        if candidates.dim != dim or not 0 < count_of(candidates) <= MAX_CANDIDATES:
+            raise InputError(f"{name} must have 1 to {MAX_CANDIDATES:,} rows of {dim} features")
+        return candidates
     shape = getattr(candidates, "shape", None) or [len(candidates) if isinstance(candidates, list) else 0]
     if shape[0] > MAX_CANDIDATES:
         raise InputError(f"{name} has {shape[0]:,} rows; the limit is {MAX_CANDIDATES:,}")
@@ -94,8 +115,33 @@ def as_candidates(candidates: Any, dim: int, name: str = "candidates") -> Candid
     return SparseRows(starts, columns, as_floats(rows.data, name), dim)
 
 
+def as_candidate_sets(candidates: Any, count: int, dim: int) -> Sequence[Candidates]:
+    """A set for each of `count` tasks: a list, or one array with a set along its first axis."""
+    sets: Any
+    if type(candidates) in (list, tuple) and (not candidates or _is_set(candidates[0])):
+        sets = [as_candidates(rows, dim) for rows in candidates]
+    elif getattr(candidates, "ndim", 2) == 3:
+        sets = as_floats(candidates, "candidates")
+        if len(sets):
+            as_candidates(sets[0], dim)
+    else:
+        return [as_candidates(candidates, dim)] * count
+    if len(sets) != count:
+        raise InputError(f"candidates has {len(sets):,} sets for {count:,} tasks")
+    return sets  # type: ignore[no-any-return]
+
+
+def _is_set(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not value or isinstance(value[0], list | tuple | np.ndarray)
+    return getattr(value, "ndim", 0) == 2
+
+
 def as_action(action: Any, dim: int) -> Action:
     """A private, fully checked copy of one action."""
+    if isinstance(action, SparseRows):
+        check_entries(as_candidates(action, dim, "action"), "action")
+        return action.row(0)
     if not _is_sparse(action):
         action = as_floats(action, "action")
     if action.shape not in ((dim,), (1, dim)):

@@ -158,23 +158,36 @@ class Agent:
             return distribution(self._score(candidates, task)[2], self._floor)
 
     def choose_many(self, candidates: Any, tasks: Iterable[TaskId]) -> list[Decision]:
-        """One decision for each of `tasks`, from one set for all (K × dim) or one each (tasks × K × dim)."""
-        names = [_inputs.as_task(task) for task in tasks]
-        shared = np.ndim(candidates[0]) < 2 if isinstance(candidates, list) else candidates.ndim == 2
-        sets = (
-            [self._candidates(candidates)] * len(names) if shared else list(map(self._candidates, candidates))
-        )
-        for rows in sets:
-            _inputs.check_entries(rows)
+        """One decision for each of `tasks`, from one set for all (K × dim) or one each (tasks × K × dim).
+
+        Sets of different sizes come as a list. One bad set or task refuses the whole batch.
+        """
+        names = _inputs.as_tasks(tasks)
+        sets = _inputs.as_candidate_sets(candidates, len(names), self._dim)
         with self._lock:
+            for rows in sets:
+                _inputs.check_entries(rows)
+            if self._ledger.policy.sequential and len(set(names)) > 1:
+                raise InputError("tasks: this policy plays one task at a time")
             return [self.choose(rows, name) for rows, name in zip(sets, names, strict=True)]
 
     def observe_many(self, decision_ids: Iterable[int], rewards: ArrayLike) -> tuple[Event, ...]:
         """`observe` each pair in order. One bad pair refuses the whole batch."""
-        values = [_inputs.as_number(reward, "reward") for reward in np.asarray(rewards)]
+        ledger, numbers = self._ledger, _inputs.as_list(decision_ids, "decision_ids")
+        values = _inputs.as_floats(rewards, "rewards")
+        if values.shape != (len(numbers),):
+            raise InputError(f"rewards has shape {values.shape}, for {len(numbers):,} decision_ids")
+        _inputs.check_entries(values, "rewards")
         with self._lock:
-            numbers = [self._issued(number) for number in decision_ids]
-            return sum((self.observe(*pair) for pair in zip(numbers, values, strict=True)), ())
+            if numbers and (
+                set(map(type, numbers)) != {int} or min(numbers) < 0 or max(numbers) >= ledger.next_id
+            ):
+                numbers = [self._issued(number) for number in numbers]
+            if ledger.wall_clock:
+                ledger.advance(time.time())
+            for number, reward in zip(numbers, values.tolist(), strict=True):
+                ledger.settle(number, reward)
+            return ledger.drain()
 
     def advance(self, now: float) -> tuple[Event, ...]:
         """Set the time in seconds, and apply the timeouts. From then on the system clock is not read."""
@@ -216,8 +229,8 @@ class Agent:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote. Raises `StateError` if the file is damaged or too new."""
-        ledger = files.read(path)
+        """Read what `save` wrote, or the agent within a recommender's file. Raises `StateError` if the file is damaged or too new."""
+        ledger = files.read(path, part="ledger")
         if not isinstance(ledger, Ledger):
             raise StateError(f"{os.fspath(path)} holds another kind of state than an Agent")
         return cls._from_ledger(ledger)

@@ -54,6 +54,9 @@ class Learner(ABC, Generic[State]):
         """Take a reward for a closed task. None means that the policy has no use for it."""
         return None
 
+    def forget(self, column: int) -> None:
+        """That feature now stands for something else: drop what all tasks together have taught about it."""
+
     def representation(self) -> Representation:
         return Representation(np.zeros((self.space.dim, 0)), np.zeros(self.space.dim))
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamrep._compiled import kernel
+from streamrep._compiled import kernel, routine
 from streamrep._types import Candidates, SparseRows, Vector
 
 _TIE = 1e-12  # relative; equal rows can differ by rounding in a vectorised product
 
 
-@kernel
+@routine
 def _bar(scores: Vector) -> tuple[float, int]:
     """The score at or above which a candidate ties for first place, and how many do."""
     top = scores[0]

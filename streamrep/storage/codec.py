@@ -100,6 +100,13 @@ class Decoder:
         self._seen[number] = self._build(*node)
         return self._seen[number]
 
+    def decode_first(self, root: Any, field: str) -> Any:
+        """Only `field`, if the root is an object that begins with it; otherwise the whole root."""
+        if not isinstance(root, list) or root[0] != "object" or next(iter(root[2]), None) != field:
+            return self.decode(root)
+        self._seen.append(None)
+        return self.decode(root[2][field])
+
     def _build(self, tag: str, body: Any, *rest: Any) -> Any:
         if tag == "object":
             return self._object(body, rest[0])

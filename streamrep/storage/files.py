@@ -27,7 +27,8 @@ def dumps(state: object) -> bytes:
     return body + hashlib.sha256(body).digest()
 
 
-def loads(data: bytes, name: str = "the state") -> Any:
+def loads(data: bytes, name: str = "the state", part: str = "") -> Any:
+    """The stored object; or only its first field, if that is called `part`."""
     if not _MAGIC.startswith(data[: len(_MAGIC)]):
         raise StateError(f"{name} is not a streamrep state file, or its first bytes are damaged")
     if len(data) < _HEADER.size + _CHECKSUM:
@@ -47,13 +48,13 @@ def loads(data: bytes, name: str = "the state") -> Any:
         )
     blob = _HEADER.size + text_size
     try:
-        return Decoder(body[blob:]).decode(json.loads(bytes(body[_HEADER.size : blob])))
+        return Decoder(body[blob:]).decode_first(json.loads(bytes(body[_HEADER.size : blob])), part)
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise StateError(f"{name} is damaged: its content is not a valid state ({error})") from None
 
 
-def read(path: str | os.PathLike[str]) -> Any:
-    return loads(Path(path).read_bytes(), os.fspath(path))
+def read(path: str | os.PathLike[str], part: str = "") -> Any:
+    return loads(Path(path).read_bytes(), os.fspath(path), part)
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

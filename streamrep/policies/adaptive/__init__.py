@@ -1,60 +1,107 @@
-"""A first Bayesian policy: a diagonal shared mean, and a diagonal correction for each task."""
+"""The default policy, and the two baselines that are the same learner with less to learn."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pydantic import Field, field_validator, model_validator
 
-from streamrep._records import Representation
+from streamrep._errors import InputError
+from streamrep._inputs import as_floats, check_entries
 from streamrep._space import Ellipsoid
-from streamrep._types import Action, Candidates, Vector, densify
-from streamrep.policies.base import Events, Learner, Policy
-from streamrep.policies.selection import project
-from streamrep.storage.codec import stored
+from streamrep.detectors import Cusum, Detector
+from streamrep.estimators.covariance import IncrementalCovariance
+from streamrep.estimators.pca import MAX_RANK, Prior
+from streamrep.policies.adaptive.layout import SLOTS
+from streamrep.policies.adaptive.learner import AdaptiveLearner
+from streamrep.policies.adaptive.model import Model
+from streamrep.policies.base import Policy
 
 
-class Adaptive(Policy):
-    def build(self, space: Ellipsoid, rng: np.random.Generator) -> "DiagonalLearner":
-        return DiagonalLearner(space, rng, np.zeros(space.dim), np.ones(space.dim), 1.0)
+class _Bayesian(Policy):
+    detector: Any = Field(default_factory=Cusum)
+
+    @field_validator("detector")
+    @classmethod
+    def _is_detector(cls, detector: Any) -> Any:
+        if isinstance(detector, type) or not (detector is None or isinstance(detector, Cusum | Detector)):
+            raise ValueError("must be None, or an instance of one of streamrep.detectors or of its protocol")
+        return detector
+
+    def _learner(self, space: Ellipsoid, rng: np.random.Generator, mode: str) -> AdaptiveLearner:
+        compiled = isinstance(self.detector, Cusum)
+        threshold = self.detector.threshold if compiled else np.inf if self.detector is None else 0.0
+        model = Model.new(space.dim, mode, threshold, rng)
+        return AdaptiveLearner(space, rng, model, None if compiled else self.detector)
 
 
-class Independent(Policy):
-    def build(self, space: Ellipsoid, rng: np.random.Generator) -> "DiagonalLearner":
-        return DiagonalLearner(space, rng, np.zeros(space.dim), np.ones(space.dim), 0.0)
+class Adaptive(_Bayesian):
+    """Learn what tasks share, start each new task from it, and notice when either changes.
+
+    It needs no rank, noise level, scale or horizon. docs/method.md gives the equations.
+
+    Args:
+        detector: The task-switch test, one of `streamrep.detectors`; or None if tasks never change.
+
+    >>> import streamrep
+    >>> streamrep.Agent(dim=5, policy=Adaptive(detector=streamrep.detectors.Cusum(threshold=14)))
+    Agent(dim=5, policy=Adaptive)
+    """
+
+    def build(self, space: Ellipsoid, rng: np.random.Generator) -> AdaptiveLearner:
+        return self._learner(space, rng, "shared")
 
 
-class Oracle(Independent):
+class Independent(_Bayesian):
+    """No transfer: one model for each task. Tasks share only the noise level, the scale and the offset."""
+
+    def build(self, space: Ellipsoid, rng: np.random.Generator) -> AdaptiveLearner:
+        return self._learner(space, rng, "independent")
+
+
+class Oracle(_Bayesian):
+    """The default policy's learner given the true prior: each task is N(μ, LLᵀ) for one of the pairs.
+
+    Which pair holds is not given; it is recognised from the rewards.
+
+    Args:
+        means: Each μ, of shape (dim,).
+        factors: Each L, of shape (dim, rank).
+        noise: The standard deviation of the reward noise.
+    """
+
     means: Any
     factors: Any
+    noise: float = Field(ge=0)
 
+    @field_validator("means", "factors")
+    @classmethod
+    def _as_arrays(cls, arrays: Any) -> Any:
+        if not isinstance(arrays, list | tuple | np.ndarray) or not 1 <= len(arrays) < SLOTS:
+            raise ValueError(f"must list 1 to {SLOTS - 1} arrays")
+        copies = tuple(as_floats(array, "each one").copy() for array in arrays)
+        for array in copies:
+            check_entries(array, "each one")
+        return copies
 
-@stored("policies.diagonal")
-@dataclass(eq=False)
-class DiagonalLearner(Learner[list[Vector]]):
-    mean: Vector
-    precision: Vector
-    sharing: float
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.means) != len(self.factors):
+            raise ValueError("means and factors must be equally many")
+        if any(factor.ndim != 2 or factor.shape[1] > MAX_RANK for factor in self.factors):
+            raise ValueError(f"factors must be matrices of at most {MAX_RANK} columns")
+        return self
 
-    def open(self) -> list[Vector]:
-        return [np.zeros(self.space.dim), np.ones(self.space.dim)]
-
-    def _draw(self, state: list[Vector]) -> Vector:
-        return self.mean + state[0] + 0.2 * self.rng.standard_normal(self.space.dim) / np.sqrt(state[1])
-
-    def aim(self, state: list[Vector]) -> Vector:
-        return self.space.best(self._draw(state))
-
-    def score(self, state: list[Vector], candidates: Candidates) -> Vector:
-        return project(candidates, self._draw(state))
-
-    def learn(self, state: list[Vector], action: Action, reward: float) -> Events:
-        x = densify(action, self.space.dim)
-        error = (reward - x @ (self.mean + state[0])) / (1 + x @ (x / state[1] + x / self.precision))
-        state[0] += x / state[1] * error
-        state[1] += x * x
-        self.mean += self.sharing * x / self.precision * error
-        self.precision += x * x
-        return ()
-
-    def representation(self) -> Representation:
-        return Representation(np.zeros((self.space.dim, 0)), self.mean.copy())
+    def build(self, space: Ellipsoid, rng: np.random.Generator) -> AdaptiveLearner:
+        learner = self._learner(space, rng, "known")
+        model, zeros = learner.model, np.zeros(space.dim + 1)
+        model.components, model.pinned = [], True
+        for mean, factor in zip(self.means, self.factors, strict=True):
+            if mean.shape != (space.dim,) or len(factor) != space.dim:
+                raise InputError(f"means and factors must each have {space.dim} rows")
+            prior = Prior(np.r_[0.0, mean], np.pad(factor, ((1, 0), (0, 0))), zeros, zeros, factor.shape[1])
+            slot = model.house(IncrementalCovariance.known(prior))
+            model.shared["mass"][slot] = 1.0
+        model.noise.variance = max(self.noise**2, 1e-8 * prior.energy(), 1e-150)
+        model.shared["nursery"] = model.shared["young"] = 0
+        model.install()
+        return learner

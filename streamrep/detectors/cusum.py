@@ -1,0 +1,60 @@
+"""The default task-switch test: CUSUMs on the standardised innovation, at three shift sizes and both signs."""
+
+import numpy as np
+from pydantic import Field
+
+from streamrep._compiled import inlined
+from streamrep._settings import Settings
+from streamrep._types import Matrix, Vector
+
+SHIFTS = np.array([0.4, 1.2, 3.0, -0.4, -1.2, -3.0])
+TESTS = len(SHIFTS)
+SUM, AGE = range(2)
+
+_CLIP = 4.0  # so that no single reward raises an alarm
+_BIN = 0.25
+BINS = int(2 * _CLIP / _BIN) + 1
+_CENTRES = np.linspace(-_CLIP, _CLIP, BINS)
+
+
+class Cusum(Settings):
+    """Page's test (Biometrika 41, 1954), compiled into the default policy's update.
+
+    Args:
+        threshold: The log likelihood ratio that raises an alarm. One more makes false alarms about
+            e times rarer.
+    """
+
+    threshold: float = Field(default=11.0, gt=0)
+
+
+@inlined
+def step(tests: Matrix, drifts: Vector, residual: float) -> int:
+    """S ← max(0, S + δz − log E[exp δz]) for each shift δ. Returns the test with the largest sum."""
+    clipped = min(max(residual, -_CLIP), _CLIP)
+    leader = 0
+    for k in range(TESTS):
+        total = tests[SUM, k] + SHIFTS[k] * clipped - drifts[k]
+        tests[SUM, k] = max(total, 0.0)
+        tests[AGE, k] = tests[AGE, k] + 1 if total > 0 else 0.0
+        leader = k if tests[SUM, k] > tests[SUM, leader] else leader
+    return leader
+
+
+@inlined
+def bin_of(residual: float) -> int:
+    return int((min(max(residual, -_CLIP), _CLIP) + _CLIP) / _BIN + 0.5)
+
+
+def drifts_for(histogram: Vector) -> Vector:
+    """log E[exp δz] under the residuals seen, and at least its Gaussian value.
+
+    With it exp(S) is a martingale whatever the noise, so clicks and heavy tails raise no more false alarms
+    than Gaussian noise does.
+    """
+    gaussian = SHIFTS**2 / 2
+    moments = (np.exp(np.outer(SHIFTS, _CENTRES)) @ histogram + 20 * np.exp(gaussian)) / (
+        histogram.sum() + 20
+    )
+    drifts: Vector = np.maximum(np.log(moments), gaussian)
+    return drifts

@@ -1,0 +1,274 @@
+"""The mean and covariance of tasks' vectors, learned a batch at a time from noisy, partial views of them.
+
+Each batch takes one Fisher scoring step on the marginal likelihood. With n tasks and H = ΣA, the information
+about Σ is taken to be H ⊗ H / n. What is kept is the estimate T and the noise N = nH⁻¹ − Σ of one task's view.
+Neither depends on the prior Σ under which the tasks were read, so the prior may change between batches.
+
+Up to `_FULL_SIZE` features these are whole matrices. Past it they are a diagonal plus a correction within a
+few directions, and each step works in a frame of those directions and the ones that the batch points to.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamrep._types import Matrix, Vector
+from streamrep.estimators import pca
+from streamrep.estimators.evidence import Evidence
+from streamrep.estimators.pca import Prior
+from streamrep.estimators.trend import Trend
+from streamrep.storage.codec import stored
+
+_FULL_SIZE = 160
+_SPARE = 16  # directions kept beyond the rank, in which the next spike can grow
+_WELL_MEASURED = 8
+_QUORUM = 30  # tasks that must have touched a feature for it to have half a say in the directions
+# A doubtful direction costs little once shrunk, so it is used well before it is reported.
+_USE_MARGIN, _REPORT_MARGIN = -1.0, 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Frame:
+    """Orthonormal `axes` (None for all of them) of the space in which feature j has unit `scale[j]`."""
+
+    scale: Vector
+    axes: Matrix | None
+
+    def inward(self, vectors: Matrix) -> Matrix:
+        scaled = vectors / self.scale[:, None]
+        return scaled if self.axes is None else self.axes.T @ scaled
+
+    def outward(self, vectors: Matrix) -> Matrix:
+        return self.scale[:, None] * (vectors if self.axes is None else self.axes @ vectors)
+
+    def diagonal(self, values: Vector) -> Matrix:
+        scaled = values / self.scale**2
+        return np.diag(scaled) if self.axes is None else (self.axes.T * scaled) @ self.axes
+
+    def rows(self, evidence: Evidence) -> Matrix:
+        rows: Matrix = (
+            evidence.rows @ (self.axes * self.scale[:, None])
+            if self.axes is not None
+            else evidence.rows * self.scale
+        )
+        return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+@stored("estimators.covariance")
+@dataclass(slots=True, eq=False)
+class IncrementalCovariance:
+    """T = level·I + V·excess·Vᵀ and N = diag(noise) + V·noise_excess·Vᵀ, where V is `directions`.
+
+    `tasks` is the effective count, after forgetting. It starts with one made-up task that has the broad
+    prior's spread.
+    """
+
+    prior: Prior
+    mean: Vector
+    level: float
+    noise: Vector
+    directions: Matrix
+    excess: Matrix
+    noise_excess: Matrix
+    touches: Vector
+    trend: Trend
+    tasks: float = 1.0
+    squares: float = 1.0
+    rows: float = 0.0
+
+    @classmethod
+    def starting_at(cls, prior: Prior, variance: float) -> "IncrementalCovariance":
+        """No evidence yet. The first batch is to be read under `prior`."""
+        size, empty = len(prior.mean), np.zeros((0, 0))
+        mean = Prior.broad(size, prior.mean[0], variance).mean
+        return cls(
+            prior,
+            mean,
+            variance,
+            np.full(size, variance),
+            np.zeros((size, 0)),
+            empty,
+            empty,
+            np.full(size, 0.5),
+            Trend.of(size),
+        )
+
+    @classmethod
+    def known(cls, prior: Prior) -> "IncrementalCovariance":
+        """A prior that is given, and is never updated."""
+        estimate = cls.starting_at(prior, 1e-12 * prior.energy() + 1e-150)
+        estimate.level = 0.0
+        return estimate
+
+    def update(
+        self, evidence: Evidence, keep: float, broad: float, limit: int, rng: np.random.Generator
+    ) -> None:
+        """Forget all but `keep` of the past, learn from a batch read under `prior`, and renew `prior`.
+
+        `broad` is the variance of a weight about which nothing is known, and `limit` the highest rank.
+        """
+        prior, size = self.prior, len(self.mean)
+        past = keep * self.tasks
+        tasks = past + evidence.tasks + 1 - keep
+        refill = (1 - keep) / (2 * broad)  # the made-up task's information is not forgotten
+        self.rows = keep * self.rows + float(evidence.information.sum())
+        self.squares = keep**2 * self.squares + evidence.tasks + 1 - keep
+        sample = tasks**2 / self.squares  # fading weights average as well as this many equal ones
+        span = orthonormal(prior.factor)
+        information = past / (self.noise + prior.variance) + _off_subspace(evidence, span) + refill
+        noise = np.maximum(tasks / information - prior.variance, 1e-3 * prior.variance)
+        floor = max(self.level, 0.0)
+        frame = self._frame(np.sqrt(noise + floor), evidence, rng)
+
+        identity = frame.diagonal(np.ones(size))
+        carried, factor = frame.inward(self.directions), frame.inward(prior.factor)
+        sigma = frame.diagonal(prior.variance) + factor @ factor.T
+        shift = frame.inward((self.mean - prior.mean)[:, None])
+        old_view = np.linalg.inv(frame.diagonal(self.noise) + carried @ self.noise_excess @ carried.T + sigma)
+        old_gap = self.level * identity + carried @ self.excess @ carried.T + shift @ shift.T - sigma
+        rows = frame.rows(evidence)
+        inverse = np.linalg.inv(
+            past * old_view + (rows.T * evidence.information) @ rows + frame.diagonal(refill * frame.scale**4)
+        )
+        # T = Σ + nH⁻¹(S + H₀(T₀ − Σ)H₀/n₀)H⁻¹ and m = μ + H⁻¹(a + H₀(m₀ − μ)), both about the prior's mean.
+        score = (rows.T * evidence.score) @ rows + past * old_view @ old_gap @ old_view
+        estimate = sigma + tasks * inverse @ score @ inverse
+        gradient = frame.inward((evidence.gradient * frame.scale**2)[:, None])
+        shift = inverse @ (gradient + past * old_view @ shift)
+        if frame.axes is None:
+            self.mean = prior.mean + frame.outward(shift)[:, 0]
+        else:
+            self.mean = self._wide_mean(evidence, frame, past, tasks, information, shift)
+        watched = frame.inward(
+            prior.variance[:, None] * self.trend.probes + prior.factor @ (prior.factor.T @ self.trend.probes)
+        )
+        moved = frame.outward((estimate - sigma - old_gap) @ watched) / frame.scale[:, None]
+        trending = self.trend.update(tasks * moved, 1 - past / tasks)
+        estimate -= shift @ shift.T
+
+        views, view_axes = np.linalg.eigh(tasks * inverse - sigma + floor * identity)
+        view = (view_axes * np.maximum(views, 1e-3)) @ view_axes.T - floor * identity
+        # A feature that few tasks have touched has noisy entries, which must not make directions of their own.
+        self.touches = keep * self.touches + evidence.touches + 0.5 * (1 - keep)
+        say = (sample + _QUORUM) / (sample + _QUORUM * self.touches[0] / self.touches)
+        metric = (view_axes * np.maximum(views, 1.0)) @ view_axes.T + frame.diagonal(
+            frame.scale**2 * (1 / say - 1)
+        )
+        root = np.linalg.cholesky(metric)
+        mean, unsure = pca.shrink_mean(self.mean, tasks / sample / information, broad)
+        doubt = frame.inward((self.mean - mean)[:, None])
+        whiten = np.linalg.inv(root).T
+        excess, axes = np.linalg.eigh(
+            whiten.T @ (estimate + doubt @ doubt.T - self.level * identity) @ whiten
+        )
+        excess, axes = excess[::-1], axes[:, ::-1]
+        probes, spikes = whiten @ axes, root @ axes
+        weights = np.sum(probes * (identity @ probes), axis=0)
+        edge = pca.noise_edge(say.sum(), sample, _USE_MARGIN)
+        if frame.axes is None:
+            rank, rise = pca.split_bulk(excess, weights, edge, limit)
+        else:
+            rise = self._wide_rise(evidence, frame, span, past, tasks)
+            rank = pca.count_spikes(excess, weights, rise, edge, limit)
+
+        # Short tasks overstate a change of the isotropic part by about size/rows, so take that much less.
+        self.excess = estimate - (self.level + rise) * identity
+        self.level += rise / max(
+            1.0, size * float(evidence.information.sum()) * tasks / max(self.rows, 1.0) ** 2
+        )
+        self.noise_excess = view - frame.diagonal(noise)
+        self.noise, self.tasks = noise, tasks
+        self._keep_directions(frame, np.hstack([spikes[:, : rank + _SPARE], view_axes[:, :_WELL_MEASURED]]))
+
+        strength = excess[:rank] - rise * weights[:rank]
+        loadings, doubtful = pca.denoise(
+            frame.outward(spikes[:, :rank]), strength, frame.scale**2, say, sample
+        )
+        variance = max(self.level, 1e-6 * broad) + doubtful + unsure
+        # A direction is clear if it stands out against the noise with which it, in particular, is measured.
+        own = np.clip(views @ (view_axes.T @ probes[:, :rank]) ** 2, 0.25, 1.0)
+        clear = np.logical_and.accumulate(
+            strength > 1.2 * own * pca.noise_edge(say.sum(), sample, _REPORT_MARGIN)
+        )
+        self.prior = Prior(mean, loadings, variance, unsure, int(clear.sum()))
+        self.fade(max(trending, min(1.0, 12 / tasks)))
+
+    def fade(self, keep: float) -> None:
+        """Trust the estimate as if it came from that share of the tasks."""
+        self.tasks, self.squares, self.rows = keep * self.tasks, keep * self.squares, keep * self.rows
+
+    def forget(self, index: int, broad: float) -> None:
+        """Make one entry as unknown as one that no task has touched."""
+        prior, self.noise[index] = self.prior, 2 * broad * self.tasks
+        self.mean[index] = self.directions[index] = prior.mean[index] = prior.factor[index] = 0.0
+        unsure = max(float(np.mean(prior.mean[1:] ** 2 + prior.unsure[1:])), float(prior.unsure[1:].max()))
+        prior.variance[index] += unsure - prior.unsure[index]
+        prior.unsure[index], self.touches[index] = unsure, 0.5
+
+    def subspace(self) -> Matrix:
+        """Columns that span the directions, among the features, in which tasks clearly differ."""
+        prior, size = self.prior, len(self.mean)
+        noise = self.noise[1:] + max(self.level, 0.0)
+        factor = prior.factor[1:, : prior.clear]
+        # Tasks that each measure a spread as wide as the factor's, in every direction, fill the space.
+        resolved = self.level > 0.5 * np.median(noise) and self.tasks > 2 * size
+        if resolved and size <= _FULL_SIZE and self.level > 0.2 * np.sum(factor**2, axis=0).max(initial=0.0):
+            return np.asarray(np.linalg.cholesky(factor @ factor.T + np.diag(prior.variance[1:])), float)
+        _, values, axes = np.linalg.svd(factor / np.sqrt(noise)[:, None], full_matrices=False)
+        return np.asarray(factor @ axes[values**2 > 0.25 * pca.noise_edge(size, self.tasks, 0.0)].T, float)
+
+    def _frame(self, scale: Vector, evidence: Evidence, rng: np.random.Generator) -> _Frame:
+        if len(scale) <= _FULL_SIZE:
+            return _Frame(scale, None)
+        column = scale[:, None]
+        known = self.directions / column
+        probes = np.hstack([known, rng.standard_normal((len(scale), _SPARE))])
+        pointed = column * evidence.times(evidence.score, column * probes)
+        pointed[:, -_SPARE:] = column * evidence.times(evidence.score, column * pointed[:, -_SPARE:])
+        means = np.column_stack([(self.mean - self.prior.mean) / scale, evidence.gradient * scale])
+        offset = np.eye(len(scale), 1)
+        parts = [offset, self.prior.factor / column, known, pointed, means]
+        return _Frame(scale, orthonormal(np.hstack(parts)))
+
+    def _wide_mean(
+        self, evidence: Evidence, frame: _Frame, past: float, tasks: float, information: Vector, shift: Matrix
+    ) -> Vector:
+        """The step feature by feature, with its part within the frame replaced by the exact `shift`."""
+        prior = self.prior
+        pull = evidence.gradient + past / (self.noise + prior.variance) * (self.mean - prior.mean)
+        step = (pull / information)[:, None]
+        mean: Vector = prior.mean + (step + frame.outward(shift - frame.inward(step)))[:, 0]
+        return mean
+
+    def _wide_rise(self, evidence: Evidence, frame: _Frame, span: Matrix, past: float, tasks: float) -> float:
+        """The change of `level` that the batch asks for, from the score's trace outside the subspace."""
+        scale = frame.scale
+        inside = evidence.rows @ (scale[:, None] * orthonormal(span / scale[:, None]))
+        trace = evidence.diagonal(evidence.score) @ scale**2 - evidence.score @ np.sum(inside**2, axis=1)
+        carry = (1 - past / tasks) * np.sum((self.prior.variance - self.level) / scale**2)
+        return float((trace / tasks + carry) / np.sum(1 / scale**2))
+
+    def _keep_directions(self, frame: _Frame, wanted: Matrix) -> None:
+        if frame.axes is None:
+            self.directions = np.diag(frame.scale)
+            return
+        kept = orthonormal(wanted)
+        self.directions = frame.outward(kept)
+        self.excess, self.noise_excess = kept.T @ self.excess @ kept, kept.T @ self.noise_excess @ kept
+
+
+def orthonormal(vectors: Matrix) -> Matrix:
+    """An orthonormal basis of the span of the columns."""
+    unit = vectors / np.maximum(np.sqrt(np.sum(vectors**2, axis=0)), 1e-150)
+    values, axes = np.linalg.eigh(unit.T @ unit)
+    basis: Matrix = unit @ (axes[:, values > 1e-7] / np.sqrt(values[values > 1e-7]))
+    return basis
+
+
+def _off_subspace(evidence: Evidence, span: Matrix) -> Vector:
+    """The batch's information about each feature, leaving out what it has only by way of the subspace."""
+    whole = evidence.diagonal(evidence.information)
+    mixed = evidence.times(evidence.information, span)
+    outside = whole + np.sum(span * (span @ (span.T @ mixed) - 2 * mixed), axis=1)
+    share = 1 - np.sum(span**2, axis=1)
+    return np.where(share > 0.05, np.clip(outside / np.maximum(share, 0.05), 0.0, whole), whole)

@@ -1,0 +1,93 @@
+"""Units: the size of each feature, the variance of the noise, and the range in which rewards fall."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamrep._compiled import inlined
+from streamrep._types import Vector
+from streamrep.storage.codec import stored
+
+# A range is the two lowest and two highest rewards, and a fading count of rewards far outside them.
+LOW, NEXT_LOW, NEXT_HIGH, HIGH, STRIKES = range(5)
+_FENCE = 4.0
+
+
+def empty_range() -> Vector:
+    return np.array([np.inf, np.inf, -np.inf, -np.inf, 0.0])
+
+
+@inlined
+def is_far(seen: Vector, count: int, reward: float) -> bool:
+    """Whether a reward lies several widths outside the range of the `count` before it."""
+    width = (seen[HIGH] - seen[LOW]) * (_FENCE if count >= 16 else 1000.0)
+    return bool(width > 0 and not seen[LOW] - width <= reward <= seen[HIGH] + width)
+
+
+@inlined
+def widen(seen: Vector, reward: float, far: bool) -> None:
+    """Take in a reward. A far one doubles the range, so that large rewards which keep coming are believed."""
+    seen[STRIKES] = 0.9 * seen[STRIKES] + far if far or seen[STRIKES] > 0.01 else 0.0
+    if far:
+        width = seen[HIGH] - seen[LOW]
+        reward = seen[HIGH] + width if reward > seen[HIGH] else seen[LOW] - width
+    seen[NEXT_LOW] = min(seen[NEXT_LOW], max(seen[LOW], reward))
+    seen[NEXT_HIGH] = max(seen[NEXT_HIGH], min(seen[HIGH], reward))
+    seen[LOW], seen[HIGH] = min(seen[LOW], reward), max(seen[HIGH], reward)
+
+
+@inlined
+def is_broken(seen: Vector, count: int) -> bool:
+    """Whether the units are wrong: far rewards keep coming, or one early reward made the whole range."""
+    inner = seen[NEXT_HIGH] - seen[NEXT_LOW]
+    return bool(seen[STRIKES] > 4 or (count >= 8 and inner > 0 and seen[HIGH] - seen[LOW] > 1000 * inner))
+
+
+def feature_scales(squares: Vector, counts: Vector, actions: float, old: Vector) -> Vector:
+    """Divisors that give an action a mean square norm near 1, from the squares of its non-zero entries.
+
+    Features of about the same size share one divisor, so that a rotation of them changes nothing. A divisor
+    moves only when it is clearly wrong, since what was learned for that feature moves with it.
+    """
+    seen = counts > 0
+    if not seen.any():
+        return old
+    sizes = np.sqrt(squares[seen] / counts[seen])
+    middle = np.sort(sizes)[len(sizes) // 2]
+    tolerance = np.where(counts[seen] >= 12, 3.0, 100.0)
+    alike = (sizes < middle * tolerance) & (sizes > middle / tolerance)
+    common = np.sqrt(squares[seen][alike].sum() / counts[seen][alike].sum())
+    active = np.sqrt(max(counts.sum() / actions, 1.0))
+    wanted = np.full(len(old), common * active)
+    wanted[seen] = np.where(alike, common, sizes) * active
+    if actions <= 32:
+        return wanted
+    own = wanted.copy()
+    own[seen] = sizes * active
+    return np.where((own > 4 * old) | (own < old / 4), wanted, old)
+
+
+@stored("estimators.noise")
+@dataclass(slots=True)
+class NoiseScale:
+    """The noise variance, corrected by the innovations that were mostly noise.
+
+    Heavy tails lengthen the memory, so that a stretch without a click does not look like silence.
+    """
+
+    variance: float = 1.0
+    weight: float = 4.0
+    kurtosis: float = 3.0
+
+    def update(self, sums: Vector, floor: float) -> None:
+        """Take sums over standardised innovations e of w, w·e² and w·e⁴."""
+        weight, squares, fourths = sums.tolist()
+        if weight > 0:
+            self.weight = max(min(self.weight - 0.5 * weight, 700 * self.kurtosis), 0.5 * self.weight)
+            self.weight += weight
+            share = weight / self.weight
+            ratio = 1 + share * (squares / weight - 1)
+            kurtosis = ((1 - share) * self.kurtosis + share * fourths / weight) / ratio**2
+            self.kurtosis = min(max(kurtosis, 3.0), 1000.0) if squares > 0.1 * weight else self.kurtosis
+            self.variance *= ratio
+        self.variance = max(self.variance, floor)

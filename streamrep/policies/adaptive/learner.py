@@ -1,0 +1,271 @@
+"""The default policy's learner: it calls the kernels, and attends to the rare things that they report."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamrep._inputs import bad_entries, check_entries
+from streamrep._records import Event, Representation
+from streamrep._types import Action, Candidates, Indices, SparseRows, Vector
+from streamrep.detectors import Detector, cusum
+from streamrep.estimators.posterior import ROW
+from streamrep.policies.adaptive import choosing, scoring, teaching, updating
+from streamrep.policies.adaptive.layout import SCALES, filters_size
+from streamrep.policies.adaptive.model import Model
+from streamrep.policies.adaptive.population import Population
+from streamrep.policies.adaptive.tasks import FilterCache, Task
+from streamrep.policies.base import Events, Learner
+from streamrep.policies.selection import select
+from streamrep.storage.codec import stored, transient
+
+_WAITING = 256
+
+
+@stored("adaptive.learner")
+@dataclass(eq=False)
+class AdaptiveLearner(Learner[Task]):
+    """Attributes:
+    detector: A task-switch detector in place of the compiled one, or None.
+    waiting: Open tasks in the order of their first untaught reward. The oldest is made to teach, so a task
+        that goes quiet without ending still counts.
+    outbox: For another shard, tasks as they were just before they taught; None unless sharing.
+    leading: False on a shard that leaves changes of representation to another.
+    """
+
+    model: Model
+    detector: Detector | None = None
+    population: Population = field(default_factory=Population)
+    waiting: deque[Task] = field(default_factory=deque)
+    outbox: deque[Task] | None = None
+    leading: bool = True
+    cache: FilterCache = transient()
+    every: Indices = transient()
+
+    def open(self) -> Task:
+        return Task()
+
+    def pick(self, state: Task, candidates: Candidates, floor: float) -> tuple[int, float, Action]:
+        model = self.model
+        if isinstance(candidates, SparseRows):
+            check_entries(candidates)
+            uniform, scores = self._scores(state, candidates)
+            index, propensity = select(scores, floor, uniform)
+            return index, propensity, candidates.row(index)
+        if state.version != model.version:
+            self.prepare(state)
+        index, propensity = choosing.pick(
+            model.buffer, model.workspace, state.address, state.filters_address, self.every, candidates, floor
+        )
+        if index < 0:
+            raise bad_entries()
+        return index, propensity, candidates[index].copy()
+
+    def score(self, state: Task, candidates: Candidates) -> Vector:
+        return self._scores(state, candidates)[1]
+
+    def aim(self, state: Task) -> Vector:
+        if not self.model.pinned:
+            self._adopt_ellipsoid()
+        self._draw(state, None, True)
+        theta = self.model.workspace[1 : 1 + self.space.dim]
+        return theta.copy() if self.space.matrix is None else self.space.best(theta)
+
+    def learn(self, state: Task, action: Action, reward: float) -> Events:
+        model = self.model
+        if state.version != model.version:
+            self.prepare(state)
+        columns, values = action if isinstance(action, tuple) else (self.every, action)
+        status = updating.update(
+            model.buffer, model.workspace, state.address, state.filters_address, columns, values, reward
+        )
+        if status or not state.waiting or self.detector is not None:
+            return self._attend(state, action, reward, status)
+        return ()
+
+    def close(self, state: Task) -> Events:
+        if state.memory is None:
+            return ()
+        state.head["suspect"] = 0
+        events = self.teach(state)
+        self.cache.take(state)
+        return events
+
+    def learn_late(self, state: Task, action: Action, reward: float) -> Events:
+        return self.learn(state, action, reward) + self.close(state)
+
+    def forget(self, column: int) -> None:
+        if self.model.mode == "shared":
+            self.model.forget(column)
+
+    def representation(self) -> Representation:
+        return self.model.representation()
+
+    def representations(self) -> int:
+        return len(self.model.components) if self.model.mode != "independent" else 0
+
+    def noise(self) -> float | None:
+        return float(self.model.noise.variance**0.5) if self.model.shared["patience"] else None
+
+    def prepare(self, task: Task) -> None:
+        """Make the task's addresses valid, with empty filters of the size that the present priors need."""
+        model = self.model
+        if self.cache is None:
+            self.cache, self.every = FilterCache(), np.arange(self.space.dim)
+            model.install()
+        task.address = task.locate()
+        size = filters_size(model.buffer, task.address)
+        if size == 0:
+            task.forget()
+            self.prepare(task)
+        elif task.memory is None:
+            task.filters_address = task.address  # a task with no rows reads no filter
+        else:
+            self.cache.give(task, size)
+            task.version = model.version
+
+    def teach(self, task: Task, fully: bool = True) -> Events:
+        """Count the task's vote and, if `fully`, hand in its lessons."""
+        model = self.model
+        if task.version != model.version:
+            self.prepare(task)
+        if task.memory is None:
+            return ()
+        before = task.memory.copy() if self.outbox is not None and fully else None
+        place = model.buffer, model.workspace, task.address, task.filters_address
+        status = teaching.vote(*place, fully)
+        if model.mode != "known":
+            for slot, component in enumerate(model.components, 1):
+                if status >> slot & 1:
+                    table, tasks = teaching.lesson_for(*place, slot)
+                    component.lessons.append((task.columns(table.shape[1] - ROW), table, tasks))
+        if status & teaching.TAUGHT:
+            teaching.mark_taught(task.address)
+            if self.outbox is not None:
+                self.outbox.append(Task(before))
+        return self._react(task, status) if status >= teaching.STRAY else ()
+
+    def absorb(self, tasks: list[Task]) -> Events:
+        """Learn from tasks that another shard's outbox held."""
+        model, events = self.model, list[Event]()
+        outbox, self.outbox = self.outbox, None
+        for task in tasks:
+            head, shared = task.head, model.shared
+            head["epoch"] = shared["epoch"]
+            shared["due"] -= head["count"] - head["taught"]
+            events += self.teach(task)
+            self.cache.take(task)
+            if shared["rewards"] >= shared["due"]:
+                model.refit()
+        model.refit()
+        self.outbox = outbox
+        return tuple(events)
+
+    def _react(self, task: Task, status: int) -> Events:
+        population, model = self.population, self.model
+        if not self.leading or model.mode == "independent":
+            return ()
+        if status & teaching.STRAY:
+            population.strays.append(task)
+        if status & teaching.FIRST:
+            population.recent.append(task)
+            population.arrivals += 1
+        if status & teaching.SWITCH:
+            return population.switch(model)
+        if population.arrivals >= population.review_at and model.mode == "shared":
+            return population.review(model)
+        return ()
+
+    def _attend(self, task: Task, action: Action, reward: float, status: int) -> Events:
+        model, events = self.model, list[Event]()
+        if status == updating.NO_ROOM:
+            self._make_room(task, action, reward)
+            return self.learn(task, action, reward)
+        if status & updating.BROKEN and model.mode != "known":
+            model.restart()
+            return (Event("outlier_reward", "the scale of rewards has changed; it is being learned afresh"),)
+        if status & updating.FAR:
+            events.append(
+                Event("outlier_reward", "far outside the usual range, so clipped", {"reward": reward})
+            )
+        if status & updating.ALARM or self.detector is not None:
+            events += self._switch(task, status)
+        if status & updating.REFIT:
+            model.refit()
+        if status & (updating.FULL | updating.TEACH | updating.VOTE):
+            events += self.teach(task, not status & updating.VOTE)
+        if status & updating.FULL:
+            if task.version != model.version:
+                self.prepare(task)
+            teaching.shorten(model.buffer, model.workspace, task.address, task.filters_address)
+        if not task.waiting:
+            task.waiting = True
+            self.waiting.append(task)
+            if len(self.waiting) > _WAITING:
+                quiet = self.waiting.popleft()
+                quiet.waiting = False
+                if quiet.memory is not None and teaching.has_news(quiet.locate()):
+                    events += self.teach(quiet)
+        return tuple(events)
+
+    def _make_room(self, task: Task, action: Action, reward: float) -> None:
+        entries = int(np.count_nonzero(action[1] if isinstance(action, tuple) else action))
+        if task.memory is not None:
+            return task.grow(entries, self.space.dim + 1)
+        shared = self.model.shared
+        base = shared["moments"][0] if shared["rewards"] else reward
+        task.begin(entries, self.space.dim + 1, shared["epoch"], shared["era"], base)
+        shared["begun"] += 1
+
+    def _switch(self, task: Task, status: int) -> Events:
+        """Ask the detector. After an alarm the task starts again from the rewards since the change."""
+        shared, head = self.model.shared, task.head
+        evidence: dict[str, float | int] = {"residual": float(shared["residual"])}
+        if self.detector is None:
+            leader = head["tests"][cusum.SUM].argmax()
+            delay, rose = int(head["tests"][cusum.AGE, leader]), cusum.SHIFTS[leader] > 0
+            evidence["statistic"] = float(head["tests"][cusum.SUM, leader])
+        else:
+            task.watch = task.watch or self.detector.start()
+            delay = int(task.watch.update(evidence["residual"])) if shared["patience"] else 0
+            rose = evidence["residual"] > 0
+        if delay <= 0:
+            return ()
+        earlier = task.split(min(delay, int(head["raw"]), 24), int(shared["era"]))
+        task.watch = None
+        self.population.replace(task, earlier)
+        events = self.teach(earlier)
+        self.cache.take(earlier)
+        task.head["era"] = shared["era"]
+        shared["begun"] += 1
+        reason = f"rewards have been {'above' if rose else 'below'} their predictions for {delay} rounds"
+        return (Event("task_switch", reason, evidence | {"delay": delay}), *events)
+
+    def _draw(self, task: Task, wanted: Indices | None, on_ellipsoid: bool) -> tuple[float, int]:
+        model = self.model
+        if task.version != model.version:
+            self.prepare(task)
+        wanted = self.every if wanted is None else wanted
+        return choosing.draw_theta(
+            model.buffer, model.workspace, task.address, task.filters_address, wanted, on_ellipsoid
+        )
+
+    def _scores(self, task: Task, candidates: Candidates) -> tuple[float, Vector]:
+        """A uniform number for the choice, and the score of each of the checked candidates."""
+        size, sparse = self.space.dim + 1, candidates if isinstance(candidates, SparseRows) else None
+        uniform, count = self._draw(
+            task, sparse.columns if sparse and len(sparse.columns) < size else None, False
+        )
+        table = self.model.workspace[: (1 + count) * size].reshape(-1, size)
+        if isinstance(candidates, SparseRows):
+            return uniform, scoring.score_sparse(*candidates[:3], table[0], table[1:])
+        scores = np.empty(len(candidates))
+        scoring.score_dense(candidates, table[0], table[1:], scores)
+        return uniform, scores
+
+    def _adopt_ellipsoid(self) -> None:
+        """Take the features' sizes from the ellipsoid, for good: those of chosen points follow the tasks."""
+        model, space = self.model, self.space
+        model.pinned = True
+        model.features[SCALES, 1:] = 1.0 if space.matrix is None else np.sqrt(np.diag(space.matrix))
+        model.install()

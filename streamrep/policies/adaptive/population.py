@@ -1,0 +1,177 @@
+"""Changes to the set of representations: a switch, a return, growth, a newcomer or a split."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamrep._records import Event
+from streamrep.estimators import clusters
+from streamrep.estimators.pca import Prior
+from streamrep.estimators.posterior import INFORMATION, ROW
+from streamrep.policies.adaptive.layout import BROAD, SCALES, SLOTS
+from streamrep.policies.adaptive.model import Model
+from streamrep.policies.adaptive.tasks import Task
+from streamrep.policies.adaptive.teaching import HAZARD
+from streamrep.policies.base import Events
+from streamrep.storage.codec import stored
+
+_RECENT = 96
+_STRAYS = 32
+_NEWCOMERS = 0.1  # the share of strays at which they are searched for structure
+_SPLIT_GAIN = 0.5
+
+
+@stored("adaptive.population")
+@dataclass(slots=True, eq=False)
+class Population:
+    """The few tasks kept whole, from which a new representation can be fitted.
+
+    Attributes:
+        strays: Tasks that fitted no representation.
+        review_at: The value of `arrivals` at which to look for newcomers and splits.
+    """
+
+    recent: deque[Task] = field(default_factory=lambda: deque(maxlen=_RECENT))
+    strays: deque[Task] = field(default_factory=lambda: deque(maxlen=_STRAYS))
+    arrivals: int = 0
+    review_at: int = 24
+
+    def switch(self, model: Model) -> Events:
+        """Act on odds that have become certain."""
+        shared = model.shared
+        slot, old = int(shared["log_odds"].argmax()), model.current
+        log_odds = float(shared["log_odds"][slot])
+        run = [task for task in self._strays(model) if task.head["voted"] >= shared["run_start"]]
+        if slot == model.slot or (slot == BROAD and (len(run) < 2 or model.mode != "shared")):
+            shared["log_odds"][slot] = np.log(HAZARD)
+            model.install()
+            return ()
+        model.refit()
+        evidence: dict[str, float | int] = {"log_odds": log_odds, "previous": old.number}
+        if slot != BROAD:
+            model.hand_over(slot, young=False)
+            kind, reason = "representation_switch", "an earlier representation has returned"
+        elif self._extends(model, run):
+            self._grow(model, run)
+            kind, reason = "representation_growth", f"{len(run)} tasks add a direction to the representation"
+        else:
+            model.hand_over(self._found(model, run), young=True)
+            kind, reason = "representation_switch", f"{len(run)} tasks in a run fit no known representation"
+        return self._announce(model, kind, reason, evidence | {"representation": model.current.number})
+
+    def review(self, model: Model) -> Events:
+        """Look for what no run of tasks would show: a minority that fits nothing, or two groups in one."""
+        self.review_at = self.arrivals + min(max(self.arrivals // 2, 24), 512)
+        if model.shared["young"]:
+            return ()
+        model.refit()
+        strays = self._strays(model)
+        if model.shared["share"][BROAD] > _NEWCOMERS and len(strays) >= 8:
+            return self._admit(model, strays)
+        for slot in range(1, 1 + len(model.components)):
+            if len(model.components) < SLOTS - 1 and (events := self._split(model, slot)):
+                return events
+        return ()
+
+    def _admit(self, model: Model, strays: list[Task]) -> Events:
+        if self._extends(model, strays):
+            self._grow(model, strays)
+            reason = f"{len(strays)} tasks add a direction to the representation"
+            return self._announce(
+                model, "representation_growth", reason, {"representation": model.current.number}
+            )
+        # Judge the structure on tasks that it was not fitted to.
+        held_out, prior = strays[::3], model.fit([task for i, task in enumerate(strays) if i % 3]).prior
+        gain = float(
+            np.mean(model.lessons(held_out, prior)[1] - model.lessons(held_out, model.broad_prior())[1])
+        )
+        if gain < 1:
+            return ()
+        slot, mass = self._found(model, strays), model.shared["mass"]
+        mass[slot], mass[BROAD] = mass[BROAD], 0.0
+        model.new_era(slot, young=True)
+        reason = f"{len(strays)} tasks that fitted nothing share a representation of their own"
+        evidence = {"gain": gain, "representation": model.components[slot - 1].number}
+        return self._announce(model, "representation_split", reason, evidence)
+
+    def _split(self, model: Model, slot: int) -> Events:
+        component = model.components[slot - 1]
+        prior = component.estimate.prior
+        tasks = [
+            task for task in self.recent if self._usable(model, task) and task.head["weight"][slot] > 0.5
+        ]
+        rank = prior.factor.shape[1]
+        if rank < 2 or len(tasks) < max(16, 3 * rank):
+            return ()
+        lessons, factor = model.lessons(tasks, prior)[0], prior.factor / model.features[SCALES, :, None]
+        loadings = [table[:, ROW:] @ factor[columns] for columns, table, _ in lessons]
+        # A task's posterior over w has mean Lᵀa, and has lost LᵀAL of the prior's unit covariance.
+        known = np.mean(
+            [one[1][:, INFORMATION] @ np.sum(z**2, axis=1) for one, z in zip(lessons, loadings, strict=True)]
+        )
+        side, gain = clusters.split(np.array([z[0] for z in loadings]), 1 - float(known) / rank, model.rng)
+        if gain < _SPLIT_GAIN:
+            return ()
+        groups = [
+            [task for task, first in zip(tasks, side, strict=True) if first == wanted] for wanted in (0, 1)
+        ]
+        component.estimate = model.fit(groups[0])
+        new, mass = self._found(model, groups[1]), model.shared["mass"]
+        mass[[slot, new]] = mass[slot] * np.array([1 - side.mean(), side.mean()])
+        model.new_era(new, young=False)
+        self.review_at = self.arrivals + 8
+        reason = "the tasks of one representation come from two smaller ones"
+        evidence = {"gain": gain, "previous": component.number, "representation": model.founded}
+        return self._announce(model, "representation_split", reason, evidence)
+
+    def _extends(self, model: Model, tasks: list[Task]) -> bool:
+        """Whether the tasks are likelier as the current representation plus anything, than as anything."""
+        prior, broad = model.current.estimate.prior, model.broad_prior()
+        half = 0.5**0.5
+        grown = Prior(prior.mean, prior.factor * half, broad.variance / 2, broad.unsure)
+        return float(np.mean(model.lessons(tasks, grown)[1] - model.lessons(tasks, broad)[1])) > 0.5
+
+    def _grow(self, model: Model, tasks: list[Task]) -> None:
+        slot, component = model.slot, model.current
+        # Keep about as many tasks as it takes to see a direction at all, so that exploring starts again.
+        estimate = component.estimate
+        enough = max(len(estimate.noise), 20) * max(float(np.median(estimate.noise)) / model.broad, 1.0)
+        estimate.fade(min(1.0, enough / estimate.tasks))
+        component.lessons = model.lessons(tasks, component.estimate.prior)[0]
+        self._assign(tasks, slot)
+        mass = model.shared["mass"]
+        mass[slot], mass[BROAD] = mass[slot] + mass[BROAD], 0.0
+        model.new_era(slot, young=True)
+        model.refit()
+
+    def _found(self, model: Model, tasks: list[Task]) -> int:
+        slot = model.house(model.fit(tasks))
+        self._assign(tasks, slot)
+        return slot
+
+    def _assign(self, tasks: list[Task], slot: int) -> None:
+        for task in tasks:
+            head = task.head
+            head["weight"] = head["credited"] = np.arange(SLOTS) == slot
+            head["taught"], head["dropped"] = head["count"] - head["suspect"], 0
+
+    def _announce(self, model: Model, kind: str, reason: str, evidence: dict[str, float | int]) -> Events:
+        self.strays.clear()
+        self.review_at = min(self.review_at, self.arrivals + 32)
+        model.install()
+        return (Event(kind, reason, evidence),)
+
+    def _strays(self, model: Model) -> list[Task]:
+        strays = dict.fromkeys(self.strays)
+        return [task for task in strays if self._usable(model, task) and task.head["weight"][BROAD] > 0.5]
+
+    def _usable(self, model: Model, task: Task) -> bool:
+        head = task.head
+        return bool(head["epoch"] == model.shared["epoch"] and head["count"] > head["suspect"])
+
+    def replace(self, task: Task, earlier: Task) -> None:
+        """After a task switch, what was kept of the task is the part before it."""
+        for pool in (self.recent, self.strays):
+            while task in pool:
+                pool[pool.index(task)] = earlier

@@ -1,0 +1,126 @@
+"""What the default policy keeps for one task, and the cache of the filters derived from it."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrep._types import Vector
+from streamrep.estimators.compression import row_limit
+from streamrep.estimators.posterior import History
+from streamrep.policies.adaptive.layout import TASK, address_of, memory_size, record
+from streamrep.storage.codec import stored, transient
+
+_NOTHING = np.zeros(memory_size(0, 0))
+_CACHED_TASKS = 256
+_CACHED_NUMBERS = 8_000_000
+
+
+@stored("adaptive.task")
+@dataclass(slots=True, eq=False)
+class Task:
+    """`memory` is the task's record and history; None before its first reward.
+
+    Kernels are given `address` and `filters_address`, which hold only while `version` is the learner's.
+    """
+
+    memory: Vector | None = None
+    watch: Any = None
+    waiting: bool = False
+    version: int = transient(-1)
+    address: int = transient(0)
+    filters: Vector | None = transient()
+    filters_address: int = transient(0)
+
+    @property
+    def head(self) -> Any:
+        return record(_NOTHING if self.memory is None else self.memory, TASK)
+
+    def locate(self) -> int:
+        return address_of(_NOTHING if self.memory is None else self.memory)
+
+    def history(self) -> History:
+        assert self.memory is not None
+        capacity, width = self.memory[:1].view(np.int32).tolist()
+        start = TASK.itemsize + 8 * capacity
+        return History(
+            np.ndarray((capacity, width), np.float32, self.memory, start + 4 * width),
+            np.ndarray(width, np.int32, self.memory, start),
+            np.ndarray(capacity, np.float64, self.memory, TASK.itemsize),
+            float(self.head["base"]),
+        )
+
+    def columns(self, used: int) -> NDArray[np.int32]:
+        assert self.memory is not None
+        start = TASK.itemsize + 8 * self.memory[:1].view(np.int32).item(0)
+        return np.ndarray(used, np.int32, self.memory, start).copy()
+
+    def forget(self) -> None:
+        self.memory, self.version = None, -1
+
+    def begin(self, entries: int, size: int, epoch: int, era: int, base: float) -> None:
+        """Make room for the first rewards, of actions with about that many non-zero entries."""
+        width = size if 8 * entries > size or size <= 32 else 1 + 4 * entries + 16
+        self._allocate(32 if width <= 64 else 8, min(width, size))
+        head = self.head
+        head["used"], head["epoch"], head["era"], head["base"] = 1, epoch, era, base
+
+    def grow(self, entries: int, size: int) -> None:
+        """Make room for one more reward."""
+        old, head = self.history(), self.head
+        count, used, capacity, width = (int(head[name]) for name in ("count", "used", "capacity", "width"))
+        if count == capacity:
+            capacity = max(count + 1, min(2 * capacity, row_limit(min(size, used + count * entries))))
+        if used + entries > width:
+            width = min(size, max(2 * width, used + entries))
+        self._allocate(capacity, width)
+        self.head[...] = head
+        self.head["capacity"], self.head["width"] = capacity, width
+        new = self.history()
+        new.rows[:count, :used], new.columns[:used] = old.rows[:count, :used], old.columns[:used]
+        new.rewards[:count] = old.rewards[:count]
+
+    def split(self, since: int, era: int) -> "Task":
+        """Restart from the last `since` rewards, and return the task as it was before them."""
+        assert self.memory is not None
+        earlier = Task(self.memory)
+        earlier.head["suspect"] = since
+        old, head = earlier.history(), earlier.head
+        rows = slice(int(head["count"]) - since, int(head["count"]))
+        kept = np.flatnonzero(old.rows[rows].any(axis=0))
+        self._allocate(len(old.rewards), len(old.columns))
+        fresh = self.head
+        fresh["count"] = fresh["raw"] = fresh["rounds"] = since
+        fresh["used"], fresh["epoch"], fresh["era"], fresh["base"] = len(kept), head["epoch"], era, old.base
+        new = self.history()
+        new.rows[:since, : len(kept)], new.columns[: len(kept)] = old.rows[rows, kept], old.columns[kept]
+        new.rewards[:since] = old.rewards[rows]
+        return earlier
+
+    def _allocate(self, capacity: int, width: int) -> None:
+        self.memory, self.version = np.zeros(memory_size(capacity, width)), -1
+        self.memory[:1].view(np.int32)[:] = capacity, width
+
+
+@dataclass(slots=True)
+class FilterCache:
+    """Filters are larger than the history that they come from, so only recent tasks hold theirs."""
+
+    holders: OrderedDict[Task, int] = field(default_factory=OrderedDict)
+    total: int = 0
+    limit: int = _CACHED_TASKS
+
+    def give(self, task: Task, size: int) -> None:
+        self.take(task)
+        task.filters = np.zeros(size)
+        task.filters_address = address_of(task.filters)
+        while self.holders and (len(self.holders) >= self.limit or self.total + size > _CACHED_NUMBERS):
+            self.take(next(iter(self.holders)))
+        self.holders[task] = size
+        self.total += size
+
+    def take(self, task: Task) -> None:
+        self.total -= self.holders.pop(task, 0)
+        task.filters, task.version = None, -1
