@@ -229,7 +229,10 @@ class Agent:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote, or the agent within a recommender's file. Raises `StateError` if the file is damaged or too new."""
+        """Read what `save` wrote, or the agent within a recommender's file.
+
+        Raises `StateError` if the file is damaged or too new.
+        """
         ledger = files.read(path, part="ledger")
         if not isinstance(ledger, Ledger):
             raise StateError(f"{os.fspath(path)} holds another kind of state than an Agent")

@@ -1,4 +1,4 @@
-"""The default task-switch test: CUSUMs on the standardised innovation, at three shift sizes and both signs."""
+"""The default task-switch test: CUSUMs on the standardised residual, at three shift sizes and both signs."""
 
 import numpy as np
 from pydantic import Field

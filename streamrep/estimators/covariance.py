@@ -1,7 +1,7 @@
 """The mean and covariance of tasks' vectors, learned a batch at a time from noisy, partial views of them.
 
 Each batch takes one Fisher scoring step on the marginal likelihood. With n tasks and H = ΣA, the information
-about Σ is taken to be H ⊗ H / n. What is kept is the estimate T and the noise N = nH⁻¹ − Σ of one task's view.
+about Σ is taken to be H ⊗ H / n. We keep the estimate T and the noise N = nH⁻¹ − Σ of one task's view.
 Neither depends on the prior Σ under which the tasks were read, so the prior may change between batches.
 
 Up to `_FULL_SIZE` features these are whole matrices. Past it they are a diagonal plus a correction within a
@@ -148,7 +148,7 @@ class IncrementalCovariance:
 
         views, view_axes = np.linalg.eigh(tasks * inverse - sigma + floor * identity)
         view = (view_axes * np.maximum(views, 1e-3)) @ view_axes.T - floor * identity
-        # A feature that few tasks have touched has noisy entries, which must not make directions of their own.
+        # A feature that few tasks have touched has noisy entries, which must not become directions.
         self.touches = keep * self.touches + evidence.touches + 0.5 * (1 - keep)
         say = (sample + _QUORUM) / (sample + _QUORUM * self.touches[0] / self.touches)
         metric = (view_axes * np.maximum(views, 1.0)) @ view_axes.T + frame.diagonal(

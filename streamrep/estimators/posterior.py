@@ -140,7 +140,7 @@ def draw(
     """Write the `wanted` features of a posterior draw, its spread scaled by `spread`, into `theta[1:]`.
 
     Matheron's rule corrects a prior draw δ and a noise draw η by the data:
-    θ = μ + δ + ΣXᵀK⁻¹(y − Xμ − Xδ − η). Uses the random positions from `position` to len(prior) + rank + count.
+    θ = μ + δ + ΣXᵀK⁻¹(y − Xμ − Xδ − η). Uses len(prior) + rank + count random numbers from `position` on.
     """
     width, rank = len(history.columns), state.loadings.shape[1]
     weights, local, alpha = scratch, scratch[rank:], scratch[rank + width :]
@@ -208,8 +208,8 @@ def lesson(
 ) -> int:
     """What rows up to `count` say about the prior, beyond what the first `taught` said at weight `before`.
 
-    With Z = C⁻¹X, a = Zᵀe and A = ZᵀZ, the log likelihood has gradient a in μ and (aaᵀ − A)/2 in Σ. Each row r
-    of `out` adds SCORE·rrᵀ to the second, INFORMATION·rrᵀ to A and GRADIENT·r to the first. `out` is zero
+    With Z = C⁻¹X, a = Zᵀe and A = ZᵀZ, the log likelihood has gradient a in μ and (aaᵀ − A)/2 in Σ. Each row
+    r of `out` adds SCORE·rrᵀ to the second, INFORMATION·rrᵀ to A and GRADIENT·r to the first. `out` is zero
     on entry and has count + 2 rows; the number in use is returned.
     """
     width = out.shape[1] - ROW

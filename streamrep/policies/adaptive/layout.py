@@ -1,8 +1,8 @@
 """How the default policy's state lies in flat buffers.
 
 A call from Python into compiled code pays for each array that it passes, so a step passes few: the shared
-buffer, a workspace that holds the priors, and the task's memory and filters. The functions here name their parts. The shared buffer
-and a task's memory are saved as they are, so their layout is part of the state format.
+buffer, a workspace that holds the priors, and the task's memory and filters. The functions here name their
+parts. The shared buffer and a task's memory are saved as they are, so their layout is part of the format.
 """
 
 from typing import Any, NamedTuple

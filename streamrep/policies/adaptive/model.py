@@ -241,7 +241,7 @@ class Model:
         self.install()
 
     def forget(self, feature: int) -> None:
-        """Treat a feature as never seen. Lessons in hand are learned first, since they speak of the old one."""
+        """Treat a feature as never seen. Lessons in hand that speak of it are learned first."""
         if any(feature + 1 in lesson[0] for component in self.components for lesson in component.lessons):
             self.refit()
         for component in self.components:

@@ -23,7 +23,7 @@ def _all_bounded(values: Vector) -> bool:
 
 @kernel
 def score_dense(rows: Matrix, theta: Vector, doubts: Matrix, scores: Vector) -> bool:
-    """False if an entry is out of bounds. Column 0 of `theta` and `doubts` is the offset's, and is skipped."""
+    """False if an entry is out of bounds. Column 0 of `theta` and `doubts` is the offset's."""
     count, dim = rows.shape
     flat, weights = carray(pointer(integer(rows.ctypes.data)), count * dim, np.float64), theta[1:]
     for start in range(0, count, _BLOCK):
