@@ -29,18 +29,18 @@ TUNING_SEED = 1000
 class Scenario:
     rate: float
     #: What `--tune` found for LinUCB, a user and pooled: alpha, in units of √rate, and the penalty.
-    settings: tuple[tuple[float, float], tuple[float, float]] = (2, 10), (2, 1)
+    settings: tuple[tuple[float, float], tuple[float, float]]
     bare: bool = False
     #: Clicks come up to this many requests late, and the rest are never reported: they expire to 0.
     delay: int = 0
 
 
 SCENARIOS = {
-    "features, 10%": Scenario(0.10),
-    "features, 3%": Scenario(0.03),
-    "features, 1%": Scenario(0.01),
-    "features, 3%, late clicks": Scenario(0.03, delay=200),
-    "bare ids, 3%": Scenario(0.03, bare=True),
+    "features, 10%": Scenario(0.10, ((1.8, 9), (5.4, 9))),
+    "features, 3%": Scenario(0.03, ((1.8, 9), (1.8, 9))),
+    "features, 1%": Scenario(0.01, ((1.8, 81), (5.4, 9))),
+    "features, 3%, late clicks": Scenario(0.03, ((1.8, 9), (5.4, 9)), delay=200),
+    "bare ids, 3%": Scenario(0.03, ((1.8, 9), (1.8, 9)), bare=True),
 }
 
 
@@ -93,7 +93,7 @@ def linucb(scenario: Scenario, pooled: bool, settings: tuple[float, float]) -> P
 
 def tune(world: World, pooled: bool) -> tuple[float, float]:
     """The best of the grid. The bonus goes as alpha / √penalty, so the grid spans both."""
-    grid = [(share * penalty**0.5, penalty) for share in (0.2, 0.6, 1.8) for penalty in (1, 9, 81)]
+    grid = [(round(share * penalty**0.5, 1), penalty) for share in (0.2, 0.6, 1.8) for penalty in (1, 9, 81)]
     return max(grid, key=lambda settings: world.play(linucb(world.scenario, pooled, settings)))
 
 

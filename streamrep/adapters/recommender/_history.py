@@ -17,9 +17,10 @@ def open_history(table: Any, options: dict[str, Any]) -> Iterator[tuple[list[str
     for name in options.keys() - _OPTIONS:
         raise InputError(f"{name} is not an option; they are {', '.join(_OPTIONS)}")
     user = () if options.get("user") is None else (options["user"],)
+    options = options | {"user": user}
     with ExitStack() as stack:
         try:
-            log = stack.enter_context(open_table_log(table, LogOptions(**options | {"user": user})))
+            log = stack.enter_context(open_table_log(table, LogOptions(**options)))
         except InputError as error:
             raise InputError(str(error).replace(" with --", " with the option ")) from None
         if not log.users or log.catalogue is None:
