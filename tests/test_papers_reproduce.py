@@ -66,9 +66,10 @@ def test_jobs_do_not_change_the_results():
 def test_the_default_policy_plays_beside_the_others():
     figure = second_paper.FIGURE_1_TEXT
     chosen = figure.contenders()[1::13]
-    outcome = replace(figure, contenders=lambda: chosen, quick_tasks=12)(True, 2, 1, 1, lambda _: None)
+    outcome = replace(figure, contenders=lambda: chosen, quick_tasks=40)(True, 2, 1, 1, lambda _: None)
     assert [(row["policy"], row["seeds"]) for row in outcome.rows] == [("BARON", 2), ("Adaptive", 1)]
-    assert [curve.measure for curve in outcome.curves if curve.policy == "BARON"] == list(figure.measures)
+    assert [curve.measure for curve in outcome.curves] == 2 * list(figure.measures)
+    assert outcome.curves[-1].runs[0, -1] < 0.7  # a task's vector is about 0.9 long
 
 
 @pytest.mark.parametrize(("name", "words"), [("baron-table-2", "Assumption 4 fails"), ("orlt-3b", "deep Q")])

@@ -24,6 +24,7 @@ AVERAGE, CUMULATIVE = "regret per task", "cumulative regret"
 SUBSPACE, ESTIMATE = "subspace error", "error of the task estimate"
 
 _CHECKPOINTS = 200
+_DRAWS = 16
 #: Roughly how much longer the default policy takes than one that plays whole stages at once.
 _DEFAULT_COST = 100
 
@@ -138,6 +139,12 @@ def _checkpoints(tasks: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
 
 
 def _estimate(agent: Agent, visit: Visit) -> Vector | None:
-    """θ̂ of the task that has just had its last round."""
-    state = agent._ledger.tasks[visit.name].state
-    return state.estimate if isinstance(state, Episode) else None
+    """θ̂ of the task that has just had its last round. The default policy has only posterior draws."""
+    state, dim = agent._ledger.tasks[visit.name].state, agent.dim
+    if isinstance(state, Episode):
+        return state.estimate
+    # The offset and the bonus for exploring count alike for an axis and its opposite, and so cancel.
+    axes = np.vstack([np.eye(dim), -np.eye(dim)])
+    scores = np.mean([agent._ledger.learner.score(state, axes) for _ in range(_DRAWS)], axis=0)
+    estimate: Vector = (scores[:dim] - scores[dim:]) / 2
+    return estimate

@@ -73,7 +73,7 @@ FIGURE_3A = Contest(
     SCENARIOS["switching"],
     _figure_3a,
     seeds=5,
-    quick_tasks=900,
+    quick_tasks=720,
     notes=("ORLT and Adaptive detect the task boundaries; the others are told.", _SCALE),
 )
 FIGURE_4 = Contest(

@@ -100,6 +100,6 @@ _RUN = "Here 'printed' means the settings that the authors ran, which are not th
 _RANDOM = "In the authors' run SeqRepL explores at random, so it is BARON. Tuned, it keeps its schedule."
 _CUT = "The text's τ₁ = 1,000 exceeds τ = 500, and is cut to 500. No values were published for this set-up."
 
-FIGURE_1 = Contest(SCENARIOS["adversarial-authors"], _figure_1, 5, 400, _PANELS, (_RUN,))
+FIGURE_1 = Contest(SCENARIOS["adversarial-authors"], _figure_1, 5, 300, _PANELS, (_RUN,))
 FIGURE_1_TEXT = Contest(SCENARIOS["adversarial"], _figure_1_text, 5, 800, _PANELS, (_CUT,))
-FIGURE_2 = Contest(SCENARIOS["benign-authors"], _figure_2, 5, 400, _PANELS, (_RUN, _RANDOM))
+FIGURE_2 = Contest(SCENARIOS["benign-authors"], _figure_2, 5, 300, _PANELS, (_RUN, _RANDOM))
