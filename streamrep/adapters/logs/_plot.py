@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from streamrep._text import printable
 from streamrep._types import Matrix
 from streamrep.evaluation.plots import COLOURS, new_figure, save_figure
 
@@ -70,7 +71,7 @@ def _direction(ax: Axes, leading: list[dict[str, Any]], title: str) -> None:
     ordered = sorted(leading, key=lambda entry: entry["loading"])
     loadings = [entry["loading"] for entry in ordered]
     ax.barh(range(len(ordered)), loadings, color=[COLOURS[5] if x > 0 else COLOURS[7] for x in loadings])
-    names = [entry["feature"] for entry in ordered]
+    names = [printable(entry["feature"]) for entry in ordered]
     labels = [name if len(name) <= _LABEL_LENGTH else name[: _LABEL_LENGTH - 1] + "…" for name in names]
     ax.set_yticks(range(len(ordered)), labels, fontsize=9)
     ax.set(title=title, xlabel="Loading")
