@@ -11,7 +11,6 @@ from streamrep import _inputs
 from streamrep._errors import InputError
 from streamrep._records import Decision
 from streamrep._types import SparseRows, TaskId
-from streamrep.adapters.recommender import _portable
 from streamrep.agent import Agent
 
 Features = dict[Hashable, float]
@@ -73,7 +72,7 @@ class NamedAgent:
             rows.append({(a, b): x * y for a, x in shared.items() for b, y in own.items()})
         return task, rows
 
-    def _matrix(self, rows: list[Features]) -> Any:
+    def _matrix(self, rows: list[Features]) -> SparseRows:
         """The rows by column. The first call sizes the agent, if `dim` was not given."""
         if not self._sized:
             dim = min(max(2 * len(set().union(*rows)), _LEAST_ROOM), _inputs.MAX_DIM)
@@ -84,12 +83,10 @@ class NamedAgent:
             for name, value in row.items():
                 column = self._column(name)
                 merged[column] = merged.get(column, 0.0) + value
-            columns += list(merged)
-            values += list(merged.values())
+            columns += sorted(merged)
+            values += [merged[column] for column in sorted(merged)]
             starts.append(len(columns))
-        return _portable(
-            SparseRows(np.array(starts), np.array(columns, np.int64), np.array(values), self.agent.dim)
-        )
+        return SparseRows(np.array(starts), np.array(columns, np.int64), np.array(values), self.agent.dim)
 
     def _column(self, name: Hashable) -> int:
         if name in self._columns or len(self._columns) < self.agent.dim:

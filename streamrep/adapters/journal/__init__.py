@@ -9,18 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 from pydantic_core import to_json
 
 from streamrep import _inputs
 from streamrep._errors import InputError, StateError
 from streamrep._records import Decision, Event
-from streamrep._types import Candidates, TaskId, row_of
+from streamrep._types import TaskId, row_of
 from streamrep.adapters.journal import _records
 from streamrep.adapters.journal._folder import Folder
 from streamrep.adapters.journal._log import Record
-from streamrep.adapters.recommender import Recommendation, Recommender, _portable
+from streamrep.adapters.recommender import Recommendation, Recommender
 from streamrep.adapters.recommender._catalogue import Id, as_id, as_ids, split
 from streamrep.agent import Agent
 
@@ -85,7 +84,7 @@ class Journal:
         name, text = _inputs.as_task(task), None if rows is None else to_json(_records.listed(rows))
 
         def act() -> _Outcome:
-            decision = self._agent.choose(_portable(rows), name)
+            decision = self._agent.choose(rows, name)
             return _Outcome([_records.of_decision(decision, text)], (), [decision])
 
         return self._call(act, key, "choose", name, text).decisions[0]
@@ -97,20 +96,19 @@ class Journal:
         text = None if key is None else to_json(_records.listed(rows))
 
         def act() -> _Outcome:
-            decisions = self._agent.choose_slate(_portable(rows), size, name)
+            decisions = self._agent.choose_slate(rows, size, name)
             return _Outcome(_records.of_slate(decisions, rows), (), decisions)
 
         return self._call(act, key, "slate", name, str(size), text).decisions
 
     def choose_many(self, candidates: Any, tasks: Iterable[TaskId], *, key: Key = None) -> list[Decision]:
-        if not (names := [_inputs.as_task(task) for task in tasks]):
-            return []
-        sets = self._sets(candidates, len(names))
+        names = _inputs.as_tasks(tasks)
+        sets = list(_inputs.as_candidate_sets(candidates, len(names), self._agent.dim))
         distinct = {id(rows): rows for rows in sets}
         texts = {number: to_json(_records.listed(rows)) for number, rows in distinct.items()}
 
         def act() -> _Outcome:
-            decisions = self._agent.choose_many([_portable(rows) for rows in sets], names)
+            decisions = self._agent.choose_many(sets, names)
             pairs = zip(decisions, sets, strict=True)
             return _Outcome(
                 [_records.of_decision(d, texts[id(rows)], batch=True) for d, rows in pairs], (), decisions
@@ -128,7 +126,7 @@ class Journal:
         self, decision_ids: Iterable[int], rewards: ArrayLike, *, key: Key = None
     ) -> tuple[Event, ...]:
         numbers, values = (
-            [self._agent._issued(n) for n in decision_ids],
+            [self._agent._issued(n) for n in _inputs.as_list(decision_ids, "decision_ids")],
             _inputs.as_floats(rewards, "rewards"),
         )
 
@@ -255,18 +253,6 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _sets(self, candidates: Any, count: int) -> list[Candidates]:
-        """A set of candidates for each of `count` tasks, from one for all or one each."""
-        if not isinstance(candidates, list | tuple):
-            each = getattr(candidates, "ndim", 2) == 3
-        else:
-            each = bool(candidates) and np.ndim(candidates[0]) == 2
-        if not each:
-            return [self._agent._candidates(candidates)] * count
-        if len(candidates) != count:
-            raise InputError(f"candidates has {len(candidates):,} sets for {count:,} tasks")
-        return [self._agent._candidates(rows) for rows in candidates]
 
     def _observe(self, decision_id: int, reward: float) -> _Outcome:
         number = self._agent._issued(decision_id)

@@ -10,7 +10,7 @@ from streamrep._errors import StateError
 from streamrep._records import Decision
 from streamrep._types import Action, Candidates, SparseRows, TaskId, row_of
 from streamrep.adapters.journal._log import Record
-from streamrep.adapters.recommender import Recommender, _portable
+from streamrep.adapters.recommender import Recommender
 from streamrep.agent import Agent
 
 
@@ -84,7 +84,7 @@ def redo(call: list[Record], agent: Agent, recommender: Recommender | None) -> l
     elif kind == "learn" and recommender and "item" in first:
         recommender._learn(first["task"], first["item"], first["reward"])
     elif kind == "learn":
-        agent.learn(_portable(unlisted([first["action"]], agent.dim)), first["reward"], first["task"])
+        agent.learn(unlisted([first["action"]], agent.dim), first["reward"], first["task"])
     elif kind == "end_task":
         agent.end_task(first["task"])
         if recommender:
@@ -94,7 +94,7 @@ def redo(call: list[Record], agent: Agent, recommender: Recommender | None) -> l
             ledger.drain()
     elif kind == "add_items" and recommender:
         rows = first["features"]
-        recommender.add_items(first["items"], rows and _portable(unlisted(rows, agent.dim)))
+        recommender.add_items(first["items"], rows and unlisted(rows, agent.dim))
     elif kind == "retire_items" and recommender:
         recommender.retire_items(first["items"])
     else:
@@ -111,11 +111,11 @@ def _redo_decisions(call: list[Record], agent: Agent, recommender: Recommender |
     sets = [record["candidates"] and unlisted(record["candidates"], agent.dim) for record in call]
     agent._ledger.next_id = first["id"]
     if "batch" in first:
-        agent.choose_many([_portable(rows) for rows in sets], [record["task"] for record in call])
+        agent.choose_many(sets, [record["task"] for record in call])
     elif "place" in first:
-        agent.choose_slate(_portable(sets[0]), len(call), first["task"])
+        agent.choose_slate(sets[0], len(call), first["task"])
     else:
-        agent.choose(_portable(sets[0]), first["task"])
+        agent.choose(sets[0], first["task"])
     left = list(range(len(first["candidates"]))) if "place" in first else None
     decisions = []
     for record, rows in zip(call, sets, strict=True):

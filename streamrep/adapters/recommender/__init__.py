@@ -221,7 +221,7 @@ class Recommender:
         if not len(places):
             return None, [], []
         rows = catalogue.rows if len(places) == len(catalogue.items) else catalogue.take(places)
-        decisions = self._agent.choose_slate(_portable(rows), k, name)
+        decisions = self._agent.choose_slate(rows, k, name)
         items = [catalogue.items[int(places[decision.index])] for decision in decisions]
         for decision, item in zip(decisions, items, strict=True):
             self._mark(name, str(item), decision.id)
@@ -247,7 +247,7 @@ class Recommender:
         return self._state.catalogue.take(np.array(places))
 
     def _learn(self, name: str, label: str, reward: float) -> tuple[Event, ...]:
-        events = self._agent.learn(_portable(self._row(label)), reward, name)
+        events = self._agent.learn(self._row(label), reward, name)
         self._mark(name, label, None)
         return events
 
@@ -279,7 +279,7 @@ def _width(ids: list[Id], features: Any) -> int:
 def _vacate(ledger: Ledger, columns: set[int]) -> None:
     """Clear columns for new items, which must inherit neither what was learned nor rewards still to come."""
     for column in sorted(columns):
-        getattr(ledger.learner, "forget", int)(column)
+        ledger.learner.forget(column)
     stale = [
         n for n, (_, x, _) in ledger.pending.items() if isinstance(x, tuple) and columns & set(x[0].tolist())
     ]

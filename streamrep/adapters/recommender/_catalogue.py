@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrep import _inputs
 from streamrep._errors import InputError
-from streamrep._types import Candidates, Indices, SparseRows
+from streamrep._types import Candidates, Indices, SparseRows, count_of
 from streamrep.storage.codec import stored
 
 Id: TypeAlias = str | int
@@ -101,8 +101,7 @@ class Catalogue:
         else:
             rows, reused = _inputs.as_candidates(features, self.dim, "features"), []
             _inputs.check_entries(rows, "features")
-            count = len(rows.starts) - 1 if isinstance(rows, SparseRows) else len(rows)
-            if count != len(items):
+            if (count := count_of(rows)) != len(items):
                 raise InputError(f"features has {count:,} rows for {len(items):,} items")
             self.retire(items)
             self._append(items, rows)
