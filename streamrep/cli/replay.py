@@ -65,9 +65,9 @@ def replay(
     skip_bad_rows: Annotated[
         bool, Option("--skip-bad-rows", help="Count bad rows and leave them out, instead of stopping.")
     ] = False,
-    max_users: Annotated[
-        int, Option(metavar="N", help="How many users a policy remembers at once.")
-    ] = 20_000,
+    user_memory: Annotated[
+        int, Option(metavar="MB", help="How much each policy may keep of its users.")
+    ] = 150,
     spare_items: Annotated[
         int, Option(metavar="N", help="With --save and bare ids, leave room for this many new items.")
     ] = 0,
@@ -101,7 +101,7 @@ def replay(
             keep_ids=keep_ids,
             default_reward=default_reward,
             skip_bad_rows=skip_bad_rows,
-            max_users=max_users,
+            user_memory=user_memory,
             spare_items=spare_items,
         )
     if as_json:

@@ -1,5 +1,7 @@
 """The policies that a replay compares, behind one interface. Their input is checked already."""
 
+import math
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +13,8 @@ from streamrep._types import Candidates, Indices, Matrix, TaskId, Vector, row_of
 from streamrep.agent import Agent
 
 _MAX_EVENTS = 100
+_WEIGH_EVERY = 4_096
+_TASK_OVERHEAD = 600  # bytes of Python objects
 #: Before an item's own rewards, a typical item's mean counts as this many.
 _PRIOR_WEIGHT = 10.0
 
@@ -31,12 +35,15 @@ class Contender(Protocol):
 class Learning:
     """An agent, driven as by `probabilities` and `learn` but without their checks.
 
+    Args:
+        memory: About how many bytes its open tasks may take. Past that the least recently used are evicted.
+
     Attributes:
         events: The first events of each kind, each with the number of rewards given by then.
     """
 
-    def __init__(self, agent: Agent) -> None:
-        self.agent = agent
+    def __init__(self, agent: Agent, memory: float = math.inf) -> None:
+        self.agent, self._memory = agent, memory
         self.events: dict[str, list[tuple[int, Event]]] = {}
         self._ledger = agent._ledger
         self._given = 0
@@ -55,17 +62,31 @@ class Learning:
         ledger = self._ledger
         ledger.credit(ledger.tasks[task], row_of(candidates, index), reward, ledger.next_id)
         self._given += 1
+        if not self._given % _WEIGH_EVERY:
+            self._shed()
         if ledger.unread:
             self._keep(ledger.drain())
 
     def end(self, task: TaskId) -> None:
         self._keep(self.agent.end_task(task))
 
+    def _shed(self) -> None:
+        tasks = self._ledger.tasks
+        sample = [_weight(task.state) for task in islice(tasks.values(), 0, None, 1 + len(tasks) // 256)]
+        room = max(self._memory * len(sample) / sum(sample), 1)
+        while len(tasks) > room:
+            self._ledger._evict_oldest()
+
     def _keep(self, events: tuple[Event, ...]) -> None:
         for event in events:
             kept = self.events.setdefault(event.kind, [])
             if len(kept) < _MAX_EVENTS:
                 kept.append((self._given, event))
+
+
+def _weight(state: object) -> int:
+    parts = (getattr(state, name) for name in getattr(state, "__dataclass_fields__", ()))
+    return _TASK_OVERHEAD + sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
 
 
 class Uniform:

@@ -91,6 +91,16 @@ def test_saved_state_has_learned_every_row_and_knows_the_ids(write, tmp_path):
     assert [place.item for place in shop.recommend("u0", skip_seen=True)] == ["11"]
 
 
+def test_users_past_the_memory_limit_are_forgotten_and_the_report_says_so(tmp_path):
+    rows = np.arange(4_096)
+    log = pd.DataFrame({"user": rows, "item": rows % 2, "click": rows % 3, "propensity": 0.5})
+    report = replay(log, policies=["adaptive"], user_memory=1, save=tmp_path / "state")
+    for agent in (report.agent, Agent.load(tmp_path / "state")):
+        assert agent.stats.rewards == 4_096
+        assert 0 < agent.stats.tasks < 2_000
+    assert ["--user-memory" in note for note in report.notes] == [True, True]
+
+
 def test_saved_state_keeps_the_features_of_every_listed_item(write, tmp_path):
     items = write("item,size\n2,2\n9,9\n10,10\n50,50\n", "items.csv")
     replay(write(LOG), items=items, policies=["adaptive"], save=tmp_path / "state")

@@ -51,7 +51,7 @@ def replay(
         progress: Called with each share of the work as it is done. The shares add up to 1.
         options: The options of `streamrep replay`, with underscores: `rounds`, `seed`, `user`, `item`,
             `reward`, `propensity`, `time`, `format`, `date_format`, `encoding`, `categorical`, `keep_ids`,
-            `default_reward`, `skip_bad_rows`, `max_users` and `spare_items`.
+            `default_reward`, `skip_bad_rows`, `user_memory` and `spare_items`.
     """
     for name in ("user", "categorical"):
         if isinstance(given := options.get(name), str | None):
@@ -75,7 +75,7 @@ def replay(
         report = conclude(opened, result, contenders, settings)
         if warm is not None and save is not None:
             warm.learn(_Watch(progress, 0.3).rows(opened))
-            warm.save(Path(save))
+            report.notes.extend(warm.save(Path(save)))
     return report
 
 
@@ -97,7 +97,8 @@ def _contender(policy: Policy | None, log: Log, options: LogOptions) -> Contende
         return Popularity(log.items, np.random.default_rng([options.seed, 1]))
     if isinstance(policy, Random):
         return Uniform()
-    return Learning(Agent(len(log.features), options.seed, policy=policy, max_tasks=options.max_users))
+    agent = Agent(len(log.features), options.seed, policy=policy, max_tasks=log.users + 1)
+    return Learning(agent, 1e6 * options.user_memory)
 
 
 class _Watch:

@@ -42,8 +42,8 @@ def conclude(
     learners = [contender for contender in contenders.values() if isinstance(contender, Learning)]
     if evicted := max((learner.agent.stats.evicted_tasks for learner in learners), default=0):
         notes.append(
-            f"The agent held {options.max_users:,} users at a time, and forgot the least recent "
-            f"{evicted:,} times. A larger --max-users takes more memory."
+            f"To stay within {options.user_memory:,} MB, a policy forgot its least recent user "
+            f"{evicted:,} times. --user-memory allows more."
         )
     return Report(
         kind="ratings" if log.raters else "bandit",

@@ -34,7 +34,7 @@ class LogOptions(Settings):
     keep_ids: bool = False
     default_reward: float | None = Field(None, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)
     skip_bad_rows: bool = False
-    max_users: int = Field(20_000, ge=1)
+    user_memory: int = Field(150, ge=1, le=10**9)
     spare_items: int = Field(0, ge=0, le=MAX_DIM)
 
 

@@ -41,12 +41,13 @@ class WarmStart:
             raise InputError("--spare-items is for bare ids; items with features need no spare columns")
         dim = min(len(log.features) + options.spare_items, MAX_DIM)
         self._agent = Agent(dim, options.seed, policy=policy)
+        self._student = Learning(self._agent, 1e6 * options.user_memory)
         self._recommender = items and Recommender(
             items.ids, None if items.bare else _portable(items.rows), agent=self._agent
         )
 
     def learn(self, batches: Iterable[Rows]) -> None:
-        student, items = Learning(self._agent), self._log.catalogue
+        student, items = self._student, self._log.catalogue
         for rows in batches:
             for task, candidates, numbers, index, reward in zip(*rows[:5], strict=True):
                 student.meet(task)
@@ -56,8 +57,15 @@ class WarmStart:
             for task in rows.ended:
                 student.end(task)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path) -> list[str]:
+        """Write the state, and return notes on it."""
         (self._recommender or self._agent).save(path)
         if self._log.format in ("dsjson", "cb_adf"):
             names = json.dumps(self._log.features, indent=0).encode()
             write_atomically(path.with_name(f"{path.name}.features.json"), names)
+        stats = self._agent.stats
+        kept = (
+            f"The saved state has learned from every row, but remembers only the latest {stats.tasks:,} "
+            "users' own tastes. --user-memory allows more."
+        )
+        return [kept] if stats.evicted_tasks else []
