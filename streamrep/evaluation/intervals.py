@@ -12,6 +12,8 @@ from streamrep._types import Matrix, Vector
 _Z = 1.959963984540054
 #: With fewer effective sightings than this of the rarer extreme, the sample variance cannot be trusted.
 _RARE = 10
+#: A mean this low in the rewards' range, as of clicks, needs an interval that leans upwards.
+_SKEWED = 0.25
 
 
 class Estimate(NamedTuple):
@@ -94,9 +96,11 @@ class Sums:
         low, high = value - half, value + half
         least, span = bounds[0], bounds[1] - bounds[0]
         share = min(max((value - least) / span, 0.0), 1.0) if span else 0.0
-        if span and size is not None and size * min(share, 1 - share) < _RARE:
+        rare = size is not None and size * min(share, 1 - share) < _RARE
+        if span and size is not None and (rare or share < _SKEWED):
             if 0 < share < 1 and spread:
-                size = min(size, share * (1 - share) * (span / spread) ** 2)
+                tosses = share * (1 - share) * (span / spread) ** 2  # of a coin, for the same standard error
+                size = min(size, tosses) if rare else tosses
             ends = [least + span * end for end in _wilson(share, size)]
             if not bounds[0] <= value <= bounds[1]:  # as IPS and doubly robust estimates may be
                 ends += [low, high]

@@ -96,10 +96,12 @@ def test_wrong_propensities_are_noticed():
     assert "3.3 for random" in report.warnings[0]
 
 
-def test_no_clicks_is_not_certainty():
-    result = replay_bandit([rows_of([0] * 50, [0.0] * 50, [1 / 3] * 50)], 3, {"random": Uniform()})
-    wilson = stats.binomtest(0, 50).proportion_ci(method="wilson")
-    assert result.value("random").estimate == pytest.approx((0, *wilson))
+@pytest.mark.parametrize("clicks", [0, 3, 20])
+def test_few_clicks_get_wilsons_interval(clicks):
+    log = rows_of([0] * 500, 1.0 * (np.arange(500) < clicks), [1 / 3] * 500)
+    result = replay_bandit([log], 3, {"random": Uniform()})
+    wilson = stats.binomtest(clicks, 500).proportion_ci(method="wilson")
+    assert result.value("random").estimate == pytest.approx((clicks / 500, *wilson), rel=1e-3, abs=1e-12)
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
