@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 _F = TypeVar("_F", bound=Callable[..., object])
 
@@ -32,55 +33,65 @@ def _sources_digest() -> int:
         for part in ("", "detectors", "estimators", "policies/**")
         for path in package.glob(f"./{part}/*.py")
     ]
-    return zlib.crc32(b"".join(text for text in map(Path.read_bytes, sorted(paths)) if b"_compiled" in text))
+    return zlib.crc32(
+        b"".join(
+            text
+            for text in map(Path.read_bytes, sorted(paths))
+            if b"_compiled" in text or b"llvmlite" in text
+        )
+    )
+
+
+def _cached(function: _F, allocates: bool) -> _F:
+    # numba renews a cache when the function's own file changes, but not when a function that it calls does.
+    # So the cache's name holds a digest of every file with compiled code.
+    function.__qualname__ += f"_{_sources_digest():08x}"
+    return cast(_F, numba.njit(cache=True, _nrt=allocates, **_OPTIONS)(function))
 
 
 def kernel(function: _F) -> _F:
-    """Compile a function that Python calls, on first use, and cache the machine code on disk.
+    """Compile a function that Python calls, on first use, and cache the machine code on disk."""
+    return _cached(function, allocates=True)
 
-    numba renews a cache when the function's own file changes, but not when a function that it calls does.
-    So the cache's name holds a digest of every file with compiled code.
-    """
-    function.__qualname__ += f"_{_sources_digest():08x}"
-    return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
+
+def lean(function: _F) -> _F:
+    """A kernel that makes no arrays, and so skips reference counting: half the cost of a small call."""
+    return _cached(function, allocates=False)
 
 
 def routine(function: _F) -> _F:
     """A function that only kernels may call."""
-    return cast(_F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(_F, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 
 def inlined(function: _F) -> _F:
     """A small routine that is compiled into each caller."""
-    return cast(_F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(_F, numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function))
 
 
 def view(function: _F) -> _F:
-    """A routine that returns a record in place. Returned from a real call, it would be a copy."""
+    """A routine that returns a record or an array in place, which a real call cannot do."""
     return cast(_F, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def pointer(context: Any, address: Any) -> Any:
-    """An integer address as a pointer, for `numba.carray`. Such views cost no reference counting."""
+def _array_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    rank = len(shape) if isinstance(shape, types.BaseTuple) else 1
+    kind = types.Array(dtype.dtype, rank, "C")
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+        lengths = cgutils.unpack_tuple(builder, values[1]) if rank > 1 else [values[1]]
+        strides = [context.get_constant(types.intp, context.get_abi_sizeof(item))]
+        for length in lengths[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        data = builder.inttoptr(values[0], item.as_pointer())
+        context.populate_array(
+            array, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
 
-    return numba.types.voidptr(numba.types.int64), generate
+    return kind(types.int64, types.UniTuple(types.int64, rank) if rank > 1 else types.int64, dtype), generate
 
 
-@inlined
-def dot(left: NDArray[Any], right: NDArray[Any], count: int) -> float:
-    """Over the first `count` entries. For short vectors a loop beats a call to BLAS."""
-    total = 0.0
-    for i in range(count):
-        total += left[i] * right[i]
-    return total
-
-
-@inlined
-def add(target: NDArray[Any], weight: float, source: NDArray[Any], count: int) -> None:
-    """target += weight · source, over the first `count` entries."""
-    for i in range(count):
-        target[i] += weight * source[i]
+#: array_at(address, shape, dtype) views memory that the caller keeps alive. `numba.carray` is not lean.
+array_at = cast(Callable[[int, Any, Any], Any], intrinsic(_array_at))

@@ -17,6 +17,7 @@ MAX_CANDIDATES = 1_000_000
 MAX_TASK_LENGTH = 1_024
 MAX_MAGNITUDE = 1e30
 
+_REAL = (float, int, np.bool_, Decimal, numbers.Real)
 FLOAT = np.dtype(np.float64)
 
 
@@ -27,7 +28,7 @@ def as_task(task: object) -> TaskId:
         if len(task) > MAX_TASK_LENGTH:
             raise InputError(f"task has {len(task):,} characters; the limit is {MAX_TASK_LENGTH:,}")
         return str.__str__(task)
-    if is_integer(task):
+    if type(task) is int or is_integer(task):
         number: int = int(task)  # type: ignore[call-overload]
         if number.bit_length() > MAX_TASK_LENGTH:
             raise InputError(f"task is an integer of more than {MAX_TASK_LENGTH:,} bits")
@@ -58,7 +59,7 @@ def is_integer(value: object) -> bool:
 def as_number(value: object, name: str) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, numbers.Real | np.bool_ | Decimal):
+    if not isinstance(value, _REAL):
         raise InputError(f"{name} must be a number, not {type(value).__name__}")
     try:
         number = float(value)
@@ -71,6 +72,8 @@ def as_number(value: object, name: str) -> float:
 
 def as_floats(values: object, name: str) -> Vector:
     """A writable C-ordered float64 array, which may share the caller's memory. Entries are not checked."""
+    if type(values) is np.ndarray and values.dtype is FLOAT and values.flags.carray:
+        return values
     try:
         array = np.asarray(values)
     except (ValueError, TypeError):

@@ -40,6 +40,7 @@ class Task:
     seen: float = 0.0
     #: Decisions before this id were made for the task as it was before its last switch.
     since: int = 0
+    listed: bool = False
     closed: bool = False
 
 
@@ -82,8 +83,9 @@ class Ledger:
     def touch(self, task: Task) -> None:
         """Mark a task as just used, evicting the least recently used one if that passes the cap."""
         task.seen = self.now
-        self.tasks[task.name] = task
-        self.tasks.move_to_end(task.name)
+        if task.listed:
+            return self.tasks.move_to_end(task.name)
+        self.tasks[task.name], task.listed = task, True
         if len(self.tasks) > self.settings.max_tasks:
             self._evict_oldest()
 

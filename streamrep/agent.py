@@ -21,6 +21,8 @@ from streamrep.policies.base import Policy
 from streamrep.policies.selection import distribution, select
 from streamrep.storage import files
 
+_NAMES = frozenset({str, int, type(None)})
+
 
 class Agent:
     """Choose actions for many tasks, and learn from one reward at a time. Threads may share one agent.
@@ -86,31 +88,50 @@ class Agent:
 
     def choose(self, candidates: Any = None, task: TaskId = None) -> Decision:
         """Choose a row of `candidates` (K × dim, dense or SciPy sparse), or a point of the ellipsoid."""
-        if candidates is not None:
-            candidates = self._candidates(candidates)
-        ledger = self._ledger
-        with self._lock:
-            record = self._task(task, candidates)
+        # This and `observe` are the hot path: the usual case is tested for in place, and the lock is taken
+        # without `with`, because each further Python call is a twentieth of a step.
+        ledger, dim = self._ledger, self._dim
+        if candidates is not None and not (
+            type(candidates) is np.ndarray
+            and candidates.dtype is FLOAT
+            and candidates.flags.carray
+            and len(shape := candidates.shape) == 2
+            and shape[1] == dim
+            and 0 < shape[0] <= MAX_CANDIDATES
+        ):
+            candidates = _inputs.as_candidates(candidates, dim)
+        self._lock.acquire()
+        try:
+            record = ledger.tasks.get(task) if type(task) in _NAMES and not ledger.wall_clock else None
+            if record is None:
+                record = self._task(task, candidates)
             action: Action
             if candidates is None:
                 index, propensity, action = None, 1.0, ledger.learner.aim(record.state)
             else:
                 index, propensity, action = ledger.learner.pick(record.state, candidates, self._floor)
             ledger.touch(record)
-            return Decision(ledger.issue(record, action), index, propensity, record.name, action, self._dim)
+            return Decision(ledger.issue(record, action), index, propensity, record.name, action, dim)
+        finally:
+            self._lock.release()
 
     def observe(self, decision_id: int, reward: float) -> tuple[Event, ...]:
         """Learn what a decision earned. Rewards may come late and in any order."""
-        if type(reward) is not float or not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
+        if type(reward) is np.float64:
+            reward = float(reward)
+        if type(reward) is not float or not abs(reward) <= MAX_MAGNITUDE:
             reward = _inputs.as_number(reward, "reward")
         ledger = self._ledger
-        with self._lock:
+        self._lock.acquire()
+        try:
             if type(decision_id) is not int or not 0 <= decision_id < ledger.next_id:
                 decision_id = self._issued(decision_id)
             if ledger.wall_clock:
                 ledger.advance(time.time())
             ledger.settle(decision_id, reward)
             return ledger.drain() if ledger.unread else ()
+        finally:
+            self._lock.release()
 
     def learn(self, action: Any, reward: float, task: TaskId = None) -> tuple[Event, ...]:
         """Learn from an interaction that this agent did not choose."""
@@ -254,17 +275,10 @@ class Agent:
     def __repr__(self) -> str:
         return f"Agent(dim={self._dim}, policy={type(self._ledger.policy).__name__})"
 
-    def _candidates(self, candidates: Any) -> Candidates:
-        if type(candidates) is np.ndarray and candidates.dtype is FLOAT and candidates.flags.carray:
-            shape = candidates.shape
-            if len(shape) == 2 and shape[1] == self._dim and 0 < shape[0] <= MAX_CANDIDATES:
-                return candidates
-        return _inputs.as_candidates(candidates, self._dim)
-
     def _task(self, task: TaskId, unchecked: Candidates | None = None) -> Task:
         """The task's record, new if need be. Timeouts run first, once the call can no longer be refused."""
         ledger = self._ledger
-        if task is not None and type(task) is not str and type(task) is not int:
+        if type(task) not in _NAMES:
             task = _inputs.as_task(task)
         if ledger.wall_clock:
             _inputs.as_task(task)
@@ -274,7 +288,7 @@ class Agent:
         return ledger.tasks.get(task) or ledger.new_task(_inputs.as_task(task))
 
     def _score(self, candidates: Any, task: TaskId) -> tuple[Task, Candidates, Vector]:
-        rows = self._candidates(candidates)
+        rows = _inputs.as_candidates(candidates, self._dim)
         _inputs.check_entries(rows)
         record = self._task(task)
         return record, rows, self._ledger.learner.score(record.state, rows)

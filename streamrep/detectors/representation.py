@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrep._compiled import kernel
+from streamrep._compiled import lean
 from streamrep._types import Vector
 
 
-@kernel
+@lean
 def blend(share: Vector, log_odds: Vector, belief: Vector) -> None:
     """The belief about the next task: the population's `share`, plus each alternative at its odds."""
     total = 0.0
@@ -20,7 +20,7 @@ def blend(share: Vector, log_odds: Vector, belief: Vector) -> None:
         belief[c] /= total
 
 
-@kernel
+@lean
 def weigh(share: Vector, log_likelihood: Vector, evidence: Vector) -> None:
     """evidence[c] = log p(task | c) − log Σ share[j]·p(task | j).
 
@@ -36,7 +36,7 @@ def weigh(share: Vector, log_likelihood: Vector, evidence: Vector) -> None:
         evidence[c] = log_likelihood[c] - top - math.log(total)
 
 
-@kernel
+@lean
 def accumulate(log_odds: Vector, evidence: Vector, log_hazard: float) -> None:
     """Page's recursion: a switch may begin at any moment, so the odds never fall below the hazard."""
     for c in range(len(log_odds)):

@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from streamrep._compiled import add, inlined, kernel, routine
+from streamrep._compiled import inlined, kernel, lean
 from streamrep._types import Matrix, Vector
-from streamrep.estimators.posterior import Filter, History, solve_transposed
+from streamrep._vectors import add, clear, combine, row_at
+from streamrep.estimators.posterior import Filter, History, unwhiten
 
 _EXACT_COLUMNS = 129
 _WIDE_ROWS = 64
@@ -21,14 +22,14 @@ def rows_kept(columns: int) -> int:
     return columns if columns <= _EXACT_COLUMNS else _WIDE_ROWS
 
 
-@kernel
+@lean
 def row_limit(columns: int) -> int:
     """The length at which a history is compressed."""
     kept = rows_kept(columns)
-    return max(32, kept + max(16, kept // 2))
+    return max(32, kept + max(24, kept // 2))
 
 
-@routine
+@kernel
 def compress(history: History, count: int, columns: int, state: Filter) -> int:
     """Rewrite the first `count` rows as fewer, and return how many.
 
@@ -39,20 +40,20 @@ def compress(history: History, count: int, columns: int, state: Filter) -> int:
     kept = rows_kept(columns)
     if count <= kept:
         return count
-    guides = 0 if kept == columns else 1 + state.loadings.shape[1]
+    guides = 0 if kept == columns else 1 + len(state.loadings)
     table, norms = np.zeros((count, columns + 1 + guides)), np.zeros(columns + 1 + guides)
     for i in range(count):
         for j in range(columns):
             table[i, j] = history.rows[i, j]
             norms[j] += table[i, j] ** 2
         table[i, columns] = history.rewards[i]
-    alpha, scratch = np.zeros(count), np.zeros(table.shape[1])
+    alpha, scratch = np.zeros(count), np.zeros(table.shape[1] + count)
     if guides:
-        add(alpha, 1.0, state.innovations, count)
-        solve_transposed(state.cholesky, alpha, count)
+        unwhiten(state, state.innovations, count, alpha)
         for i in range(count):
             table[i, columns + 1] = alpha[i]
-            add(table[i, columns + 2 :], 1.0, state.loadings[i], guides - 1)
+            for f in range(guides - 1):
+                table[i, columns + 2 + f] = state.loadings[f, i]
     for step in range(kept):
         pivot = step
         if step < guides:
@@ -72,15 +73,16 @@ def compress(history: History, count: int, columns: int, state: Filter) -> int:
 def _reflect(table: Matrix, step: int, pivot: int, scratch: Vector) -> None:
     """A Householder reflection of the rows from `step` on, which clears column `pivot` below that row."""
     count, width = table.shape
-    for j in range(width):
-        scratch[j] = 0.0
+    column = scratch[width:]
     for i in range(step, count):
-        add(scratch, table[i, pivot], table[i], width)
+        column[i - step] = table[i, pivot]
+    clear(scratch, width)
+    combine(scratch, column, table[step:], count - step, width)
     if scratch[pivot] < 1e-290:
         return
     norm = math.copysign(math.sqrt(scratch[pivot]), table[step, pivot])
-    add(scratch, norm, table[step], width)
+    add(scratch, norm, row_at(table, step, 0), width)
     head = table[step, pivot] + norm
     for i in range(step, count):
-        add(table[i], -(head if i == step else table[i, pivot]) / (norm * head), scratch, width)
+        add(row_at(table, i, 0), -(head if i == step else table[i, pivot]) / (norm * head), scratch, width)
         table[i, pivot] = -norm if i == step else 0.0

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from streamrep._types import Matrix, Vector
 from streamrep.estimators.posterior import GRADIENT, INFORMATION, ROW, SCORE
 
-#: The prior rows that a lesson's columns belong to, its table, and how many new tasks it stands for.
-Lesson: TypeAlias = tuple[NDArray[np.int32], Matrix, float]
+#: The prior rows that a lesson's columns belong to (None for all), its table, and how many new tasks it stands for.
+Lesson: TypeAlias = tuple[NDArray[np.int32] | None, Matrix, float]
 
 _DENSE_CELLS = 400_000
 
@@ -30,28 +30,17 @@ class Evidence:
     @classmethod
     def of(cls, lessons: Sequence[Lesson], scales: Vector) -> "Evidence":
         """Stack lessons, with each feature divided by its scale."""
-        weights = np.concatenate([table[:, :ROW] for _, table, _ in lessons])
-        shape = len(weights), len(scales)
-        rows: Any
-        if shape[0] * shape[1] <= max(_DENSE_CELLS, 8 * sum(table.size for _, table, _ in lessons)):
-            rows, start = np.zeros(shape), 0
-            for columns, table, _ in lessons:
-                rows[start : start + len(table), columns] = table[:, ROW:]
-                start += len(table)
-            rows /= scales
+        size, tasks = len(scales), sum(lesson[2] for lesson in lessons)
+        if all(at is None for at, _, _ in lessons):
+            stack = np.concatenate([table for _, table, _ in lessons])
+            weights, rows, touches = stack[:, :ROW], stack[:, ROW:] / scales, np.full(size, len(lessons))
         else:
-            from scipy.sparse import csr_array
-
-            values = np.concatenate([(table[:, ROW:] / scales[at]).ravel() for at, table, _ in lessons])
-            indices = np.concatenate([np.tile(at, len(table)) for at, table, _ in lessons])
-            lengths = np.concatenate([[0], *(np.full(len(table), len(at)) for at, table, _ in lessons)])
-            rows = csr_array((values, indices, np.cumsum(lengths)), shape=shape)
-        tasks = sum(lesson[2] for lesson in lessons)
-        touches = np.bincount(np.concatenate([at for at, _, _ in lessons]), minlength=len(scales)).astype(
-            float
-        )
-        gradient = rows.T @ weights[:, GRADIENT]
-        return cls(rows, weights[:, SCORE], weights[:, INFORMATION], gradient, tasks, touches)
+            placed = [(np.arange(size) if at is None else at, table) for at, table, _ in lessons]
+            weights = np.concatenate([table[:, :ROW] for _, table in placed])
+            rows = _scatter(placed, len(weights), scales)
+            touches = np.bincount(np.concatenate([at for at, _ in placed]), minlength=size)
+        score, information, gradient = np.ascontiguousarray(weights.T)[[SCORE, INFORMATION, GRADIENT]]
+        return cls(rows, score, information, rows.T @ gradient, tasks, touches.astype(float))
 
     def times(self, weights: Vector, vectors: Matrix) -> Matrix:
         """(Σ weight·rrᵀ) @ vectors, without forming the matrix."""
@@ -61,3 +50,20 @@ class Evidence:
     def diagonal(self, weights: Vector) -> Vector:
         diagonal: Vector = (self.rows * self.rows).T @ weights
         return diagonal
+
+
+def _scatter(placed: list[tuple[Any, Matrix]], count: int, scales: Vector) -> Any:
+    """The lessons' rows as one matrix, sparse if it would be large and mostly empty."""
+    shape = count, len(scales)
+    if count * len(scales) <= max(_DENSE_CELLS, 8 * sum(table.size for _, table in placed)):
+        rows, start = np.zeros(shape), 0
+        for at, table in placed:
+            rows[start : start + len(table), at] = table[:, ROW:]
+            start += len(table)
+        return rows / scales
+    from scipy.sparse import csr_array
+
+    values = np.concatenate([(table[:, ROW:] / scales[at]).ravel() for at, table in placed])
+    indices = np.concatenate([np.tile(at, len(table)) for at, table in placed])
+    lengths = np.concatenate([[0], *(np.full(len(table), len(at)) for at, table in placed)])
+    return csr_array((values, indices, np.cumsum(lengths)), shape=shape)

@@ -1,7 +1,7 @@
 """One task's Gaussian posterior, in the space of its own observations.
 
-With prior N(μ, Σ), Σ = LLᵀ + diag(ψ), actions X and rewards y, everything follows from the Cholesky factor C
-of K = XΣXᵀ + σ²I. A reward adds one row to C. Nothing here is d × d, and only the columns that the task has
+With prior N(μ, Σ), Σ = LLᵀ + diag(ψ), actions X and rewards y, everything follows from the triangular W with
+WᵀW = K⁻¹, K = XΣXᵀ + σ²I. A reward adds one row to W. Nothing here is d × d, and only the columns that the task has
 touched are read, so the cost follows the rank and the number of rows.
 """
 
@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrep._compiled import add, dot, inlined, routine
+from streamrep._compiled import array_at, inlined, integer, routine, view
 from streamrep._random import bell
 from streamrep._types import Indices, Matrix, Vector
+from streamrep._vectors import add, clear, combine, dot, project, row_at
 
 # A prior is a table with a row for the reward offset and then one for each feature. Its columns are μ, ψ,
 # √ψ, a spread that is explored even when the task is not, and L.
@@ -41,14 +42,15 @@ class Filter(NamedTuple):
     """What one prior makes of a history. Every part grows by one entry for each row.
 
     Attributes:
-        cholesky: C, packed by rows, with its diagonal inverted.
-        innovations: e = C⁻¹(y − Xμ), standard normal if the prior is right.
-        log_volume: log det C, for the rows up to and including each.
-        loadings: XL.
-        gains: C⁻¹XL, transposed.
+        whitener: W, in blocks of eight rows, each block as wide as its last row. Keeping W, and not its
+            inverse, the Cholesky factor, leaves no step waiting for the one before.
+        innovations: e = W(y − Xμ), standard normal if the prior is right.
+        log_volume: −log det W, for the rows up to and including each.
+        loadings: XL, transposed.
+        gains: WXL, transposed.
     """
 
-    cholesky: Vector
+    whitener: Vector
     innovations: Vector
     log_volume: Vector
     loadings: Matrix
@@ -56,43 +58,71 @@ class Filter(NamedTuple):
 
 
 @inlined
-def _packed(cholesky: Vector, row: int) -> Vector:
-    return cholesky[row * (row + 1) // 2 :]
+def whitener_size(rows: int) -> int:
+    blocks = (rows + 7) // 8
+    return 32 * blocks * (blocks + 1)
+
+
+@view
+def _block(state: Filter, first: int) -> Matrix:
+    """The eight rows of W from `first`, a multiple of eight."""
+    address = integer(state.whitener.ctypes.data) + 8 * whitener_size(first)
+    return array_at(address, (8, first + 8), np.float64)  # type: ignore[no-any-return]
 
 
 @inlined
 def precision(state: Filter, row: int) -> float:
     """One over the standard deviation with which that row's reward was predicted."""
-    return float(_packed(state.cholesky, row)[row])
+    return float(_block(state, row - row % 8)[row % 8, row])
+
+
+@routine
+def _whiten(state: Filter, values: Vector, count: int, out: Vector) -> None:
+    """out = W values."""
+    for first in range(0, count, 8):
+        project(out[first:], _block(state, first), values, min(8, count - first), min(first + 8, count))
+
+
+@routine
+def unwhiten(state: Filter, values: Vector, count: int, out: Vector) -> None:
+    """out = Wᵀ values."""
+    clear(out, count)
+    for first in range(0, count, 8):
+        combine(out, values[first:], _block(state, first), min(8, count - first), min(first + 8, count))
 
 
 @routine
 def extend(history: History, prior: Matrix, noise: float, state: Filter, row: int, scratch: Vector) -> None:
     """Take in one more row; `state` holds those before it."""
-    x, loading = history.rows[row], state.loadings[row]
-    width, rank = len(x), len(loading)
+    x, rank = row_at(history.rows, row, 0), len(state.loadings)
+    width = len(x)
+    loading, covariance, white = scratch[width:], scratch[width + rank :], scratch[width + rank + row + 1 :]
+    residual = history.rewards[row] - x[0] * (prior[0, MEAN] - history.base)
+    scratch[0] = prior[0, VARIANCE] * x[0]
+    for j in range(1, width):
+        column = np.uint32(history.columns[j])
+        scratch[j] = prior[column, VARIANCE] * x[j]
+        residual -= prior[column, MEAN] * x[j]
     for f in range(rank):
-        loading[f] = 0.0
-    residual = history.rewards[row]
-    for j in range(width):
-        scratch[j] = 0.0
-        if x[j] != 0:
-            entry = prior[history.columns[j]]
-            scratch[j] = entry[VARIANCE] * x[j]
-            residual -= x[j] * (entry[MEAN] - (history.base if j == 0 else 0.0))
-            add(loading, float(x[j]), entry[FACTOR:], rank)
-    line = _packed(state.cholesky, row)
-    for i in range(row + 1):
-        line[i] = dot(history.rows[i], scratch, width) + dot(state.loadings[i], loading, rank)
-    _solve(state.cholesky, line, row)
+        total = 0.0
+        for j in range(width):
+            total += prior[np.uint32(history.columns[j]), FACTOR + f] * x[j]
+        loading[f] = state.loadings[f, row] = total
+    # The covariance of this reward with each earlier one, and last with itself.
+    project(covariance, history.rows, scratch, row + 1, width)
+    combine(covariance, loading, state.loadings, rank, row + 1)
+    _whiten(state, covariance, row, white)
     # v = xᵀΣx − cᵀc + σ². Rounding could take the difference below zero; the floor keeps K positive definite.
-    variance = max(line[row] - dot(line, line, row), 1e-12 * line[row]) + noise
-    line[row] = 1 / math.sqrt(variance)
-    innovation = (residual - dot(line, state.innovations, row)) * line[row]
-    state.innovations[row] = innovation
+    variance = max(covariance[row] - dot(white, white, row), 1e-12 * covariance[row]) + noise
+    scale, line = 1 / math.sqrt(variance), row_at(_block(state, row - row % 8), row % 8, 0)
+    unwhiten(state, white, row, covariance)
+    clear(line, len(line))
+    add(line, -scale, covariance, row)
+    line[row] = scale
+    state.innovations[row] = (residual - dot(white, state.innovations, row)) * scale
     for f in range(rank):
-        state.gains[f, row] = (loading[f] - dot(line, state.gains[f], row)) * line[row]
-    state.log_volume[row] = (state.log_volume[row - 1] if row else 0.0) + 0.5 * math.log(variance)
+        state.gains[f, row] = (loading[f] - dot(white, row_at(state.gains, f, 0), row)) * scale
+    state.log_volume[row] = (state.log_volume[row - 1] if row else 0.0) - math.log(scale)
 
 
 @inlined
@@ -105,23 +135,6 @@ def log_likelihood(state: Filter, count: int) -> float:
         return 0.0
     squares = dot(state.innovations, state.innovations, count)
     return float(-state.log_volume[count - 1] - (_FREEDOM + count) / 2 * math.log1p(squares / _FREEDOM))
-
-
-@routine
-def _solve(cholesky: Vector, values: Vector, count: int) -> None:
-    """values ← C⁻¹ values."""
-    for i in range(count):
-        line = _packed(cholesky, i)
-        values[i] = (values[i] - dot(line, values, i)) * line[i]
-
-
-@routine
-def solve_transposed(cholesky: Vector, values: Vector, count: int) -> None:
-    """values ← C⁻ᵀ values."""
-    for i in range(count - 1, -1, -1):
-        line = _packed(cholesky, i)
-        values[i] *= line[i]
-        add(values, -values[i], line, i)
 
 
 @routine
@@ -142,32 +155,34 @@ def draw(
     Matheron's rule corrects a prior draw δ and a noise draw η by the data:
     θ = μ + δ + ΣXᵀK⁻¹(y − Xμ − Xδ − η). Uses len(prior) + rank + count random numbers from `position` on.
     """
-    width, rank = len(history.columns), state.loadings.shape[1]
-    weights, local, alpha = scratch, scratch[rank:], scratch[rank + width :]
+    width, rank = len(history.columns), len(state.loadings)
+    weights, local = scratch, scratch[rank:]
+    alpha, white = scratch[rank + width :], scratch[rank + width + count :]
     for f in range(rank):
         weights[f] = spread * bell(position + len(prior) + f)
-    for j in range(width):
-        column = history.columns[j]
-        local[j] = (spread * prior[column, SPREAD] + prior[column, UNSURE]) * bell(position + column)
-    for i in range(count):
-        alpha[i] = spread * math.sqrt(noise) * bell(position + len(prior) + rank + i)
-        alpha[i] += dot(history.rows[i], local, width) + dot(state.loadings[i], weights, rank)
-    _solve(state.cholesky, alpha, count)
-    for i in range(count):
-        alpha[i] = state.innovations[i] - alpha[i]
-    solve_transposed(state.cholesky, alpha, count)
-    for j in range(width):
-        local[j] = 0.0
-    for i in range(count):
-        add(local, alpha[i], history.rows[i], width)
-        add(weights, alpha[i], state.loadings[i], rank)
+    clear(white, count)
+    if spread:
+        for j in range(width):
+            column = np.uint32(history.columns[j])
+            local[j] = -(spread * prior[column, SPREAD] + prior[column, UNSURE]) * bell(position + column)
+        project(alpha, history.rows, local, count, width)
+        for f in range(rank):
+            add(alpha, -weights[f], row_at(state.loadings, f, 0), count)
+        for i in range(count):
+            alpha[i] -= spread * math.sqrt(noise) * bell(position + len(prior) + rank + i)
+        _whiten(state, alpha, count, white)
+    add(white, 1.0, state.innovations, count)
+    unwhiten(state, white, count, alpha)
+    clear(local, width)
+    combine(local, alpha, history.rows, count, width)
+    for f in range(rank):
+        weights[f] += dot(white, row_at(state.gains, f, 0), count)
     for k in range(len(wanted)):
-        column = wanted[k] + 1
-        entry = prior[column]
-        own = (spread * entry[SPREAD] + entry[UNSURE]) * bell(position + column)
-        theta[column] = entry[MEAN] + own + dot(entry[FACTOR:], weights, rank)
+        column = np.uint32(wanted[k] + 1)
+        own = (spread * prior[column, SPREAD] + prior[column, UNSURE]) * bell(position + column)
+        theta[column] = prior[column, MEAN] + own + dot(row_at(prior, column, FACTOR), weights, rank)
     for j in range(width):
-        column = history.columns[j]
+        column = np.uint32(history.columns[j])
         theta[column] += prior[column, VARIANCE] * local[j]
 
 
@@ -177,22 +192,25 @@ def doubt(
 ) -> None:
     """Write D, with ‖Dx‖ = `scale` × the posterior standard deviation of xᵀLw, for the `wanted` features.
 
-    The covariance of w is I − (C⁻¹XL)ᵀ(C⁻¹XL). With its Cholesky factor R, kept in `root`, D = scale·(LR)ᵀ.
+    The covariance of w is I − (WXL)ᵀ(WXL). With its Cholesky factor R, kept in `root`, D = scale·(LR)ᵀ.
     """
     rank = len(root)
-    for f in range(rank):
-        for g in range(f + 1):
-            entry = (f == g) - dot(state.gains[f], state.gains[g], count) - dot(root[f], root[g], g)
-            root[f, g] = math.sqrt(max(entry, 1e-12)) if f == g else min(max(entry / root[g, g], -1.0), 1.0)
-    for k in range(len(wanted)):
-        column = wanted[k] + 1
-        for g in range(rank):
-            total = 0.0
-            for f in range(g, rank):
-                total += prior[column, FACTOR + f] * root[f, g]
-            out[g, column] = scale * total
-        for g in range(rank, len(out)):
-            out[g, column] = 0.0
+    for g in range(rank):  # `root` holds Rᵀ
+        pivot = 1.0
+        for f in range(g, rank):
+            entry = (f == g) - dot(row_at(state.gains, f, 0), row_at(state.gains, g, 0), count)
+            for h in range(g):
+                entry -= root[h, f] * root[h, g]
+            pivot = math.sqrt(max(entry, 1e-12)) if f == g else pivot
+            root[g, f] = pivot if f == g else min(max(entry / pivot, -1.0), 1.0)
+    for g in range(len(out)):
+        for k in range(len(wanted)):
+            column = np.uint32(wanted[k] + 1)
+            out[g, column] = (
+                scale * dot(row_at(prior, column, FACTOR + g), row_at(root, g, g), rank - g)
+                if g < rank
+                else 0.0
+            )
 
 
 @routine
@@ -208,20 +226,18 @@ def lesson(
 ) -> int:
     """What rows up to `count` say about the prior, beyond what the first `taught` said at weight `before`.
 
-    With Z = C⁻¹X, a = Zᵀe and A = ZᵀZ, the log likelihood has gradient a in μ and (aaᵀ − A)/2 in Σ. Each row
+    With Z = WX, a = Zᵀe and A = ZᵀZ, the log likelihood has gradient a in μ and (aaᵀ − A)/2 in Σ. Each row
     r of `out` adds SCORE·rrᵀ to the second, INFORMATION·rrᵀ to A and GRADIENT·r to the first. `out` is zero
     on entry and has count + 2 rows; the number in use is returned.
     """
     width = out.shape[1] - ROW
     used = 2
     for i in range(count):
-        z, line = out[2 + i, ROW:], _packed(state.cholesky, i)
-        add(z, line[i], history.rows[i], width)
-        for j in range(i):
-            add(z, -line[j] * line[i], out[2 + j, ROW:], width)
-        add(out[0, ROW:], state.innovations[i], z, width)
+        z = row_at(out, 2 + i, ROW)
+        combine(z, row_at(_block(state, i - i % 8), i % 8, 0), history.rows, i + 1, width)
+        add(row_at(out, 0, ROW), state.innovations[i], z, width)
         if i < taught:
-            add(out[1, ROW:], state.innovations[i], z, width)
+            add(row_at(out, 1, ROW), state.innovations[i], z, width)
     before = min(before, now)
     out[0, SCORE] = out[0, GRADIENT] = now
     out[1, SCORE] = out[1, GRADIENT] = -before

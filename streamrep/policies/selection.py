@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrep._compiled import kernel, routine
+from streamrep._compiled import kernel, lean, routine
 from streamrep._types import Candidates, SparseRows, Vector
 
 _TIE = 1e-12  # relative; equal rows can differ by rounding in a vectorised product
@@ -21,7 +21,7 @@ def _bar(scores: Vector) -> tuple[float, int]:
     return bar, ties
 
 
-@kernel
+@lean
 def select(scores: Vector, floor: float, uniform: float) -> tuple[int, float]:
     """With probability `floor` any candidate, and otherwise a best one. Return it and its probability."""
     count = len(scores)

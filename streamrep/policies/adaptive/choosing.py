@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numba import carray
 
-from streamrep._compiled import dot, inlined, integer, kernel, pointer, routine
+from streamrep._compiled import array_at, inlined, integer, lean, routine
 from streamrep._random import uniform
 from streamrep._types import Indices, Matrix, Vector
+from streamrep._vectors import dot
 from streamrep.estimators.posterior import doubt, draw, extend, log_likelihood
 from streamrep.policies.adaptive.layout import Model, filter_at, history_at, model_of, progress_at, task_at
 from streamrep.policies.adaptive.scoring import score_dense
@@ -53,12 +53,12 @@ def _exploration(rounds: int, horizon: float, on_ellipsoid: bool) -> tuple[float
     ahead = left / (left + rounds)
     if on_ellipsoid:
         return 0.8 * math.sqrt(ahead), 0.0
-    return 0.7 * left**2 / (left**2 + 150.0**2), 1.3 * ahead
+    return 0.7 * max(left - 40, 0.0) / (left + 100), 1.3 * ahead * max(1 - rounds / 128, 0.0)
 
 
 @routine
 def sample(model: Model, memory: int, filters: int, wanted: Indices, on_ellipsoid: bool) -> int:
-    """Fill in `model.theta` and `model.doubts` for the wanted features. Return how many doubts there are.
+    """Put a draw and its doubts in `model.table`, for the wanted features. Return how many rows that is.
 
     The generator does not move until `commit`.
     """
@@ -83,15 +83,15 @@ def sample(model: Model, memory: int, filters: int, wanted: Indices, on_ellipsoi
         spread,
         position,
         wanted,
-        model.theta,
+        model.table[0],
         model.spare,
     )
-    if on_ellipsoid:
-        return 0
-    doubts = model.doubts[: (rank + 3) // 4 * 4]
-    root = carray(pointer(integer(model.spare.ctypes.data)), (rank, rank), np.float64)
+    if bonus == 0 or rank == 0:
+        return 1
+    doubts = model.table[1 : rank // 4 * 4 + 4]
+    root = array_at(integer(model.spare.ctypes.data), (rank, rank), np.float64)
     doubt(prior, state, count, bonus, wanted, doubts, root)
-    return len(doubts)
+    return 1 + len(doubts)
 
 
 @inlined
@@ -102,31 +102,37 @@ def commit(model: Model) -> float:
     return uniform(position + 1)
 
 
-@kernel
+@lean
 def pick(
-    buffer: Vector, workspace: Vector, memory: int, filters: int, every: Indices, rows: Matrix, floor: float
+    buffer: Vector, workspace: Vector, memory: int, filters: int, rows: Matrix, floor: float, action: Vector
 ) -> tuple[int, float]:
-    """The chosen row and its propensity; or -1, with nothing changed, if an entry is out of bounds."""
-    model, scores = model_of(buffer, workspace), np.empty(len(rows))
-    doubts = sample(model, memory, filters, every, False)
-    if not score_dense(rows, model.theta, model.doubts[:doubts], scores):
+    """The chosen row, copied to `action`, and its propensity.
+
+    If an entry is out of bounds the row is -1, and nothing has changed. There is room for the scores of `SPARE` rows.
+    """
+    model = model_of(buffer, workspace)
+    used, scores = sample(model, memory, filters, model.every, False), model.spare[: len(rows)]
+    if not score_dense(rows, model.table[:used], scores):
         return -1, 0.0
-    return select(scores, floor, commit(model))
+    index, propensity = select(scores, floor, commit(model))
+    for j in range(len(action)):
+        action[j] = rows[index, j]
+    return index, propensity
 
 
-@kernel
+@lean
 def draw_theta(
     buffer: Vector, workspace: Vector, memory: int, filters: int, wanted: Indices, on_ellipsoid: bool
 ) -> tuple[float, int]:
-    """Leave `theta` and `doubts` in the workspace; return a uniform number, and how many doubts there are.
+    """Leave the table in the workspace; return a uniform number, and how many rows the table has.
 
-    For the ellipsoid, `theta` has unit length.
+    For the ellipsoid, the draw has unit length.
     """
     model = model_of(buffer, workspace)
-    doubts = sample(model, memory, filters, wanted, on_ellipsoid)
+    used = sample(model, memory, filters, wanted, on_ellipsoid)
     if on_ellipsoid:
-        theta = model.theta[1:]
+        theta = model.table[0, 1:]
         norm = math.sqrt(dot(theta, theta, len(theta)))
         for j in range(len(theta)):
             theta[j] = theta[j] / norm if norm > 0 else j == 0
-    return commit(model), doubts
+    return commit(model), used

@@ -8,16 +8,18 @@ parts. The shared buffer and a task's memory are saved as they are, so their lay
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray
 
-from streamrep._compiled import inlined, integer, kernel, pointer, view
+from streamrep._compiled import array_at, inlined, integer, lean, view
 from streamrep._types import Indices, Matrix, Vector
 from streamrep.detectors.cusum import BINS, TESTS
-from streamrep.estimators.posterior import FACTOR, Filter, History
+from streamrep.estimators.posterior import FACTOR, Filter, History, whitener_size
 
 #: Slot 0 is the broad prior, for tasks that fit no representation. The others hold representations.
 SLOTS = 9
 BROAD = 0
+
+#: Scratch space beyond a number for each feature: enough for the longest history, and for a rank squared.
+SPARE = 2_048
 
 SHARED = np.dtype(
     [
@@ -86,13 +88,13 @@ SQUARES, COUNTS, SCALES = range(3)
 
 
 class Model(NamedTuple):
-    """The shared buffer and the workspace, by part. All but the first three are scratch space."""
+    """The shared buffer and the workspace, by part. All but the first four are scratch space."""
 
     shared: Any
     features: Matrix
     priors: Matrix
-    theta: Vector
-    doubts: Matrix
+    every: Indices
+    table: Matrix
     places: Indices
     likelihoods: Vector
     weights: Vector
@@ -100,10 +102,10 @@ class Model(NamedTuple):
     spare: Vector
 
 
-@kernel
+@lean
 def scratch_size(size: int, top_rank: int) -> int:
-    """The length of the workspace before the priors. It begins with `theta` and `doubts`."""
-    return (6 + top_rank) * size + 3 * SLOTS + 256 + top_rank**2
+    """The length of the workspace before the priors. It begins with `table` and ends with `every`."""
+    return (7 + top_rank) * size + 3 * SLOTS + SPARE
 
 
 def memory_size(capacity: int, width: int) -> int:
@@ -118,28 +120,26 @@ def record(buffer: Vector, kind: np.dtype[Any]) -> Any:
 @view
 def model_of(buffer: Vector, workspace: Vector) -> Model:
     address, scratch = integer(buffer.ctypes.data), integer(workspace.ctypes.data)
-    shared = carray(pointer(address), 1, SHARED)[0]
+    shared = array_at(address, 1, SHARED)[0]
     size, top = shared.size, shared.top_rank
     small = scratch + 8 * (5 + top) * size
     return Model(
         shared,
-        carray(pointer(address + _SHARED_BYTES), (3, size), np.float64),
-        carray(
-            pointer(scratch + 8 * scratch_size(size, top)), (shared.slots, size, FACTOR + top), np.float64
-        ),
-        carray(pointer(scratch), size, np.float64),
-        carray(pointer(scratch + 8 * size), (top + 3, size), np.float64),
-        carray(pointer(small - 8 * size), size, np.int64),
-        carray(pointer(small), shared.slots, np.float64),
-        carray(pointer(small + 8 * SLOTS), shared.slots, np.float64),
-        carray(pointer(small + 16 * SLOTS), shared.slots, np.float64),
-        carray(pointer(small + 24 * SLOTS), size + 256 + top**2, np.float64),
+        array_at(address + _SHARED_BYTES, (3, size), np.float64),
+        array_at(scratch + 8 * scratch_size(size, top), (shared.slots, size, FACTOR + top), np.float64),
+        array_at(scratch + 8 * (scratch_size(size, top) - size + 1), size - 1, np.int64),
+        array_at(scratch, (top + 4, size), np.float64),
+        array_at(small - 8 * size, size, np.int64),
+        array_at(small, shared.slots, np.float64),
+        array_at(small + 8 * SLOTS, shared.slots, np.float64),
+        array_at(small + 16 * SLOTS, shared.slots, np.float64),
+        array_at(small + 24 * SLOTS, size + SPARE, np.float64),
     )
 
 
 @view
 def task_at(address: int) -> Any:
-    return carray(pointer(address), 1, TASK)[0]
+    return array_at(address, 1, TASK)[0]
 
 
 @inlined
@@ -149,17 +149,17 @@ def history_at(address: int) -> History:
     rewards = address + _TASK_BYTES
     columns = rewards + 8 * capacity
     return History(
-        carray(pointer(columns + 4 * width), (capacity, width), np.float32),
-        carray(pointer(columns), width, np.int32),
-        carray(pointer(rewards), capacity, np.float64),
+        array_at(columns + 4 * width, (capacity, width), np.float32),
+        array_at(columns, width, np.int32),
+        array_at(rewards, capacity, np.float64),
         task.base,
     )
 
 
-@inlined
+@view
 def progress_at(address: int) -> Any:
     """Filters begin with the number of rows that each slot has taken in."""
-    return carray(pointer(address), SLOTS, np.int64)
+    return array_at(address, SLOTS, np.int64)
 
 
 @inlined
@@ -167,7 +167,7 @@ def filter_start(shared: Any, capacity: int, slot: int) -> int:
     """Where a slot's filter begins; for `shared.slots`, the length of them all."""
     start = SLOTS
     for earlier in range(shared.first, slot):
-        start += capacity * (capacity + 1) // 2 + capacity * (2 + 2 * shared.rank[earlier])
+        start += whitener_size(capacity) + capacity * (2 + 2 * shared.rank[earlier])
     return start
 
 
@@ -176,31 +176,40 @@ def filter_at(address: int, shared: Any, task: Any, slot: int) -> Filter:
     capacity = integer(task.capacity)
     start = address + 8 * filter_start(shared, capacity, slot)
     return Filter(
-        carray(
-            pointer(start + 16 * capacity * (1 + shared.rank[slot])),
-            capacity * (capacity + 1) // 2,
+        array_at(
+            start + 16 * capacity * (1 + shared.rank[slot]),
+            whitener_size(capacity),
             np.float64,
         ),
-        carray(pointer(start), capacity, np.float64),
-        carray(pointer(start + 8 * capacity), capacity, np.float64),
-        carray(pointer(start + 16 * capacity), (capacity, shared.rank[slot]), np.float64),
-        carray(
-            pointer(start + 8 * capacity * (2 + shared.rank[slot])), (shared.rank[slot], capacity), np.float64
-        ),
+        array_at(start, capacity, np.float64),
+        array_at(start + 8 * capacity, capacity, np.float64),
+        array_at(start + 16 * capacity, (shared.rank[slot], capacity), np.float64),
+        array_at(start + 8 * capacity * (2 + shared.rank[slot]), (shared.rank[slot], capacity), np.float64),
     )
 
 
-@kernel
+@lean
 def address_of(buffer: Vector) -> int:
     """Four times quicker than asking NumPy."""
     return integer(buffer.ctypes.data)
 
 
-@kernel
-def filters_size(buffer: Vector, memory: int) -> int:
-    """The length of a task's filters, or 0 if its history is from before a change of units."""
-    shared, task = carray(pointer(integer(buffer.ctypes.data)), 1, SHARED)[0], task_at(memory)
+@lean
+def begin(buffer: Vector, memory: Vector, capacity: int, width: int, reward: float) -> None:
+    """Make zeroed memory into a task that awaits its first reward."""
+    shared, task = array_at(integer(buffer.ctypes.data), 1, SHARED)[0], task_at(integer(memory.ctypes.data))
+    task.capacity, task.width, task.used, task.epoch, task.era = capacity, width, 1, shared.epoch, shared.era
+    task.base = shared.moments[0] if shared.rewards else reward
+    shared.begun += 1
+
+
+@lean
+def locate(buffer: Vector, memory: Vector) -> tuple[int, int]:
+    """A task's address, and the length of its filters; 0 if its history is from before a change of units."""
+    shared, address = array_at(integer(buffer.ctypes.data), 1, SHARED)[0], integer(memory.ctypes.data)
+    task = task_at(address)
     if task.dropped | (1 << shared.first) - 1 >= (1 << shared.slots) - 1:
         task.dropped = 0  # the slots that it had kept are gone
-    stale = task.capacity and task.epoch != shared.epoch
-    return 0 if stale else filter_start(shared, integer(task.capacity), shared.slots)
+    return address, filter_start(
+        shared, integer(task.capacity), shared.slots
+    ) if task.epoch == shared.epoch else 0

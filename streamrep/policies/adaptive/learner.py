@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamrep._inputs import bad_entries, check_entries
+from streamrep._inputs import bad_entries
 from streamrep._records import Event, Representation
-from streamrep._types import Action, Candidates, Indices, SparseRows, Vector
+from streamrep._types import Action, Candidates, Indices, SparseRows, Vector, count_of, row_of
 from streamrep.detectors import Detector, cusum
-from streamrep.estimators.posterior import ROW
 from streamrep.policies.adaptive import choosing, scoring, teaching, updating
-from streamrep.policies.adaptive.layout import SCALES, filters_size
+from streamrep.policies.adaptive.layout import SCALES, SPARE, locate
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.population import Population
-from streamrep.policies.adaptive.tasks import FilterCache, Task
+from streamrep.policies.adaptive.tasks import NOWHERE, FilterCache, Task
 from streamrep.policies.base import Events, Learner
 from streamrep.policies.selection import select
 from streamrep.storage.codec import stored, transient
@@ -47,19 +46,19 @@ class AdaptiveLearner(Learner[Task]):
 
     def pick(self, state: Task, candidates: Candidates, floor: float) -> tuple[int, float, Action]:
         model = self.model
-        if isinstance(candidates, SparseRows):
-            check_entries(candidates)
+        if isinstance(candidates, SparseRows) or len(candidates) > SPARE:
             uniform, scores = self._scores(state, candidates)
             index, propensity = select(scores, floor, uniform)
-            return index, propensity, candidates.row(index)
+            return index, propensity, row_of(candidates, index)
         if state.version != model.version:
             self.prepare(state)
+        action = np.empty(self.space.dim)
         index, propensity = choosing.pick(
-            model.buffer, model.workspace, state.address, state.filters_address, self.every, candidates, floor
+            model.buffer, model.workspace, state.address, state.filters_address, candidates, floor, action
         )
         if index < 0:
             raise bad_entries()
-        return index, propensity, candidates[index].copy()
+        return index, propensity, action
 
     def score(self, state: Task, candidates: Candidates) -> Vector:
         return self._scores(state, candidates)[1]
@@ -73,9 +72,11 @@ class AdaptiveLearner(Learner[Task]):
 
     def learn(self, state: Task, action: Action, reward: float) -> Events:
         model = self.model
+        if state.memory is None:
+            self._make_room(state, action, reward)
         if state.version != model.version:
             self.prepare(state)
-        columns, values = action if isinstance(action, tuple) else (self.every, action)
+        columns, values = action if type(action) is tuple else (self.every, action)
         status = updating.update(
             model.buffer, model.workspace, state.address, state.filters_address, columns, values, reward
         )
@@ -86,7 +87,7 @@ class AdaptiveLearner(Learner[Task]):
     def close(self, state: Task) -> Events:
         if state.memory is None:
             return ()
-        state.head["suspect"] = 0
+        teaching.clear_suspicion(state.memory)
         events = self.teach(state)
         self.cache.take(state)
         return events
@@ -113,16 +114,15 @@ class AdaptiveLearner(Learner[Task]):
         if self.cache is None:
             self.cache, self.every = FilterCache(), np.arange(self.space.dim)
             model.install()
-        task.address = task.locate()
-        size = filters_size(model.buffer, task.address)
-        if size == 0:
-            task.forget()
-            self.prepare(task)
-        elif task.memory is None:
-            task.filters_address = task.address  # a task with no rows reads no filter
-        else:
-            self.cache.give(task, size)
-            task.version = model.version
+        if task.memory is not None:
+            task.address, size = locate(model.buffer, task.memory)
+            if size:
+                self.cache.give(task, size)
+            else:
+                task.memory = None
+        if task.memory is None:
+            task.address = task.filters_address = NOWHERE
+        task.version = model.version
 
     def teach(self, task: Task, fully: bool = True) -> Events:
         """Count the task's vote and, if `fully`, hand in its lessons."""
@@ -137,8 +137,8 @@ class AdaptiveLearner(Learner[Task]):
         if model.mode != "known":
             for slot, component in enumerate(model.components, 1):
                 if status >> slot & 1:
-                    table, tasks = teaching.lesson_for(*place, slot)
-                    component.lessons.append((task.columns(table.shape[1] - ROW), table, tasks))
+                    table, tasks, whole = teaching.lesson_for(*place, slot)
+                    component.lessons.append((None if whole else task.columns(), table, tasks))
         if status & teaching.TAUGHT:
             teaching.mark_taught(task.address)
             if self.outbox is not None:
@@ -204,18 +204,16 @@ class AdaptiveLearner(Learner[Task]):
             if len(self.waiting) > _WAITING:
                 quiet = self.waiting.popleft()
                 quiet.waiting = False
-                if quiet.memory is not None and teaching.has_news(quiet.locate()):
+                if quiet.memory is not None and teaching.has_news(quiet.memory):
                     events += self.teach(quiet)
         return tuple(events)
 
     def _make_room(self, task: Task, action: Action, reward: float) -> None:
         entries = int(np.count_nonzero(action[1] if isinstance(action, tuple) else action))
         if task.memory is not None:
-            return task.grow(entries, self.space.dim + 1)
-        shared = self.model.shared
-        base = shared["moments"][0] if shared["rewards"] else reward
-        task.begin(entries, self.space.dim + 1, shared["epoch"], shared["era"], base)
-        shared["begun"] += 1
+            task.grow(entries, self.space.dim + 1)
+        else:
+            task.begin(self.model.buffer, entries, self.space.dim + 1, reward)
 
     def _switch(self, task: Task, status: int) -> Events:
         """Ask the detector. After an alarm the task starts again from the rewards since the change."""
@@ -251,16 +249,21 @@ class AdaptiveLearner(Learner[Task]):
         )
 
     def _scores(self, task: Task, candidates: Candidates) -> tuple[float, Vector]:
-        """A uniform number for the choice, and the score of each of the checked candidates."""
+        """A uniform number for the choice, and the score of each candidate."""
         size, sparse = self.space.dim + 1, candidates if isinstance(candidates, SparseRows) else None
+        position = int(self.model.shared["position"])
         uniform, count = self._draw(
             task, sparse.columns if sparse and len(sparse.columns) < size else None, False
         )
-        table = self.model.workspace[: (1 + count) * size].reshape(-1, size)
+        table = self.model.workspace[: count * size].reshape(-1, size)
+        scores = np.empty(count_of(candidates))
         if isinstance(candidates, SparseRows):
-            return uniform, scoring.score_sparse(*candidates[:3], table[0], table[1:])
-        scores = np.empty(len(candidates))
-        scoring.score_dense(candidates, table[0], table[1:], scores)
+            bounded = scoring.score_sparse(*candidates[:3], table, scores)
+        else:
+            bounded = scoring.score_dense(candidates, table, scores)
+        if not bounded:
+            self.model.shared["position"] = position
+            raise bad_entries()
         return uniform, scores
 
     def _adopt_ellipsoid(self) -> None:

@@ -21,12 +21,17 @@ from streamrep.policies.adaptive.tasks import Task
 from streamrep.storage.codec import stored, transient
 
 _WARM_UP = 16
-_PATIENCE = 16
-_REFIT_EVERY = 1_000
+_PATIENCE = 32
+_REFIT_EVERY = 3_000
 _MEMORY = 5_000  # tasks
 _FADING = 0.2
 _MASS = 300.0
 _LOG_HAZARD = float(np.log(teaching.HAZARD))
+
+
+def _interval(age: int) -> int:
+    """Rewards between refits: a fifth of those since the last change, and later a twentieth."""
+    return min(age // 5, 500 + age // 20)
 
 
 @stored("adaptive.component")
@@ -169,9 +174,7 @@ class Model:
         self.settled = self.settled[0], rewards
         size = int(shared["size"])
         least = 1 + (size // 64 if shared["patience"] else 0)
-        shared["due"] = rewards + min(
-            max((rewards - self.settled[0]) // 5, least), max(_REFIT_EVERY, size // 4)
-        )
+        shared["due"] = rewards + min(max(_interval(rewards - self.settled[0]), least), _REFIT_EVERY)
         self.install()
 
     def _warm_up(self, rewards: int, width: float) -> None:
@@ -201,7 +204,7 @@ class Model:
                 component.lessons = []
         self.noise.update(shared["noise_sums"], floor=max((1e-4 * width) ** 2, 1e-150))
         self.broad = max(self.current.estimate.prior.energy(), 0.01 * self.noise.variance)
-        shared["noise_sums"], shared["patience"] = 0.0, min(1 + rewards // 500, _PATIENCE)
+        shared["noise_sums"], shared["patience"] = 0.0, min(1 + (rewards - self.settled[0]) // 400, _PATIENCE)
         self._mature()
 
     def _mature(self) -> None:
@@ -242,7 +245,11 @@ class Model:
 
     def forget(self, feature: int) -> None:
         """Treat a feature as never seen. Lessons in hand that speak of it are learned first."""
-        if any(feature + 1 in lesson[0] for component in self.components for lesson in component.lessons):
+        if any(
+            lesson[0] is None or feature + 1 in lesson[0]
+            for component in self.components
+            for lesson in component.lessons
+        ):
             self.refit()
         for component in self.components:
             component.estimate.forget(feature + 1, self.broad)
@@ -262,11 +269,8 @@ class Model:
         rank = prior.factor.shape[1]
         table = np.zeros((len(prior.mean), FACTOR + rank))
         self._tabulate(prior, table)
-        readings = [teaching.read(task.locate(), table, rank, self.noise.variance) for task in tasks]
-        lessons = [
-            (task.columns(int(task.head["used"])), reading[0], 1.0)
-            for task, reading in zip(tasks, readings, strict=True)
-        ]
+        readings = [teaching.read(task.memory, table, rank, self.noise.variance) for task in tasks]
+        lessons = [(task.columns(), reading[0], 1.0) for task, reading in zip(tasks, readings, strict=True)]
         return lessons, np.array([reading[1] for reading in readings])
 
     def read(self, tasks: Sequence[Task], prior: Prior) -> tuple[Evidence, Vector]:
@@ -286,6 +290,7 @@ class Model:
         shared["drifts"] = cusum.drifts_for(shared["histogram"])
         shared["top_rank"], start = max(ranks), scratch_size(size, max(ranks))
         self.workspace = np.zeros(start + len(priors) * size * (FACTOR + max(ranks)))
+        self.workspace[start - size + 1 : start].view(np.int64)[:] = np.arange(size - 1)
         tables = self.workspace[start:].reshape(len(priors), size, -1)
         for prior, table in zip(priors, tables, strict=True):
             self._tabulate(prior, table)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from streamrep._types import Vector
 from streamrep.estimators.compression import row_limit
 from streamrep.estimators.posterior import History
-from streamrep.policies.adaptive.layout import TASK, address_of, memory_size, record
+from streamrep.policies.adaptive.layout import TASK, address_of, begin, memory_size, record
 from streamrep.storage.codec import stored, transient
 
 _NOTHING = np.zeros(memory_size(0, 0))
+#: Where a task without rewards is: a record of no rows, for which kernels read no filter.
+NOWHERE = _NOTHING.ctypes.data
 _CACHED_TASKS = 256
 _CACHED_NUMBERS = 8_000_000
 
@@ -38,9 +40,6 @@ class Task:
     def head(self) -> Any:
         return record(_NOTHING if self.memory is None else self.memory, TASK)
 
-    def locate(self) -> int:
-        return address_of(_NOTHING if self.memory is None else self.memory)
-
     def history(self) -> History:
         assert self.memory is not None
         capacity, width = self.memory[:1].view(np.int32).tolist()
@@ -52,20 +51,15 @@ class Task:
             float(self.head["base"]),
         )
 
-    def columns(self, used: int) -> NDArray[np.int32]:
-        assert self.memory is not None
-        start = TASK.itemsize + 8 * self.memory[:1].view(np.int32).item(0)
-        return np.ndarray(used, np.int32, self.memory, start).copy()
+    def columns(self) -> NDArray[np.int32]:
+        return self.history().columns[: self.head["used"]].copy()
 
-    def forget(self) -> None:
-        self.memory, self.version = None, -1
-
-    def begin(self, entries: int, size: int, epoch: int, era: int, base: float) -> None:
+    def begin(self, buffer: Vector, entries: int, size: int, reward: float) -> None:
         """Make room for the first rewards, of actions with about that many non-zero entries."""
-        width = size if 8 * entries > size or size <= 32 else 1 + 4 * entries + 16
-        self._allocate(32 if width <= 64 else 8, min(width, size))
-        head = self.head
-        head["used"], head["epoch"], head["era"], head["base"] = 1, epoch, era, base
+        width = size if 8 * entries > size or size <= 32 else min(size, 17 + 4 * entries)
+        capacity = 32 if width <= 64 else 8
+        self.memory, self.version = np.zeros(memory_size(capacity, width)), -1
+        begin(buffer, self.memory, capacity, width, reward)
 
     def grow(self, entries: int, size: int) -> None:
         """Make room for one more reward."""
@@ -113,7 +107,7 @@ class FilterCache:
     limit: int = _CACHED_TASKS
 
     def give(self, task: Task, size: int) -> None:
-        self.take(task)
+        self.total -= self.holders.pop(task, 0)
         task.filters = np.zeros(size)
         task.filters_address = address_of(task.filters)
         while self.holders and (len(self.holders) >= self.limit or self.total + size > _CACHED_NUMBERS):

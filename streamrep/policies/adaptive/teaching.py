@@ -5,16 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from streamrep._compiled import inlined, integer, kernel, routine
+from streamrep._compiled import inlined, integer, kernel, lean, routine
 from streamrep._types import Matrix, Vector
 from streamrep.detectors import cusum
 from streamrep.detectors.representation import accumulate, blend, weigh
 from streamrep.estimators.compression import compress, row_limit
-from streamrep.estimators.posterior import ROW, Filter, extend, lesson, log_likelihood, precision
+from streamrep.estimators.posterior import (
+    ROW,
+    Filter,
+    extend,
+    lesson,
+    log_likelihood,
+    precision,
+    whitener_size,
+)
 from streamrep.policies.adaptive.choosing import weigh_slots
 from streamrep.policies.adaptive.layout import (
     BROAD,
     SLOTS,
+    SPARE,
     Model,
     filter_at,
     history_at,
@@ -36,7 +45,7 @@ _RULED_OUT = 1e-8
 _LEAST_TAUGHT = 0.02
 
 
-@kernel
+@lean
 def vote(buffer: Vector, workspace: Vector, memory: int, filters: int, teach: bool) -> int:
     """Bring the task's vote up to date, leaving out its suspect rows. With `teach`, its noise too."""
     model, task = model_of(buffer, workspace), task_at(memory)
@@ -96,7 +105,7 @@ def _believe(model: Model) -> None:
         shared.log_belief[slot] = math.log(model.votes[slot])
 
 
-@kernel
+@lean
 def believe(buffer: Vector, workspace: Vector) -> None:
     """Derive the belief about a new task from the masses and the odds."""
     _believe(model_of(buffer, workspace))
@@ -124,8 +133,9 @@ def _credit(shared: Any, task: Any, slot: int) -> float:
 @kernel
 def lesson_for(
     buffer: Vector, workspace: Vector, memory: int, filters: int, slot: int
-) -> tuple[Matrix, float]:
-    """The lesson that `vote` found a slot is owed, and the share of a new task that it stands for."""
+) -> tuple[Matrix, float, bool]:
+    """The lesson that `vote` found a slot is owed, the share of a new task that it stands for, and whether
+    its columns are simply all of them, in order."""
     shared, task = model_of(buffer, workspace).shared, task_at(memory)
     count, before, now = (
         integer(task.count - task.suspect),
@@ -135,19 +145,27 @@ def lesson_for(
     table, state = np.zeros((count + 2, ROW + task.used)), filter_at(filters, shared, task, slot)
     used = lesson(history_at(memory), shared.noise, state, integer(task.taught), count, before, now, table)
     task.credited[slot] = max(before, now)
-    return table[:used], max(now - before, 0.0)
+    columns, whole = history_at(memory).columns, task.used == shared.size
+    for j in range(task.used):
+        whole &= columns[j] == j
+    return table[:used], max(now - before, 0.0), whole
 
 
-@kernel
+@lean
 def mark_taught(memory: int) -> None:
     task = task_at(memory)
     task.taught = task.count - task.suspect
 
 
-@kernel
-def has_news(memory: int) -> bool:
+@lean
+def clear_suspicion(memory: Vector) -> None:
+    task_at(integer(memory.ctypes.data)).suspect = 0
+
+
+@lean
+def has_news(memory: Vector) -> bool:
     """Whether enough of the task is untaught to be worth a lesson."""
-    task = task_at(memory)
+    task = task_at(integer(memory.ctypes.data))
     return bool(8 * (task.count - task.suspect - task.taught) > task.rounds)
 
 
@@ -170,13 +188,14 @@ def shorten(buffer: Vector, workspace: Vector, memory: int, filters: int) -> Non
 
 
 @kernel
-def read(memory: int, prior: Matrix, rank: int, noise: float) -> tuple[Matrix, float]:
+def read(memory: Vector, prior: Matrix, rank: int, noise: float) -> tuple[Matrix, float]:
     """A task's whole lesson and its log likelihood, under a prior that is in no slot."""
-    task, history = task_at(memory), history_at(memory)
+    address = integer(memory.ctypes.data)
+    task, history = task_at(address), history_at(address)
     count = integer(task.count - task.suspect)
-    sizes = np.zeros(count * (count + 1) // 2), np.zeros(count), np.zeros(count + 1)
-    state = Filter(sizes[0], sizes[1], sizes[2], np.zeros((count, rank)), np.zeros((rank, count)))
-    scratch, table = np.zeros(task.width), np.zeros((count + 2, ROW + task.used))
+    sizes = np.zeros(whitener_size(count)), np.zeros(count), np.zeros(count + 1)
+    state = Filter(sizes[0], sizes[1], sizes[2], np.zeros((rank, count)), np.zeros((rank, count)))
+    scratch, table = np.zeros(task.width + SPARE), np.zeros((count + 2, ROW + task.used))
     for row in range(count):
         extend(history, prior, noise, state, row, scratch)
     used = lesson(history, noise, state, integer(0), count, 0.0, 1.0, table)

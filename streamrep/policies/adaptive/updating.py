@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from streamrep._compiled import inlined, integer, kernel, routine
+from streamrep._compiled import inlined, integer, lean, routine
 from streamrep._types import Indices, Vector
 from streamrep.detectors import cusum
 from streamrep.estimators import scales
@@ -30,7 +30,7 @@ _SUSPICION = 3.0
 _FIRST_ALARM = 32  # rewards needed before the noise is known well enough to test against
 
 
-@kernel
+@lean
 def update(
     buffer: Vector,
     workspace: Vector,
@@ -62,7 +62,7 @@ def update(
         status |= FULL
     elif 0 < shared.patience <= task.count - task.suspect - task.taught:
         status |= TEACH
-    elif task.rounds == 8:
+    elif task.rounds == 8 or task.rounds == 20:
         status |= VOTE
     return status
 

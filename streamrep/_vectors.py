@@ -1,0 +1,223 @@
+"""Dot products and scaled sums for kernels, eight numbers at a time.
+
+Most vectors here have 3 to 40 entries. At that length a call to BLAS costs more than the arithmetic, and the
+compiler's own vectorised loop leaves most entries to its scalar tail. So these emit the vector instructions
+themselves, with a mask for the tail. Arrays must be contiguous, of single or double precision.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from streamrep._compiled import inlined, routine
+
+_LANES = 8
+_INT, _INT32, _DOUBLE = ir.IntType(64), ir.IntType(32), ir.DoubleType()
+_DOUBLES = ir.VectorType(_DOUBLE, _LANES)
+_ZEROS = ir.Constant(_DOUBLES, None)
+_FLAGS = ("contract", "reassoc", "nsz")
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, _LANES), None)
+    first = builder.insert_element(empty, value, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, _LANES), None))
+
+
+class _Lanes:
+    """Loads and stores of eight entries of an array, as doubles. A mask of None means all eight."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        self.builder, self.data = builder, context.make_array(kind)(context, builder, value).data
+        self.bits = kind.dtype.bitwidth
+        self.vector = ir.VectorType(context.get_value_type(kind.dtype), _LANES)
+
+    def _at(self, start: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(self.data, [start]), self.vector.as_pointer())
+
+    def load(self, start: Any, mask: Any) -> Any:
+        if mask is None:
+            value = self.builder.load(self._at(start), align=4)
+        else:
+            name, zeros = f"llvm.masked.load.v{_LANES}f{self.bits}.p0", ir.Constant(self.vector, None)
+            value = _call(self.builder, name, self.vector, self._at(start), _INT32(4), mask, zeros)
+        return value if self.bits == 64 else self.builder.fpext(value, _DOUBLES)
+
+    def store(self, value: Any, start: Any, mask: Any) -> None:
+        if mask is None:
+            self.builder.store(value, self._at(start), align=8)
+        else:
+            name = f"llvm.masked.store.v{_LANES}f64.p0"
+            _call(self.builder, name, ir.VoidType(), value, self._at(start), _INT32(8), mask)
+
+
+def _sweep(builder: Any, count: Any, body: Callable[[Any, Any], None]) -> None:
+    """Emit `body(start, mask)` for each whole group of lanes, and once more for what is left."""
+    whole = builder.and_(count, _INT(-_LANES))
+    with cgutils.for_range_slice(builder, _INT(0), whole, _INT(_LANES)) as (start, _):
+        body(start, None)
+    lanes = ir.Constant(ir.VectorType(_INT, _LANES), list(range(_LANES)))
+    with builder.if_then(builder.icmp_signed("<", whole, count), likely=True):
+        body(whole, builder.icmp_signed("<", lanes, _spread(builder, builder.sub(count, whole))))
+
+
+def _sum_of_products(builder: Any, total: Any, left: Any, right: Any) -> None:
+    product = builder.fmul(left, right, flags=_FLAGS)
+    builder.store(builder.fadd(builder.load(total), product, flags=_FLAGS), total)
+
+
+def _fold(builder: Any, left: Any, right: Any) -> Any:
+    """Sums of neighbouring lanes: those of `left`, then those of `right`."""
+    picks = [
+        ir.Constant(ir.VectorType(_INT32, _LANES), list(range(first, 2 * _LANES, 2))) for first in (0, 1)
+    ]
+    return builder.fadd(*(builder.shuffle_vector(left, right, pick) for pick in picks), flags=_FLAGS)
+
+
+def _products(builder: Any, left: _Lanes, rights: list[_Lanes], count: Any) -> list[Any]:
+    """One dot product, or four, whose lanes are summed together."""
+    totals = [cgutils.alloca_once_value(builder, _ZEROS) for _ in rights]
+
+    def body(start: Any, mask: Any) -> None:
+        x = left.load(start, mask)
+        for right, total in zip(rights, totals, strict=True):
+            _sum_of_products(builder, total, x, right.load(start, mask))
+
+    _sweep(builder, count, body)
+    sums = [builder.load(total) for total in totals]
+    if len(sums) == 1:
+        return [
+            _call(
+                builder, f"llvm.vector.reduce.fadd.v{_LANES}f64", _DOUBLE, _DOUBLE(0), *sums, fastmath=_FLAGS
+            )
+        ]
+    pairs = _fold(builder, _fold(builder, *sums[:2]), _fold(builder, *sums[2:]))
+    folded = _fold(builder, pairs, pairs)
+    return [builder.extract_element(folded, _INT32(lane)) for lane in range(4)]
+
+
+def _arrays(context: Any, builder: Any, kinds: Any, values: Any) -> list[_Lanes]:
+    assert all(kind.layout == "C" for kind in kinds)
+    return [_Lanes(context, builder, kind, value) for kind, value in zip(kinds, values, strict=True)]
+
+
+def _dot(_: Any, left: Any, right: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arrays = _arrays(context, builder, signature.args[:2], values[:2])
+        return _products(builder, arrays[0], arrays[1:], values[2])[0]
+
+    return types.float64(left, right, types.int64), generate
+
+
+def _four_dots(_: Any, left: Any, one: Any, two: Any, three: Any, four: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arrays = _arrays(context, builder, signature.args[:5], values[:5])
+        return context.make_tuple(
+            builder, signature.return_type, _products(builder, arrays[0], arrays[1:], values[5])
+        )
+
+    return types.UniTuple(types.float64, 4)(left, one, two, three, four, types.int64), generate
+
+
+def _add(_: Any, target: Any, weight: Any, source: Any, count: Any) -> Any:
+    assert target.dtype == types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        into, of = _arrays(context, builder, signature.args[::2], values[::2])
+        factor = _spread(builder, values[1])
+
+        def body(start: Any, mask: Any) -> None:
+            product = builder.fmul(factor, of.load(start, mask), flags=_FLAGS)
+            into.store(builder.fadd(into.load(start, mask), product, flags=_FLAGS), start, mask)
+
+        _sweep(builder, values[3], body)
+
+    return types.void(target, types.float64, source, types.int64), generate
+
+
+def _combine(_: Any, target: Any, weights: Any, rows: Any, count: Any, width: Any) -> Any:
+    assert target.dtype == weights.dtype == types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        into, by, of = _arrays(context, builder, signature.args[:3], values[:3])
+        stride = builder.extract_value(
+            context.make_array(signature.args[2])(context, builder, values[2]).shape, 1
+        )
+        total = cgutils.alloca_once(builder, _DOUBLES)
+
+        def body(start: Any, mask: Any) -> None:
+            builder.store(_ZEROS, total)
+            with cgutils.for_range(builder, values[3]) as loop:
+                weight = _spread(builder, builder.load(builder.gep(by.data, [loop.index])))
+                _sum_of_products(
+                    builder, total, weight, of.load(builder.add(builder.mul(loop.index, stride), start), mask)
+                )
+            into.store(builder.fadd(into.load(start, mask), builder.load(total), flags=_FLAGS), start, mask)
+
+        _sweep(builder, values[4], body)
+
+    return types.void(target, weights, rows, types.int64, types.int64), generate
+
+
+def _row(_: Any, table: Any, index: Any, skip: Any) -> Any:
+    assert table.layout == "C"
+    kind = types.Array(table.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = context.make_array(signature.args[0])(context, builder, values[0])
+        width, part = builder.extract_value(whole.shape, 1), context.make_array(kind)(context, builder)
+        data = builder.gep(whole.data, [builder.add(builder.mul(values[1], width), values[2])])
+        shape = [builder.sub(width, values[2])]
+        context.populate_array(
+            part, data=data, shape=shape, strides=[whole.itemsize], itemsize=whole.itemsize, meminfo=None
+        )
+        return part._getvalue()
+
+    return kind(table, types.int64, types.int64), generate
+
+
+_Array = NDArray[Any]
+
+#: dot(left, right, count), over the first `count` entries.
+dot = cast(Callable[[_Array, _Array, int], float], intrinsic(_dot))
+#: four_dots(left, one, two, three, four, count) reads `left` once for all four.
+four_dots = cast(Callable[..., tuple[float, float, float, float]], intrinsic(_four_dots))
+#: add(target, weight, source, count) is target[:count] += weight * source[:count].
+add = cast(Callable[[_Array, float, _Array, int], None], intrinsic(_add))
+#: combine(target, weights, rows, count, width) is target[:width] += weights[:count] @ rows[:count, :width].
+combine = cast(Callable[[_Array, _Array, _Array, int, int], None], intrinsic(_combine))
+#: row_at(table, index, skip) is table[index, skip:] unchecked, and does not keep the table alive.
+row_at = cast(Callable[[_Array, int, int], _Array], intrinsic(_row))
+
+
+@routine
+def project(out: _Array, rows: _Array, x: _Array, count: int, width: int) -> None:
+    """out[:count] = rows[:count, :width] @ x[:width]."""
+    fours = count - count % 4
+    for i in range(0, fours, 4):
+        out[i], out[i + 1], out[i + 2], out[i + 3] = four_dots(
+            x,
+            row_at(rows, i, 0),
+            row_at(rows, i + 1, 0),
+            row_at(rows, i + 2, 0),
+            row_at(rows, i + 3, 0),
+            width,
+        )
+    for i in range(fours, count):
+        out[i] = dot(x, row_at(rows, i, 0), width)
+
+
+@inlined
+def clear(values: _Array, count: int) -> None:
+    for i in range(count):
+        values[i] = 0.0
