@@ -43,6 +43,9 @@ def simulate(
         bool | None, Option("--announce/--no-announce", help="Tell policies where each task ends.")
     ] = None,
     jobs: Annotated[int, Option(min=1, max=256, help="Processes to run at once.")] = 1,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster instead; 'local' starts one.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw regret, subspace error and rank over time.")
@@ -64,7 +67,12 @@ def simulate(
 
         plots.check_figure_path(plot)
     with progress(f"Simulating {scenario}", len(names) * seeds * shape.tasks) as advance:
-        results = sweep(shape, names, range(seed, seed + seeds), jobs, advance)
+        if ray is None:
+            results = sweep(shape, names, range(seed, seed + seeds), jobs, advance)
+        else:
+            from streamrep.adapters.ray._sweep import sweep_on_ray
+
+            results = sweep_on_ray(shape, names, range(seed, seed + seeds), ray, advance)
     figures = report(scenario, shape, results)
     (print_json if as_json else _print_tables)(figures)
     if plot is not None:

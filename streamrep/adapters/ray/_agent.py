@@ -1,0 +1,262 @@
+"""The caller's side of the shards: it checks input, routes tasks and starts merges."""
+
+import hashlib
+import itertools
+import os
+import secrets
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from streamrep import _inputs, sharing
+from streamrep._errors import InputError, StateError
+from streamrep._records import Decision, Event, Representation, Stats
+from streamrep._settings import Settings
+from streamrep._types import Candidates, TaskId, row_of
+from streamrep.adapters.ray._actors import Actors
+from streamrep.adapters.recommender import _portable
+from streamrep.agent import Agent
+
+MAX_BATCH = 10_000  # the journal remembers this many decisions for a call that is sent again
+
+_LEAD = 0
+_FIRST_MERGE = 200
+_SHARED_STATS = ("representation_switches", "rank", "representations", "noise")
+
+
+class _Layout(Settings):
+    shards: int = Field(ge=1, le=1_024)
+    merge_every: int = Field(ge=1)
+
+
+def shard_of(task: TaskId, shards: int) -> int:
+    """The same in every process and release, unlike `hash`."""
+    digest = hashlib.blake2b(ascii(task).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") % shards
+
+
+class ShardedAgent:
+    """Spread tasks over Ray actors that learn one representation. See docs/sharding.md.
+
+    A call returns once it is on the disk of each shard concerned. Threads may share this object.
+
+    Args:
+        folder: Where the shards keep their journals. Every machine must see it at the same path.
+        dim: The number of features of an action.
+        seed: Each shard's seed is derived from it.
+        shards: How many actors. It is fixed for the life of the folder.
+        address: An existing Ray cluster. By default the one already connected, or else a private local one.
+        merge_every: Rewards between merges. They come sooner while little has been learned.
+        options: Further arguments of `Agent`. Its caps apply to each shard.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        dim: int,
+        seed: int | None = None,
+        *,
+        shards: int = 4,
+        address: str | None = None,
+        merge_every: int = 2_000,
+        **options: Any,
+    ) -> None:
+        self._layout = _Layout(shards=shards, merge_every=merge_every)
+        self._checker = Agent(dim, seed, **options)
+        self._count = self._layout.shards
+        seeds = (
+            np.random.SeedSequence(self._checker._ledger.settings.seed).generate_state(self._count).tolist()
+        )
+        starts = [Agent(dim, None if seed is None else own, **options) for own in seeds]
+        for start in starts[_LEAD + 1 :]:
+            sharing.start_sharing(start)
+        self._lock, self._closed = threading.RLock(), False
+        self._keys = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
+        self._actors = Actors(Path(folder).resolve(), starts, address)
+        try:
+            stats = self._all_stats()
+        except BaseException:
+            self.close()
+            raise
+        self._issued = [shard.decisions for shard in stats]
+        self._rewards = self._merged = sum(shard.rewards for shard in stats)
+
+    @property
+    def dim(self) -> int:
+        return self._checker.dim
+
+    def choose_many(self, candidates: Any, tasks: Iterable[TaskId]) -> list[Decision]:
+        """One decision for each task: from one set for all, from one set each, or (None) on the ellipsoid."""
+        if isinstance(tasks, str | bytes) or not isinstance(tasks, Iterable):
+            raise InputError(f"tasks must be a list of tasks, not {type(tasks).__name__}")
+        names = [_inputs.as_task(task) for task in itertools.islice(tasks, MAX_BATCH + 1)]
+        if len(names) > MAX_BATCH:
+            raise InputError(f"tasks: a batch may have at most {MAX_BATCH:,}")
+        sets = self._sets(candidates, len(names))
+        places = _group(shard_of(name, self._count) for name in names)
+        parts = {
+            shard: (_parcel(sets, own), [names[place] for place in own]) for shard, own in places.items()
+        }
+        decisions = {}
+        with self._lock:
+            for shard, made in self._send("choose", parts).items():
+                self._issued[shard] = made.ids[-1] + 1
+                for turn, place in enumerate(places[shard]):
+                    number, index = made.ids[turn] * self._count + shard, made.indices[turn]
+                    action = row_of(sets[place % len(sets)], index) if sets else made.points[turn].copy()
+                    decisions[place] = Decision(
+                        number, index, made.propensities[turn], names[place], action, self.dim
+                    )
+        return [decisions[place] for place in range(len(names))]
+
+    def observe_many(self, decision_ids: Iterable[int], rewards: ArrayLike) -> tuple[Event, ...]:
+        """Learn what each decision earned, and merge if it is time. One bad pair refuses the whole batch."""
+        values = _inputs.as_floats(rewards, "rewards")
+        _inputs.check_entries(values, "rewards")
+        if not isinstance(decision_ids, Iterable):
+            raise InputError(f"decision_ids must be a list of ids, not {type(decision_ids).__name__}")
+        with self._lock:
+            pairs = [self._locate(number) for number in decision_ids]
+            if values.shape != (len(pairs),):
+                raise InputError(
+                    f"rewards must have shape ({len(pairs)},), one for each id, not {values.shape}"
+                )
+            places = _group(shard for _, shard in pairs)
+            parts = {
+                shard: ([pairs[p][0] for p in own], values[own].tolist()) for shard, own in places.items()
+            }
+            events = self._gather(self._send("observe", parts))
+            self._rewards += len(pairs)
+            if self._rewards - self._merged >= min(
+                self._layout.merge_every, max(_FIRST_MERGE, self._rewards // 10)
+            ):
+                events += self.merge()
+            return events
+
+    def choose(self, candidates: Any = None, task: TaskId = None) -> Decision:
+        """A batch of one, which costs nearly as much as a large one."""
+        rows = None if candidates is None else _inputs.as_candidates(candidates, self._checker.dim)
+        return self.choose_many(_portable(rows), [task])[0]
+
+    def observe(self, decision_id: int, reward: float) -> tuple[Event, ...]:
+        return self.observe_many([decision_id], [_inputs.as_number(reward, "reward")])
+
+    def end_task(self, task: TaskId = None) -> tuple[Event, ...]:
+        name = _inputs.as_task(task)
+        return self._gather(self._send("end_task", {shard_of(name, self._count): (name,)}))
+
+    def merge(self) -> tuple[Event, ...]:
+        """Have the lead shard learn from the others' evidence, and the others take its representations."""
+        others = range(_LEAD + 1, self._count)
+        with self._lock:
+            self._merged = self._rewards
+            if not others:
+                return ()
+            evidence = self._send("take_evidence", dict.fromkeys(others, ()))
+            events, model = self._send("merge", {_LEAD: (list(evidence.values()),)})[_LEAD]
+            self._send("adopt", dict.fromkeys(others, (model,)))
+            return self._gather({_LEAD: events})
+
+    @property
+    def representation(self) -> Representation:
+        """The lead shard's, which the others took at the last merge."""
+        found: Representation = self._call("representation", {_LEAD: ()})[_LEAD]
+        return Representation(found.basis.copy(), found.mean.copy())  # arrays from Ray are read-only
+
+    @property
+    def stats(self) -> Stats:
+        """Counters are totals over the shards. The figures of the representation are the lead shard's."""
+        stats = self._all_stats()
+        counters = (name for name in Stats.__dataclass_fields__ if name not in _SHARED_STATS)
+        return replace(
+            stats[_LEAD], **{name: sum(getattr(shard, name) for shard in stats) for name in counters}
+        )
+
+    def close(self) -> None:
+        """Checkpoint every shard, free the folder and end the actors."""
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._actors.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _sets(self, candidates: Any, count: int) -> list[Candidates]:
+        """No set, one for all or one each, checked here so that no shard acts on a batch that one refuses."""
+        if candidates is None:
+            return []
+        if isinstance(candidates, list | tuple):
+            each = bool(candidates) and np.ndim(candidates[0]) == 2
+        else:
+            each = getattr(candidates, "ndim", 2) == 3
+        if each and len(candidates) != count:
+            raise InputError(f"candidates has {len(candidates):,} sets for {count:,} tasks")
+        sets = [
+            _inputs.as_candidates(rows, self._checker.dim) for rows in (candidates if each else [candidates])
+        ]
+        for rows in sets:
+            _inputs.check_entries(rows)
+        return sets
+
+    def _locate(self, decision_id: Any) -> tuple[int, int]:
+        """The id within its shard, and the shard."""
+        if not _inputs.is_integer(decision_id):
+            raise InputError(f"decision_id must be a decision's integer id, not {type(decision_id).__name__}")
+        number, shard = divmod(int(decision_id), self._count)
+        if not 0 <= number < self._issued[shard]:
+            raise InputError("decision_id: this agent never issued that id")
+        return number, shard
+
+    def _gather(self, events: dict[int, tuple[Event, ...]]) -> tuple[Event, ...]:
+        """Give events the caller's ids. Only the lead speaks for the representation, so each is told once."""
+        gathered = []
+        for shard, own in events.items():
+            for event in own:
+                if "decision" in event.evidence:
+                    number = event.evidence["decision"] * self._count + shard
+                    gathered.append(replace(event, evidence=event.evidence | {"decision": number}))
+                elif shard == _LEAD or not event.kind.startswith("representation_"):
+                    gathered.append(event)
+        return tuple(gathered)
+
+    def _all_stats(self) -> list[Stats]:
+        return list(self._call("stats", dict.fromkeys(range(self._count), ())).values())
+
+    def _send(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
+        """A call that changes shards. Its key lets a restarted shard tell whether it has been applied."""
+        with self._lock:
+            key = next(self._keys)
+            return self._call(method, {shard: (*given, key) for shard, given in arguments.items()})
+
+    def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
+        with self._lock:
+            if self._closed:
+                raise StateError("this ShardedAgent is closed; open its folder again")
+            return self._actors.call(method, arguments)
+
+
+def _group(shards: Iterable[int]) -> dict[int, list[int]]:
+    """The places in a batch that belong to each shard."""
+    places: dict[int, list[int]] = {}
+    for place, shard in enumerate(shards):
+        places.setdefault(shard, []).append(place)
+    return places
+
+
+def _parcel(sets: list[Candidates], places: list[int]) -> Any:
+    """One shard's candidates. Dense sets of one size travel as one array."""
+    if len(sets) <= 1:
+        return _portable(sets[0]) if sets else None
+    own = [_portable(sets[place]) for place in places]
+    uniform = all(isinstance(rows, np.ndarray) and rows.shape == own[0].shape for rows in own)
+    return np.stack(own) if uniform else own
