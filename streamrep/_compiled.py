@@ -23,6 +23,8 @@ _OPTIONS = {
 
 #: Widens a stored count, so that a routine is compiled for one integer type only.
 integer = cast(Callable[[Any], int], np.int64)
+#: An index that cannot be negative, which spares the test for counting from the end.
+unsigned = cast(Callable[[Any], int], np.uint32)
 
 
 @cache

@@ -18,7 +18,7 @@ for turn in range(3_000):
     agent.observe(decision.id, decision.action[turn // 30 % 2])
 agent.end_task(0)
 agent.choose_slate(np.eye(4), 2)
-agent.observe_many([decision.id for decision in agent.choose_many(np.eye(4), "ab")], [0.0, 1.0])
+agent.observe_many([decision.id for decision in agent.choose_many(np.eye(4), ["a", "b"])], [0.0, 1.0])
 """
 
 

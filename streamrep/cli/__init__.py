@@ -5,6 +5,7 @@ import sys
 import typer
 
 from streamrep._errors import InputError, StateError
+from streamrep.cli import demo, replay, reproduce, simulate, stream, wcst
 from streamrep.cli.output import fail
 
 app = typer.Typer(
@@ -14,11 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-@app.callback()
-def _root() -> None:
-    pass
+for command in (demo.demo, simulate.simulate, replay.replay, stream.stream, reproduce.reproduce):
+    app.command()(command)
+app.add_typer(wcst.app, name="wcst")
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamrep._types import Matrix, Vector
 from streamrep.estimators.posterior import GRADIENT, INFORMATION, ROW, SCORE
 
-#: The prior rows that a lesson's columns belong to (None for all), its table, and how many new tasks it stands for.
+#: The prior's rows for a lesson's columns (None for all), its table, and how many new tasks it stands for.
 Lesson: TypeAlias = tuple[NDArray[np.int32] | None, Matrix, float]
 
 _DENSE_CELLS = 400_000

@@ -1,8 +1,8 @@
 """One task's Gaussian posterior, in the space of its own observations.
 
 With prior N(μ, Σ), Σ = LLᵀ + diag(ψ), actions X and rewards y, everything follows from the triangular W with
-WᵀW = K⁻¹, K = XΣXᵀ + σ²I. A reward adds one row to W. Nothing here is d × d, and only the columns that the task has
-touched are read, so the cost follows the rank and the number of rows.
+WᵀW = K⁻¹, K = XΣXᵀ + σ²I. A reward adds one row to W. Nothing here is d × d, and only the columns that the
+task has touched are read, so the cost follows the rank and the number of rows.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrep._compiled import array_at, inlined, integer, routine, view
+from streamrep._compiled import array_at, inlined, integer, routine, unsigned, view
 from streamrep._random import bell
 from streamrep._types import Indices, Matrix, Vector
 from streamrep._vectors import add, clear, combine, dot, project, row_at
@@ -100,13 +100,13 @@ def extend(history: History, prior: Matrix, noise: float, state: Filter, row: in
     residual = history.rewards[row] - x[0] * (prior[0, MEAN] - history.base)
     scratch[0] = prior[0, VARIANCE] * x[0]
     for j in range(1, width):
-        column = np.uint32(history.columns[j])
+        column = unsigned(history.columns[j])
         scratch[j] = prior[column, VARIANCE] * x[j]
         residual -= prior[column, MEAN] * x[j]
     for f in range(rank):
         total = 0.0
         for j in range(width):
-            total += prior[np.uint32(history.columns[j]), FACTOR + f] * x[j]
+            total += prior[unsigned(history.columns[j]), FACTOR + f] * x[j]
         loading[f] = state.loadings[f, row] = total
     # The covariance of this reward with each earlier one, and last with itself.
     project(covariance, history.rows, scratch, row + 1, width)
@@ -163,7 +163,7 @@ def draw(
     clear(white, count)
     if spread:
         for j in range(width):
-            column = np.uint32(history.columns[j])
+            column = unsigned(history.columns[j])
             local[j] = -(spread * prior[column, SPREAD] + prior[column, UNSURE]) * bell(position + column)
         project(alpha, history.rows, local, count, width)
         for f in range(rank):
@@ -178,11 +178,11 @@ def draw(
     for f in range(rank):
         weights[f] += dot(white, row_at(state.gains, f, 0), count)
     for k in range(len(wanted)):
-        column = np.uint32(wanted[k] + 1)
+        column = unsigned(wanted[k] + 1)
         own = (spread * prior[column, SPREAD] + prior[column, UNSURE]) * bell(position + column)
         theta[column] = prior[column, MEAN] + own + dot(row_at(prior, column, FACTOR), weights, rank)
     for j in range(width):
-        column = np.uint32(history.columns[j])
+        column = unsigned(history.columns[j])
         theta[column] += prior[column, VARIANCE] * local[j]
 
 
@@ -205,7 +205,7 @@ def doubt(
             root[g, f] = pivot if f == g else min(max(entry / pivot, -1.0), 1.0)
     for g in range(len(out)):
         for k in range(len(wanted)):
-            column = np.uint32(wanted[k] + 1)
+            column = unsigned(wanted[k] + 1)
             out[g, column] = (
                 scale * dot(row_at(prior, column, FACTOR + g), row_at(root, g, g), rank - g)
                 if g < rank

@@ -80,7 +80,7 @@ class Journal:
         return self._folder.recommender
 
     def choose(self, candidates: Any = None, task: TaskId = None, *, key: Key = None) -> Decision:
-        rows = None if candidates is None else self._agent._candidates(candidates)
+        rows = None if candidates is None else _inputs.as_candidates(candidates, self._agent.dim)
         name, text = _inputs.as_task(task), None if rows is None else to_json(_records.listed(rows))
 
         def act() -> _Outcome:
@@ -92,7 +92,7 @@ class Journal:
     def choose_slate(
         self, candidates: Any, size: int, task: TaskId = None, *, key: Key = None
     ) -> list[Decision]:
-        rows, name = self._agent._candidates(candidates), _inputs.as_task(task)
+        rows, name = _inputs.as_candidates(candidates, self._agent.dim), _inputs.as_task(task)
         text = None if key is None else to_json(_records.listed(rows))
 
         def act() -> _Outcome:

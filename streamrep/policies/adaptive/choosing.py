@@ -108,7 +108,7 @@ def pick(
 ) -> tuple[int, float]:
     """The chosen row, copied to `action`, and its propensity.
 
-    If an entry is out of bounds the row is -1, and nothing has changed. There is room for the scores of `SPARE` rows.
+    If an entry is out of bounds the row is -1, and nothing has changed. At most `SPARE` rows fit.
     """
     model = model_of(buffer, workspace)
     used, scores = sample(model, memory, filters, model.every, False), model.spare[: len(rows)]

@@ -76,7 +76,7 @@ class AdaptiveLearner(Learner[Task]):
             self._make_room(state, action, reward)
         if state.version != model.version:
             self.prepare(state)
-        columns, values = action if type(action) is tuple else (self.every, action)
+        columns, values = action if isinstance(action, tuple) else (self.every, action)
         status = updating.update(
             model.buffer, model.workspace, state.address, state.filters_address, columns, values, reward
         )

@@ -269,9 +269,12 @@ class Model:
         rank = prior.factor.shape[1]
         table = np.zeros((len(prior.mean), FACTOR + rank))
         self._tabulate(prior, table)
-        readings = [teaching.read(task.memory, table, rank, self.noise.variance) for task in tasks]
-        lessons = [(task.columns(), reading[0], 1.0) for task, reading in zip(tasks, readings, strict=True)]
-        return lessons, np.array([reading[1] for reading in readings])
+        lessons, likelihoods = list[Lesson](), np.empty(len(tasks))
+        for index, task in enumerate(tasks):
+            assert task.memory is not None
+            rows, likelihoods[index] = teaching.read(task.memory, table, rank, self.noise.variance)
+            lessons.append((task.columns(), rows, 1.0))
+        return lessons, likelihoods
 
     def read(self, tasks: Sequence[Task], prior: Prior) -> tuple[Evidence, Vector]:
         lessons, likelihoods = self.lessons(tasks, prior)
