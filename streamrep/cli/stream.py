@@ -33,6 +33,14 @@ def stream(
     max_tasks: Annotated[
         int | None, Option(help="The most tasks that are remembered. [default: 100000]")
     ] = None,
+    keep_log: Annotated[
+        bool | None,
+        Option(
+            "--keep-log/--no-keep-log",
+            help="Keep every decision with its candidates, for replay, or only what a restart needs. "
+            "[default: keep-log]",
+        ),
+    ] = None,
     checkpoint_bytes: Annotated[
         int, Option(help="How much log is written between checkpoints.")
     ] = 16_000_000,
@@ -60,6 +68,7 @@ def stream(
         "task_timeout": task_timeout,
         "max_pending": max_pending,
         "max_tasks": max_tasks,
+        "keep_log": keep_log,
     }
     settings = {name: value for name, value in options.items() if value is not None}
     with open_journal(state, source, settings, checkpoint_bytes) as journal:

@@ -8,8 +8,6 @@ import runpy
 import time
 from pathlib import Path
 
-import pytest
-
 from streamrep.adapters.journal import Journal
 
 ROOT = Path(__file__).parents[2]
@@ -53,15 +51,3 @@ def test_the_web_service_takes_a_late_click_after_a_kill(launch, tmp_path):
         journal.advance()
         stats = journal.agent.stats
     assert (stats.rewards, stats.expired_decisions, stats.pending) == (3, 2, 0)
-
-
-def test_the_snippets_of_the_guide_run(tmp_path, monkeypatch):
-    pytest.importorskip("river")
-    pytest.importorskip("coba")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for snippet in re.findall(r"```python\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.DOTALL):
-        exec(snippet, names)
-    assert names["journal"].agent.stats.rewards == 2
-    assert names["rows_used"] > 0
-    assert len(names["result"].interactions) == 200

@@ -14,6 +14,7 @@ from streamrep.adapters.recommender import Recommender
 from streamrep.storage import files
 
 ROWS = np.eye(3)
+EITHER_LOG = pytest.mark.parametrize("keep_log", [True, False], ids=["kept", "trimmed"])
 
 
 def crashed(folder):
@@ -70,13 +71,16 @@ def test_a_journal_answers_as_its_agent_would(folder):
         assert exercise(journal, 0) == exercise(Agent(3, 0, min_exploration=0.3), 0)
 
 
+@EITHER_LOG
 @pytest.mark.parametrize("checkpoint_bytes", [1, 10**9])
-def test_recovery_goes_on_exactly_as_the_original_does(folder, checkpoint_bytes):
+def test_recovery_goes_on_exactly_as_the_original_does(folder, checkpoint_bytes, keep_log):
     agent = Agent(
         3, 0, min_exploration=0.3, max_pending=30, reward_timeout=20, task_timeout=25, default_reward=0
     )
     clock = itertools.count(1000.0)
-    with Journal(folder, agent, checkpoint_bytes=checkpoint_bytes, clock=clock.__next__) as journal:
+    with Journal(
+        folder, agent, keep_log=keep_log, checkpoint_bytes=checkpoint_bytes, clock=clock.__next__
+    ) as journal:
         exercise(journal, 0)
         # Opening reads the clock once.
         with Journal(crashed(folder), clock=itertools.count(next(clock)).__next__) as recovered:
@@ -85,11 +89,12 @@ def test_recovery_goes_on_exactly_as_the_original_does(folder, checkpoint_bytes)
             assert exercise(recovered, 1) == exercise(journal, 1)
 
 
+@EITHER_LOG
 @pytest.mark.parametrize("features", [None, np.eye(5, 6)], ids=["bare", "features"])
-def test_a_recommender_is_recovered_with_its_items_and_what_users_saw(folder, features):
+def test_a_recommender_is_recovered_with_its_items_and_what_users_saw(folder, features, keep_log):
     items = ["a", "b", "c", 4, "bare" if features is None else "dense"]
     plain = Recommender(items, features, dim=6, seed=0)
-    with Journal(folder, plain) as journal:
+    with Journal(folder, plain, keep_log=keep_log) as journal:
         assert shop_calls(journal, 0) == shop_calls(plain, 0)
         journal.end_task(1)
         plain.end_user(1)
@@ -97,10 +102,11 @@ def test_a_recommender_is_recovered_with_its_items_and_what_users_saw(folder, fe
             assert shop_calls(recovered, 1) == shop_calls(plain, 1)
 
 
-def test_recovery_keeps_logged_decisions_when_the_policy_would_now_choose_others(folder):
-    with Journal(folder, Agent(3, 0, min_exploration=1)) as journal:
+@EITHER_LOG
+def test_recovery_keeps_logged_decisions_when_the_policy_would_now_choose_others(folder, keep_log):
+    with Journal(folder, Agent(3, 0, min_exploration=1), keep_log=keep_log) as journal:
         made = [journal.choose(ROWS) for _ in range(8)] + journal.choose_slate(ROWS, 3, key="slate")
-        made += [journal.choose(), *journal.choose_many(ROWS, "abcd")]
+        made += [journal.choose(), *journal.choose_many(ROWS, list("abcd"))]
         copy = crashed(folder)
     state = files.read(copy / "checkpoint")
     state.ledger.learner.rng.random(17)
@@ -111,18 +117,19 @@ def test_recovery_keeps_logged_decisions_when_the_policy_would_now_choose_others
         assert repr(recovered.choose_slate(ROWS, 3, key="slate")) == repr(made[8:11])
 
 
-def test_a_repeated_key_gets_the_first_answer_across_restarts(folder):
+@EITHER_LOG
+def test_a_repeated_key_gets_the_first_answer_across_restarts(folder, keep_log):
     def calls(journal):
-        batch = journal.choose_many(ROWS, "ab", key=1)
+        batch = journal.choose_many(ROWS, ["a", "b"], key=1)
         journal.observe_many([batch[0].id], [1], key=2)
         journal.learn(ROWS[0], 1, key=3)
         return repr(batch), journal.choose(key="point").action.tolist(), journal.agent.stats
 
-    with Journal(folder, Agent(3, 0)) as journal:
+    with Journal(folder, Agent(3, 0), keep_log=keep_log) as journal:
         first = calls(journal)
         assert calls(journal) == first
         with pytest.raises(InputError, match="key 1 was used for another request"):
-            journal.choose_many(ROWS[::-1], "ab", key=1)
+            journal.choose_many(ROWS[::-1], ["a", "b"], key=1)
         copy = crashed(folder)
     for path in (copy, folder):
         with Journal(path) as again:
@@ -163,7 +170,8 @@ def test_a_log_cut_anywhere_keeps_whole_calls_only(folder, monkeypatch):
             "match its checksum",
         ),
         ("decisions.jsonl", lambda data: b"".join(data.splitlines(True)[::2]), "match its checksum"),
-        ("decisions.jsonl", None, "shorter than its checkpoint"),
+        ("decisions.jsonl", lambda data: data[:9], "shorter than its checkpoint"),
+        ("decisions.jsonl", None, "but no decisions.jsonl"),
         ("checkpoint", lambda data: data[:-1], "cut short"),
         ("checkpoint", None, "no checkpoint"),
     ],
@@ -219,6 +227,44 @@ def test_a_failed_checkpoint_does_not_fail_the_call(folder, monkeypatch, caplog)
         copy = crashed(folder)
     with Journal(copy) as again:
         assert again.agent.stats.pending == 500
+
+
+def test_a_log_that_is_not_kept_stays_small(folder):
+    log, sizes = folder / "decisions.jsonl", []
+    with Journal(folder, Agent(3, 0, max_pending=5), keep_log=False, checkpoint_bytes=20_000) as journal:
+        for _ in range(300):
+            journal.choose_slate(np.ones((1_000, 3)), 2)
+            sizes.append(log.stat().st_size)
+    assert 15_000 < max(sizes) < 21_000
+    assert sizes[1] - sizes[0] < 500
+    with pytest.raises(InputError, match="keep_log False, not True"):
+        Journal(folder, keep_log=True)
+    with Journal(folder) as again:
+        assert again.agent.stats.decisions == 600
+
+
+@pytest.mark.parametrize("left", ["the old log", "nothing", "half a header"])
+def test_a_crash_while_the_log_is_trimmed_repeats_nothing(folder, left):
+    log = folder / "decisions.jsonl"
+    with Journal(folder, Agent(3, 0), keep_log=False) as journal:
+        journal.learn(ROWS[0], 1)
+        old = log.read_bytes()
+    log.write_bytes({"the old log": old, "nothing": b"", "half a header": log.read_bytes()[:40]}[left])
+    with Journal(folder) as journal:
+        journal.learn(ROWS[1], 1)
+        with Journal(crashed(folder)) as recovered:
+            assert recovered.agent.stats.rewards == 2
+
+
+def test_a_log_is_not_added_to_once_a_checkpoint_may_have_replaced_it(folder, monkeypatch):
+    journal = Journal(folder, Agent(3, 0), keep_log=False, checkpoint_bytes=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "sync_folder", full_disk)
+        journal.choose_many(ROWS, range(500))
+    with pytest.raises(StateError, match="closed"):
+        journal.choose(ROWS)
+    with Journal(folder) as again:
+        assert again.agent.stats.decisions == 500
 
 
 def test_a_folder_has_one_journal_and_one_set_of_settings(folder):

@@ -7,6 +7,7 @@ import signal
 import time
 
 import numpy as np
+import pytest
 
 from streamrep import Agent
 from streamrep.adapters import stream
@@ -63,11 +64,11 @@ def decisions_in(reply):
 
 
 @contextlib.contextmanager
-def forked(folder):
+def forked(folder, keep_log):
     (its_input, requests), (replies, its_output) = os.pipe(), os.pipe()
     if (child := os.fork()) == 0:
         try:
-            journal = stream.open_journal(folder, None, SETTINGS, 1)
+            journal = stream.open_journal(folder, None, SETTINGS | {"keep_log": keep_log}, 1)
             stream.serve(journal, os.fdopen(its_input, "rb"), os.fdopen(its_output, "wb"))
         finally:
             os._exit(1)
@@ -89,18 +90,18 @@ def launched(launch, folder):
     assert process.wait() == -signal.SIGKILL
 
 
-def test_sixty_kills_lose_nothing(tmp_path, launch, logged):
+@pytest.mark.parametrize("keep_log", [True, False], ids=["kept", "trimmed"])
+def test_sixty_kills_lose_nothing(tmp_path, launch, logged, keep_log):
     warm = Agent(**SETTINGS)  # so that the forks inherit loaded kernels
     for step in range(300):
         warm.observe(warm.choose(np.eye(3), step // 10).id, step % 3)
         warm.choose_slate(np.eye(3), 1, step // 10)
     folder, client, moments = tmp_path / "state", Client(), np.random.default_rng(1)
     for life in range(KILLS):
-        with launched(launch, folder) if life in REAL else forked(folder) as (pid, requests, replies):
+        real = keep_log and life in REAL
+        with launched(launch, folder) if real else forked(folder, keep_log) as (pid, requests, replies):
             # With no reply awaited, the kill comes while the folder is being created or recovered.
-            client.converse(
-                requests, replies, 0 if life % 4 == 0 and life not in REAL else moments.integers(1, 25)
-            )
+            client.converse(requests, replies, 0 if life % 4 == 0 and not real else moments.integers(1, 25))
             time.sleep(moments.exponential(0.003 if life % 4 == 0 else 0.0005))
             os.kill(pid, signal.SIGKILL)
             for line in replies:
@@ -108,18 +109,18 @@ def test_sixty_kills_lose_nothing(tmp_path, launch, logged):
                     client.take(line)
 
     with Journal(folder) as journal:
-        stats = journal.agent.stats
-    lines, rewards = logged(folder, "decision"), logged(folder, "reward")
+        stats, keys = journal.agent.stats, list(journal._folder.state.receipts)
     acknowledged = [decision for reply in client.replies for decision in decisions_in(reply)]
     assert len(acknowledged) > 200
-    assert [line["id"] for line in lines] == list(range(stats.decisions))
-    assert logged(folder, "ignored_reward") == []
-    assert stats.pending == len(lines) - len(rewards)
 
-    # The log holds the requests in order, once each: all that were answered, and perhaps some that were not.
-    keys = [record["key"] for record in logged(folder) if "key" in record]
+    # The requests were applied in order, once each: all that were answered, and perhaps some that were not.
     assert keys == list(range(len(keys)))
     assert len(client.replies) <= len(keys) <= len(client.sent)
+    if keep_log:
+        assert [record["key"] for record in logged(folder) if "key" in record] == keys
+        assert [line["id"] for line in logged(folder, "decision")] == list(range(stats.decisions))
+        assert logged(folder, "ignored_reward") == []
+        assert stats.pending == stats.decisions - len(logged(folder, "reward"))
 
     # The answers and the final state are those of an agent that was never killed.
     agent, expected = Agent(**SETTINGS), []

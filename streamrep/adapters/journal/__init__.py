@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 from pydantic_core import to_json
 
 from streamrep import _inputs
 from streamrep._errors import InputError, StateError
 from streamrep._records import Decision, Event
-from streamrep._types import TaskId, row_of
+from streamrep._types import SparseRows, TaskId, row_of
 from streamrep.adapters.journal import _records
 from streamrep.adapters.journal._folder import Folder
 from streamrep.adapters.journal._log import Record
@@ -47,15 +48,20 @@ class Journal:
     Args:
         folder: Where the checkpoint and `decisions.jsonl` live. Only one journal can have it open.
         start: The model to copy into a folder that has none yet. Otherwise its settings must be the folder's.
+        keep_log: Whether a new folder keeps every call with its candidates, for `replay`; by default it does.
+            If not, it logs only what recovery needs, and only since the last checkpoint.
         checkpoint_bytes: How much log is written between checkpoints, at least.
         clock: The time in seconds, for the log and the timeouts.
     """
+
+    _open = Folder
 
     def __init__(
         self,
         folder: str | os.PathLike[str],
         start: Agent | Recommender | None = None,
         *,
+        keep_log: bool | None = None,
         checkpoint_bytes: int = 16_000_000,
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -63,8 +69,14 @@ class Journal:
             raise InputError(f"start must be an Agent or a Recommender, not {type(start).__name__}")
         if not _inputs.is_integer(checkpoint_bytes) or checkpoint_bytes < 1:
             raise InputError(f"checkpoint_bytes must be a positive integer, not {checkpoint_bytes!r}")
-        self._folder = Folder(Path(folder), start, checkpoint_bytes, clock())
-        self._agent, self._log = self._folder.agent, self._folder.log
+        if not isinstance(keep_log, bool | None):
+            raise InputError(f"keep_log must be True or False, not {keep_log!r}")
+        self._folder = self._open(Path(folder), start, checkpoint_bytes, keep_log, clock())
+        self._agent, self._log, self._whole = (
+            self._folder.agent,
+            self._folder.log,
+            self._folder.state.keep_log,
+        )
         self._clock, self._depth = clock, 0
 
     @property
@@ -81,40 +93,38 @@ class Journal:
 
     def choose(self, candidates: Any = None, task: TaskId = None, *, key: Key = None) -> Decision:
         rows = None if candidates is None else _inputs.as_candidates(candidates, self._agent.dim)
-        name, text = _inputs.as_task(task), None if rows is None else to_json(_records.listed(rows))
+        name = _inputs.as_task(task)
 
         def act() -> _Outcome:
             decision = self._agent.choose(rows, name)
+            if not self._whole:
+                return _Outcome([_records.of_choice(decision)], (), [decision])
+            text = None if rows is None else to_json(_records.listed(rows))
             return _Outcome([_records.of_decision(decision, text)], (), [decision])
 
-        return self._call(act, key, "choose", name, text).decisions[0]
+        return self._call(act, key, "choose", name, rows).decisions[0]
 
     def choose_slate(
         self, candidates: Any, size: int, task: TaskId = None, *, key: Key = None
     ) -> list[Decision]:
         rows, name = _inputs.as_candidates(candidates, self._agent.dim), _inputs.as_task(task)
-        text = None if key is None else to_json(_records.listed(rows))
 
         def act() -> _Outcome:
             decisions = self._agent.choose_slate(rows, size, name)
-            return _Outcome(_records.of_slate(decisions, rows), (), decisions)
+            return _Outcome(_records.of_slate(decisions, rows, self._whole), (), decisions)
 
-        return self._call(act, key, "slate", name, str(size), text).decisions
+        return self._call(act, key, "slate", name, str(size), rows).decisions
 
     def choose_many(self, candidates: Any, tasks: Iterable[TaskId], *, key: Key = None) -> list[Decision]:
         names = _inputs.as_tasks(tasks)
         sets = list(_inputs.as_candidate_sets(candidates, len(names), self._agent.dim))
-        distinct = {id(rows): rows for rows in sets}
-        texts = {number: to_json(_records.listed(rows)) for number, rows in distinct.items()}
+        shared = all(rows is sets[0] for rows in sets)
 
         def act() -> _Outcome:
-            decisions = self._agent.choose_many(sets, names)
-            pairs = zip(decisions, sets, strict=True)
-            return _Outcome(
-                [_records.of_decision(d, texts[id(rows)], batch=True) for d, rows in pairs], (), decisions
-            )
+            decisions = self._agent.choose_many(candidates, names)
+            return _Outcome(_records.of_batch(decisions, sets, self._whole), (), decisions)
 
-        return self._call(act, key, "batch", names, *(texts[id(rows)] for rows in sets)).decisions
+        return self._call(act, key, "batch", names, *(sets[:1] if shared else sets)).decisions
 
     def observe(self, decision_id: int, reward: float, *, key: Key = None) -> tuple[Event, ...]:
         value = _inputs.as_number(reward, "reward")
@@ -138,7 +148,7 @@ class Journal:
                 awaited.discard(number)
             return _Outcome(records, events)
 
-        return self._call(act, key, "rewards", numbers, values.tobytes()).events
+        return self._call(act, key, "rewards", numbers, values).events
 
     def learn(self, action: Any, reward: float, task: TaskId = None, *, key: Key = None) -> tuple[Event, ...]:
         row, value = _inputs.as_action(action, self._agent.dim), _inputs.as_number(reward, "reward")
@@ -177,7 +187,7 @@ class Journal:
 
         def act() -> _Outcome:
             rows, decisions, items = model._slate(name, k, allowed, barred, skip_seen)
-            records = [] if rows is None else _records.of_slate(decisions, rows)
+            records = [] if rows is None else _records.of_slate(decisions, rows, self._whole)
             return _Outcome(
                 [r | {"item": item} for r, item in zip(records, items, strict=True)], (), decisions
             )
@@ -296,5 +306,7 @@ class Journal:
 def _checksum(request: tuple[object, ...]) -> int:
     crc = 0
     for part in request:
-        crc = zlib.crc32(part if isinstance(part, bytes) else ascii(part).encode(), crc)
+        for piece in part if isinstance(part, SparseRows) else [part]:
+            data = piece.tobytes() if isinstance(piece, np.ndarray) else piece
+            crc = zlib.crc32(data if isinstance(data, bytes) else ascii(data).encode(), crc)
     return crc

@@ -33,7 +33,9 @@ _MAX_RECEIPTS = 10_000
 class Checkpoint:
     ledger: Ledger
     recommender: _State | None
-    #: The size and checksum of the log when this state was current.
+    #: If not, decisions are logged without their candidates, and the log begins again after each checkpoint.
+    keep_log: bool
+    #: The size of the log that this state covers, and the checksum from which its next line continues.
     size: int = 0
     crc: int = 0
     #: For each recent key, a checksum of its request and the decisions that it made. Oldest first.
@@ -54,26 +56,30 @@ def model_of(state: object, name: object) -> Model:
 class Folder:
     """Lock a folder and bring its state up to the end of its log, or begin it with `start`."""
 
-    def __init__(self, path: Path, start: Model | None, checkpoint_bytes: int, now: float) -> None:
+    def __init__(
+        self, path: Path, start: Model | None, checkpoint_bytes: int, keep_log: bool | None, now: float
+    ) -> None:
         self.path, self._least = path, checkpoint_bytes
         if start is None and not has_state(path) and not (path / LOG).exists():
             raise _no_state(path)
         if path.is_file():
             raise InputError(f"{path} is a file, but the state needs a folder")
+        if has_state(path) and not (path / LOG).exists():
+            raise StateError(f"{path} is damaged: it has a {CHECKPOINT}, but no {LOG}")
         path.mkdir(parents=True, exist_ok=True)
         self.log = Log(path / LOG)
         try:
             for scratch in path.glob(f".{CHECKPOINT}.*.tmp"):
                 scratch.unlink()
             if has_state(path):
-                self._recover(start)
+                self._recover(start, keep_log)
             else:
-                self._create(start, now)
+                self._create(start, keep_log is not False, now)
         except BaseException:
             self.log.close()
             raise
 
-    def _create(self, start: Model | None, now: float) -> None:
+    def _create(self, start: Model | None, keep_log: bool, now: float) -> None:
         for call in self.log.calls(0, 0):
             if call[0]["type"] != "header":
                 raise StateError(f"{self.path} is damaged: it has a decision log, but no {CHECKPOINT}")
@@ -83,15 +89,21 @@ class Folder:
         self._adopt(copy.copy(start))
         start_clock(self.agent._ledger, now)
         ledger = self.agent._ledger
-        self.state = Checkpoint(ledger, self.recommender._state if self.recommender else None)
-        self.log.size = self.log.crc = self._weight = 0
-        self.log.cut()
-        header = {"type": "header", "format": FORMAT, "policy": type(ledger.policy).__name__}
-        self.log.append([header | ledger.settings.model_dump() | {"first_id": ledger.next_id}])
+        self.state = Checkpoint(ledger, self.recommender._state if self.recommender else None, keep_log)
+        self.log.crc = self._weight = 0
+        self._begin_log()
         self.checkpoint()
         files.sync_folder(self.path.resolve().parent)
 
-    def _recover(self, start: Model | None) -> None:
+    def _begin_log(self) -> None:
+        ledger, self.log.size = self.state.ledger, 0
+        self.log.cut()
+        header = {"type": "header", "format": FORMAT, "policy": type(ledger.policy).__name__}
+        extent = {"first_id": ledger.next_id, "keep_log": self.state.keep_log}
+        self.log.append([header | ledger.settings.model_dump() | extent])
+        self.log.sync()
+
+    def _recover(self, start: Model | None, keep_log: bool | None) -> None:
         state = files.read(self.path / CHECKPOINT)
         if not isinstance(state, Checkpoint):
             raise StateError(f"{self.path / CHECKPOINT} is not a journal's checkpoint")
@@ -99,12 +111,21 @@ class Folder:
         self._adopt(model_of(state, self.path))
         if start is not None:
             self.expect(_settings_of(start))
+        if keep_log is not None:
+            self.expect({"keep_log": keep_log})
         self._weight = sum(len(issued) or 1 for _, issued in state.receipts.values())
         self._schedule(state.size, (self.path / CHECKPOINT).stat().st_size)
-        for call in self.log.calls(state.size, state.crc):
-            state.ledger.advance(call[0]["time"])
-            self.remember(call, redo(call, self.agent, self.recommender))
-        self.log.cut()
+        self.log.crc = state.crc
+        # A crash just after a checkpoint may leave the log that it was to replace.
+        if state.keep_log or not self.log.ends_with(state.crc):
+            for call in self.log.calls(state.size, state.crc):
+                if call[0]["type"] != "header":
+                    state.ledger.advance(call[0]["time"])
+                    self.remember(call, redo(call, self.agent, self.recommender))
+        if self.log.size:
+            self.log.cut()
+        else:
+            self._begin_log()
 
     def _adopt(self, model: Model) -> None:
         self.recommender = model if isinstance(model, Recommender) else None
@@ -113,7 +134,7 @@ class Folder:
 
     def expect(self, wanted: dict[str, Any]) -> None:
         """Refuse settings other than the folder's, which would otherwise be dropped in silence."""
-        held = _settings_of(self.recommender or self.agent)
+        held = _settings_of(self.recommender or self.agent) | {"keep_log": self.state.keep_log}
         for name, value in wanted.items():
             if held[name] != value:
                 raise InputError(
@@ -153,9 +174,17 @@ class Folder:
 
     def checkpoint(self) -> None:
         self.log.sync()
-        self.state.size, self.state.crc = self.log.size, self.log.crc
-        data = files.dumps(self.state)
-        files.write_atomically(self.path / CHECKPOINT, data)
+        state = self.state
+        state.size, state.crc = self.log.size if state.keep_log else 0, self.log.crc
+        data = files.dumps(state)
+        try:
+            files.write_atomically(self.path / CHECKPOINT, data)
+            if not state.keep_log:
+                self._begin_log()
+        except BaseException:
+            if not state.keep_log:
+                self.log.close()  # the checkpoint may have landed, and then the old log must not grow
+            raise
         self._schedule(self.log.size, len(data))
 
     def _schedule(self, log_size: int, checkpoint_size: int) -> None:

@@ -75,9 +75,7 @@ class Log:
     def calls(self, start: int, crc: int) -> Iterator[list[Record]]:
         """The whole calls after byte `start`, where the checksum was `crc`."""
         if self.path.stat().st_size < start:
-            raise StateError(
-                f"{self.path} is damaged: it is shorter than its checkpoint says, or was removed"
-            )
+            raise StateError(f"{self.path} is damaged: it is shorter than its checkpoint says")
         self.size, self.crc = start, crc
         call = []
         with self.path.open("rb") as file:
@@ -97,6 +95,13 @@ class Log:
                     self.size, self.crc = start, crc
                     yield call
                     call = []
+
+    def ends_with(self, crc: int) -> bool:
+        """Whether that is the checksum of the file's last line."""
+        seal = b"%b%d}\n" % (_SEAL, crc)
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - len(seal), 0))
+            return file.read() == seal
 
     def cut(self) -> None:
         """Drop what follows the last whole call: a write that a crash cut short, never acknowledged."""

@@ -47,6 +47,19 @@ def of_decision(decision: Decision, candidates: bytes | None, **extra: Any) -> R
     return record | {"propensity": decision.propensity, "candidates": candidates} | extra
 
 
+def of_choice(decision: Decision, **extra: Any) -> Record:
+    """A decision without its candidates: enough to recover from, but not to evaluate a policy on."""
+    record = {"type": "choice", "id": decision.id, "task": decision.task, "index": decision.index}
+    return record | {"propensity": decision.propensity, "action": of_action(decision._action)} | extra
+
+
+def of_batch(decisions: list[Decision], sets: list[Candidates], whole: bool) -> list[Record]:
+    if not whole:
+        return [of_choice(decision, batch=True) for decision in decisions]
+    texts = {number: to_json(listed(rows)) for number, rows in {id(rows): rows for rows in sets}.items()}
+    return [of_decision(d, texts[id(rows)], batch=True) for d, rows in zip(decisions, sets, strict=True)]
+
+
 def of_reward(number: int, reward: float, awaited: bool) -> Record:
     """A repeated or expired reward has a type of its own, so that the log holds each reward once."""
     return {"type": "reward" if awaited else "ignored_reward", "id": number, "reward": reward}
@@ -56,8 +69,10 @@ def of_lesson(task: TaskId, action: Action, reward: float) -> Record:
     return {"type": "learn", "task": task, "action": of_action(action), "reward": reward}
 
 
-def of_slate(decisions: list[Decision], rows: Candidates) -> list[Record]:
+def of_slate(decisions: list[Decision], rows: Candidates, whole: bool) -> list[Record]:
     """Each place is logged with the candidates that earlier ones left, as its propensity is among those."""
+    if not whole:
+        return [of_choice(decision, place=place) for place, decision in enumerate(decisions)]
     texts = dict(enumerate(map(to_json, listed(rows))))
     records = []
     for place, decision in enumerate(decisions):
@@ -72,7 +87,7 @@ def redo(call: list[Record], agent: Agent, recommender: Recommender | None) -> l
     """Apply a logged call, and return the decisions that it made."""
     first, ledger = call[0], agent._ledger
     kind = first["type"]
-    if kind == "decision":
+    if kind in ("decision", "choice"):
         return _redo_decisions(call, agent, recommender)
     if kind in ("reward", "ignored_reward"):
         numbers = [record["id"] for record in call]
@@ -106,21 +121,24 @@ def _redo_decisions(call: list[Record], agent: Agent, recommender: Recommender |
     """Choose again, so that the generator moves on as it did, but keep what the log says was chosen.
 
     The two differ under a release whose policy has changed, and the caller has acted on the logged one.
+    Where the log has no candidates, the chosen rows stand in for them.
     """
-    first, pending = call[0], agent._ledger.pending
-    sets = [record["candidates"] and unlisted(record["candidates"], agent.dim) for record in call]
+    first, pending, whole = call[0], agent._ledger.pending, call[0]["type"] == "decision"
+    offered = [record["candidates"] if whole else [record["action"]] for record in call]
+    sets = [None if first["index"] is None else unlisted(rows, agent.dim) for rows in offered]
     agent._ledger.next_id = first["id"]
     if "batch" in first:
         agent.choose_many(sets, [record["task"] for record in call])
     elif "place" in first:
-        agent.choose_slate(sets[0], len(call), first["task"])
+        slate = sets[0] if whole else unlisted([record["action"] for record in call], agent.dim)
+        agent.choose_slate(slate, len(call), first["task"])
     else:
         agent.choose(sets[0], first["task"])
-    left = list(range(len(first["candidates"]))) if "place" in first else None
+    left = list(range(len(offered[0]))) if whole and "place" in first else None
     decisions = []
     for record, rows in zip(call, sets, strict=True):
         number, index, task = record["id"], record["index"], record["task"]
-        action = np.array(record["action"]) if rows is None else row_of(rows, index)
+        action = np.array(record["action"]) if rows is None else row_of(rows, index if whole else 0)
         if number in pending:
             pending[number] = pending[number][0], action, pending[number][2]
         if recommender and "item" in record:

@@ -32,8 +32,9 @@ def open_journal(
     folder: Path, source: Path | None, settings: dict[str, Any], checkpoint_bytes: int
 ) -> Journal:
     """Resume `folder`, or begin it from `source` or from nothing. The same arguments serve for a restart."""
-    start = None if has_state(folder) else _first_model(folder, source, settings)
-    journal = Journal(folder, start, checkpoint_bytes=checkpoint_bytes)
+    own = {name: value for name, value in settings.items() if name != "keep_log"}
+    start = None if has_state(folder) else _first_model(folder, source, own)
+    journal = Journal(folder, start, keep_log=settings.get("keep_log"), checkpoint_bytes=checkpoint_bytes)
     try:
         journal._folder.expect(settings)
     except InputError:
