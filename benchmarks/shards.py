@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,7 +18,7 @@ from typing import Any
 
 import loopback
 import numpy as np
-from harness import Load, note, print_header, print_row
+from harness import Load, cpu_seconds, note, print_header, print_row
 
 from streamrep import Agent
 from streamrep.adapters.journal import Journal
@@ -50,7 +51,8 @@ def regret_per_task(agent: Any, seed: int) -> float:
     return total / shape.tasks
 
 
-def regret(seeds: int, shards: int) -> None:
+def regret(options: argparse.Namespace) -> None:
+    seeds, shards = options.seeds, options.shards
     runs: dict[str, list[float]] = {"One agent": [], f"{shards} shards": []}
     alone, together = runs.values()
     for seed in range(seeds):
@@ -64,15 +66,13 @@ def regret(seeds: int, shards: int) -> None:
         print_row([name, f"{statistics.fmean(regrets):.2f}{error}", f"{sum(regrets) / sum(alone):.3f}"])
 
 
-def shard_seconds(agent: Any) -> float:
-    """The CPU time of all the actors' processes so far."""
+def shard_seconds(agent: Any) -> list[float]:
+    """The CPU time so far of the lead shard's process, and of all the others."""
     if not isinstance(agent, ShardedAgent):
-        return 0.0
-    return sum(
-        agent._actors.call(
-            "__ray_call__", dict.fromkeys(range(agent._count), (lambda _: time.process_time(),))
-        ).values()
-    )
+        return [0.0, 0.0]
+    everyone = dict.fromkeys(range(agent._count), (lambda _: time.process_time(),))
+    lead, *others = agent._actors.call("__ray_call__", everyone).values()
+    return [lead, sum(others)]
 
 
 def serve(agent: Any, load: Load, size: int, calls: int) -> None:
@@ -87,46 +87,57 @@ def serve(agent: Any, load: Load, size: int, calls: int) -> None:
         agent.observe_many([decision.id for decision in decisions], values + load.rng.normal(0, 0.3, size))
 
 
-def cost(seeds: int, shards: int) -> None:
-    """The CPU time of a step in the caller and in the shards, merges included, and the disk that it takes."""
-    print_header(
-        "Set-up", "K", "Batch", "Caller, µs a step", "Shards, µs a step", "Log, kB a step", "Steps a second"
-    )
-    for count in (10, 100):
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            Journal(Path(folder, "one"), Agent(20, 0)) as journal,
-            ShardedAgent(Path(folder, "many"), 20, 0, shards=shards) as sharded,
-        ):
-            setups = [("`Agent`", Agent(20, 0), [256]), ("`Journal`", journal, [256])]
-            for name, agent, sizes in [*setups, (f"{shards} shards", sharded, [1, 16, 256, 1_024])]:
-                load = Load(candidates=count)
-                serve(agent, load, 128, 30)
-                for size in sizes:
-                    calls = 30 if size > 16 else 240
+def cost(options: argparse.Namespace) -> None:
+    """The CPU time of a step in the caller and in the shards, merges included."""
+    print_header("Set-up", "Batch", "Caller, µs", "Lead shard, µs", "Other shards together, µs")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Journal(Path(folder, "one"), Agent(20, 0), keep_log=False) as journal,
+        ShardedAgent(Path(folder, "many"), 20, 0, shards=options.shards) as sharded,
+    ):
+        setups = [("`Agent`", Agent(20, 0), [1_024]), ("`Journal`, `keep_log=False`", journal, [1_024])]
+        for name, agent, sizes in [
+            *setups,
+            (f"{options.shards} shards", sharded, [1, 16, 256, 1_024, 4_096]),
+        ]:
+            load = Load()
+            serve(agent, load, 256, 90)
+            for size in sizes:
+                calls = 30 if size > 256 else 90 if size > 16 else 300
+                before = np.array([time.process_time(), *shard_seconds(agent)])
+                serve(agent, load, size, calls)
+                spent = ([time.process_time(), *shard_seconds(agent)] - before) / (size * calls)
+                print_row([name, f"{size:,}", *(f"{1e6 * part:,.0f}" if part else "" for part in spent)])
 
-                    def meters(agent: Any = agent) -> np.ndarray:
-                        logged = sum(path.stat().st_size for path in Path(folder).rglob("*.jsonl"))
-                        return np.array([time.process_time(), shard_seconds(agent), logged, time.monotonic()])
 
-                    before = meters()
-                    serve(agent, load, size, calls)
-                    caller, actors, logged, wall = (meters() - before) / (size * calls)
-                    figures = f"{1e6 * caller:,.0f}", f"{1e6 * actors:,.0f}", f"{logged / 1e3:.1f}"
-                    print_row([name, count, f"{size:,}", *figures, f"{1 / wall:,.0f}"])
+def footprint(_: argparse.Namespace, users: int = 10_000) -> None:
+    """What a shard's users cost to hold, to checkpoint and to load, with 30 rewards each."""
+    agent = Agent(20, 0)
+    serve(agent, Load(), 500, 30 * users // 500)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "state")
+        seconds = cpu_seconds(agent.save, path), cpu_seconds(Agent.load, path)
+        tracemalloc.start()
+        loaded = Agent.load(path)
+        held = tracemalloc.get_traced_memory()[0]
+        loaded.save(path)
+        sizes = held, tracemalloc.get_traced_memory()[1], path.stat().st_size
+        tracemalloc.stop()
+    print_header("Memory, kB a user", "At its peak, kB", "Checkpoint, kB", "Writing it, µs", "Reading it, µs")
+    print_row([*(f"{n / users / 1e3:.1f}" for n in sizes), *(f"{1e6 * s / users:.0f}" for s in seconds)])
 
 
 def main() -> None:
-    measures = {"regret": regret, "cost": cost}
+    measures = {"regret": regret, "cost": cost, "footprint": footprint}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--measure", action="append", choices=measures, help="repeatable; by default both")
+    parser.add_argument("--measure", action="append", choices=measures, help="repeatable; by default all")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--shards", type=int, default=4)
     options = parser.parse_args()
     if loopback.interfaces() != ["lo"]:
         loopback.run_inside(sys.argv)
     for name in options.measure or measures:
-        measures[name](options.seeds, options.shards)
+        measures[name](options)
         print()
 
 

@@ -1,20 +1,24 @@
 """Tests that start Ray. test_real_ray.py runs them in a network namespace that has only loopback."""
 
+import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from streamrep import InputError
 from streamrep.adapters.ray import ShardedAgent
 from streamrep.adapters.ray._cluster import connect
-from streamrep.adapters.ray._sweep import sweep_on_ray
 from streamrep.adapters.simulation import resized
-from streamrep.adapters.sweep import sweep
+from streamrep.adapters.sweep import report, sweep
+from streamrep.evaluation.loop import subspace_error
 
 
 @pytest.fixture(scope="module")
@@ -78,9 +82,44 @@ def test_killed_actors_lose_nothing(ray, tmp_path):
             ShardedAgent(tmp_path, 6, 0, shards=1)
 
 
-def test_a_sweep_on_ray_gives_the_local_results(ray):
-    shape, finished = resized("cold-start", tasks=4), []
-    assert sweep_on_ray(shape, ["random"], [0, 1], "local", finished.append) == sweep(
-        shape, ["random"], [0, 1]
-    )
-    assert sum(finished) == 8
+def test_every_shard_follows_a_switch(ray, tmp_path):
+    """Candidates reach the actors read-only, dense in one call and sparse in the next."""
+    rng, events = np.random.default_rng(0), []
+    first, second = np.eye(8)[:, :2], np.eye(8)[:, 4:6]
+    with ShardedAgent(tmp_path, 8, 0, shards=2) as agent:
+        for group, basis in enumerate([first] * 7 + [second] * 5):
+            users, thetas = range(40 * group, 40 * group + 40), rng.standard_normal((40, 2)) @ basis.T
+            for form in (np.array, csr_array) * 6:
+                made = agent.choose_many(form(rng.standard_normal((6, 8))), users)
+                rewards = np.sum(thetas * [d.action for d in made], axis=1) + rng.normal(0, 0.1, 40)
+                events += agent.observe_many([d.id for d in made], rewards)
+        events += agent.merge()
+        assert [event.kind for event in events].count("representation_switch") == 1
+        for found in agent._actors.call("representation", {0: (), 1: ()}).values():
+            assert subspace_error(found.basis, second) < 0.05
+
+
+JOINER = """
+import sys
+from streamrep.adapters.ray import ShardedAgent
+from streamrep.cli import main
+
+with ShardedAgent(sys.argv.pop(), 2, shards=1, address=sys.argv[-1]) as agent:
+    agent.observe(agent.choose([[1, 0]], "ana").id, 1)
+main()
+"""
+
+
+def test_another_process_joins_by_address_for_shards_and_for_a_sweep(ray, tmp_path):
+    options = ["cold-start", "--tasks", "4", "--policy", "random", "--seeds", "2", "--json"]
+    address = ray.get_runtime_context().gcs_address
+    command = [sys.executable, "-c", JOINER, "simulate", *options, "--ray", address, tmp_path]
+    # The cluster's own settings, whose HOME also holds the token that Ray made for it.
+    names = "HOME", "RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+    settings = ray.get(ray.remote(lambda: {name: os.environ[name] for name in names}).remote())
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, env=os.environ | settings)
+    assert done.returncode == 0, done.stderr
+    shape = resized("cold-start", tasks=4)
+    assert json.loads(done.stdout) == report("cold-start", shape, sweep(shape, ["random"], [0, 1]))
+    with ShardedAgent(tmp_path, 2, shards=1) as agent:
+        assert agent.stats.rewards == 1

@@ -84,7 +84,7 @@ def test_crashes_after_any_call_change_no_decision(tmp_path):
         ) == expected
 
 
-def test_decisions_come_back_in_order_for_every_form_of_candidates(tmp_path):
+def test_decisions_come_back_in_order_for_every_form_of_candidates(tmp_path, caplog):
     names, sets = ["ana", 1, "ben", 2, "ana"], np.random.default_rng(0).normal(size=(5, 3, DIM))
     ragged = [rows[: 1 + place % 3] for place, rows in enumerate(sets)]
     with ShardedAgent(tmp_path, DIM, 0, shards=3) as agent:
@@ -105,6 +105,7 @@ def test_decisions_come_back_in_order_for_every_form_of_candidates(tmp_path):
         assert agent.observe(decision.id, 1.0) == ()
         (repeat,) = agent.observe(decision.id, 1.0)
         assert (repeat.kind, repeat.evidence["decision"]) == ("ignored_reward", decision.id)
+        assert caplog.records[-1].event is repeat
         agent.end_task("ben")
         assert (agent.stats.decisions, agent.stats.rewards, agent.stats.tasks) == (31, 1, 3)
 

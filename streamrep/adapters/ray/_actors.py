@@ -24,6 +24,8 @@ class Actors:
 
     def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
         """Call a method on the given shards at once, and wait for them all."""
+        if not self._ray.is_initialized():  # or Ray would start itself, with its defaults
+            raise StateError("Ray has been shut down; open the shards' folder again")
         calls = [getattr(self.handles[shard], method).remote(*given) for shard, given in arguments.items()]
         try:
             return dict(zip(arguments, self._ray.get(calls), strict=True))

@@ -2,10 +2,12 @@
 
 import hashlib
 import itertools
+import logging
+import operator
 import os
 import secrets
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +18,7 @@ from pydantic import Field
 
 from streamrep import _inputs, sharing
 from streamrep._errors import InputError, StateError
+from streamrep._ledger import _LOG, _WARNINGS
 from streamrep._records import Decision, Event, Representation, Stats
 from streamrep._settings import Settings
 from streamrep._types import Candidates, TaskId, row_of
@@ -93,11 +96,7 @@ class ShardedAgent:
 
     def choose_many(self, candidates: Any, tasks: Iterable[TaskId]) -> list[Decision]:
         """One decision for each task: from one set for all, from one set each, or (None) on the ellipsoid."""
-        if isinstance(tasks, str | bytes) or not isinstance(tasks, Iterable):
-            raise InputError(f"tasks must be a list of tasks, not {type(tasks).__name__}")
-        names = [_inputs.as_task(task) for task in itertools.islice(tasks, MAX_BATCH + 1)]
-        if len(names) > MAX_BATCH:
-            raise InputError(f"tasks: a batch may have at most {MAX_BATCH:,}")
+        names = _inputs.as_tasks(_at_most_a_batch(tasks, "tasks"))
         sets = self._sets(candidates, len(names))
         places = _group(shard_of(name, self._count) for name in names)
         parts = {
@@ -119,10 +118,9 @@ class ShardedAgent:
         """Learn what each decision earned, and merge if it is time. One bad pair refuses the whole batch."""
         values = _inputs.as_floats(rewards, "rewards")
         _inputs.check_entries(values, "rewards")
-        if not isinstance(decision_ids, Iterable):
-            raise InputError(f"decision_ids must be a list of ids, not {type(decision_ids).__name__}")
+        numbers = _inputs.as_list(_at_most_a_batch(decision_ids, "decision_ids"), "decision_ids")
         with self._lock:
-            pairs = [self._locate(number) for number in decision_ids]
+            pairs = [self._locate(number) for number in numbers]
             if values.shape != (len(pairs),):
                 raise InputError(
                     f"rewards must have shape ({len(pairs)},), one for each id, not {values.shape}"
@@ -195,15 +193,9 @@ class ShardedAgent:
         """No set, one for all or one each, checked here so that no shard acts on a batch that one refuses."""
         if candidates is None:
             return []
-        if isinstance(candidates, list | tuple):
-            each = bool(candidates) and np.ndim(candidates[0]) == 2
-        else:
-            each = getattr(candidates, "ndim", 2) == 3
-        if each and len(candidates) != count:
-            raise InputError(f"candidates has {len(candidates):,} sets for {count:,} tasks")
-        sets = [
-            _inputs.as_candidates(rows, self._checker.dim) for rows in (candidates if each else [candidates])
-        ]
+        sets = list(_inputs.as_candidate_sets(candidates, count, self.dim))
+        if all(rows is sets[0] for rows in sets):
+            sets = sets[:1]
         for rows in sets:
             _inputs.check_entries(rows)
         return sets
@@ -227,6 +219,11 @@ class ShardedAgent:
                     gathered.append(replace(event, evidence=event.evidence | {"decision": number}))
                 elif shard == _LEAD or not event.kind.startswith("representation_"):
                     gathered.append(event)
+        for event in gathered:  # the shards logged them in their own processes, where nobody listens
+            level = logging.WARNING if event.kind in _WARNINGS else logging.INFO
+            _LOG.log(
+                level, "%s for task %r: %s", event.kind, event.task, event.reason, extra={"event": event}
+            )
         return tuple(gathered)
 
     def _all_stats(self) -> list[Stats]:
@@ -243,6 +240,15 @@ class ShardedAgent:
             if self._closed:
                 raise StateError("this ShardedAgent is closed; open its folder again")
             return self._actors.call(method, arguments)
+
+
+def _at_most_a_batch(values: Any, name: str) -> Any:
+    """Refuse too many values before they are read."""
+    if isinstance(values, Iterator):
+        values = list(itertools.islice(values, MAX_BATCH + 1))
+    if operator.length_hint(values) > MAX_BATCH:
+        raise InputError(f"{name}: a batch may have at most {MAX_BATCH:,}")
+    return values
 
 
 def _group(shards: Iterable[int]) -> dict[int, list[int]]:

@@ -18,7 +18,7 @@ _joined: set[str] = set()
 
 def connect(address: str | None) -> Any:
     """The `ray` module, connected. Without an address, a connection that this process has is kept."""
-    if not isinstance(address, str | None):
+    if not isinstance(address, str | None) or address == "":
         raise InputError(f"address must be a string such as 'auto' or 'head:6379', not {address!r}")
     if find_spec("ray") is None:
         raise InputError("this needs Ray: install streamrep with its `ray` extra")

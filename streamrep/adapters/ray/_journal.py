@@ -1,15 +1,13 @@
 """A journal that also logs what shards tell each other, so that a merge needs no checkpoint."""
 
 import base64
-import time
-from pathlib import Path
+from typing import Any
 
 from streamrep import sharing
 from streamrep._records import Decision, Event
 from streamrep.adapters.journal import Journal, _Outcome
 from streamrep.adapters.journal._folder import Folder
 from streamrep.adapters.journal._log import Record
-from streamrep.agent import Agent
 from streamrep.storage.files import write_atomically
 
 _EVIDENCE = "evidence"
@@ -18,11 +16,14 @@ _EVIDENCE = "evidence"
 class _SharingFolder(Folder):
     """Does the sharing steps again as it recovers. They ride on `advance` lines, which any reader passes."""
 
-    recovered = False
+    def __init__(self, *arguments: Any) -> None:
+        self._recovered = False
+        super().__init__(*arguments)
+        self._recovered = True
 
     def remember(self, call: list[Record], decisions: list[Decision]) -> None:
         super().remember(call, decisions)
-        if self.recovered or "sharing" not in call[0]:
+        if self._recovered or "sharing" not in call[0]:
             return
         step, parts = call[0]["sharing"], [base64.b64decode(part) for part in call[0]["parts"]]
         if step == "take":
@@ -34,11 +35,7 @@ class _SharingFolder(Folder):
 
 
 class SharingJournal(Journal):
-    def __init__(self, folder: Path, start: Agent, checkpoint_bytes: int) -> None:
-        opened = _SharingFolder(folder, start, checkpoint_bytes, time.time())
-        opened.recovered = True
-        self._folder, self._agent, self._log = opened, opened.agent, opened.log
-        self._clock, self._depth = time.time, 0
+    _open = _SharingFolder
 
     @property
     def closed(self) -> bool:

@@ -12,8 +12,6 @@ from streamrep._types import Matrix, TaskId
 from streamrep.adapters.ray._journal import SharingJournal
 from streamrep.agent import Agent
 
-_CHECKPOINT_BYTES = 64_000_000
-
 
 class Choices(NamedTuple):
     """Decisions by column, which travel far more cheaply than objects."""
@@ -38,7 +36,7 @@ class Shard:
                 if (count := other.name.rpartition("-")[2]) != str(self._count):
                     raise InputError(f"{self._folder} was started with {count} shards, not {self._count}")
             path = self._folder / f"shard-{self._number}-of-{self._count}"
-            self._opened = SharingJournal(path, self._start, _CHECKPOINT_BYTES)
+            self._opened = SharingJournal(path, self._start, keep_log=False)
         return self._opened
 
     def choose(self, candidates: Any, tasks: list[TaskId], key: str) -> Choices:
