@@ -46,21 +46,42 @@ def spelled(role: str, decimal: str, grouping: str) -> str:
 
 def number(table: "Table", role: str) -> str:
     """The reading, with decimal points or with decimal commas, that fits more of the column."""
-    simple = f'try_cast("{role}" AS DOUBLE)'
-    if table.one(f'SELECT count("{role}") = count({simple}) FROM cells')[0]:
+    simple, point, comma = f'try_cast("{role}" AS DOUBLE)', spelled(role, ".", ","), spelled(role, ",", ".")
+    if table.one(f'SELECT count("{role}") = count({simple}) FROM cells')[0] and (
+        table.delimiter is None
+        or not _any(table, f"contains(\"{role}\", '.')")
+        or _any(table, f"{simple} IS NOT NULL AND {comma} IS NULL")
+    ):
         return simple
-    point, comma = spelled(role, ".", ","), spelled(role, ",", ".")
-    points, commas, differs = table.one(
-        f"SELECT count({point}), count({comma}), min(row) FILTER ({point} != {comma} "
-        f"AND \"{role}\" LIKE '%,%') FROM cells"
+    points, commas, differs, has_comma = table.one(
+        f"SELECT count({point}), count({comma}), min(row) FILTER ({point} != {comma}), "
+        f"bool_or(contains(\"{role}\", ',')) FROM cells"
     )
-    if points == commas and differs is not None:
-        if table.delimiter == ";":  # spreadsheets part cells with semicolons where the comma is taken
-            return comma
-        raise table.error(
-            differs, role, "may hold a decimal comma or a thousands mark; write it without a comma"
-        )
-    return point if points >= commas else comma
+    if points != commas or differs is None:
+        return point if points >= commas else comma
+    # The column holds only the likes of 1,234 or 1.234, so other columns must show the decimal mark. Or the
+    # delimiter does, if the mark is its usual one: spreadsheets use semicolons where the comma is taken.
+    marks = {mark for mark in ".," if _shows_decimal(table, mark)}
+    if (table.delimiter == ";") == has_comma:
+        marks = {"," if has_comma else "."} | (marks if len(marks) == 1 else set())
+    if len(marks) == 1:
+        return point if marks == {"."} else comma
+    raise table.error(
+        differs,
+        role,
+        f"may hold a decimal {'comma' if has_comma else 'point'} or a thousands mark; "
+        "leave out thousands marks, or write four decimals",
+    )
+
+
+def _shows_decimal(table: "Table", mark: str) -> bool:
+    """Whether some cell is a number in which this mark cannot be grouping thousands."""
+    pattern = rf"'[-+]?(0[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}))'"
+    return _any(table, " OR ".join(f'regexp_full_match("{role}", {pattern})' for role in table.roles))
+
+
+def _any(table: "Table", condition: str) -> bool:
+    return bool(table.one(f"SELECT count(*) FROM (FROM cells WHERE {condition} LIMIT 1)")[0])
 
 
 def time(table: "Table", role: str, date_format: str | None) -> tuple[str, str]:

@@ -2,6 +2,8 @@
 
 import csv
 import gzip
+import re
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +14,8 @@ from streamrep._errors import InputError
 
 #: DuckDB's name for each encoding, and Python's.
 ENCODINGS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}
+_GZIP = (".gz", ".gzip")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def check_file(path: Path) -> None:
@@ -20,20 +24,47 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path} {'is not a plain file' if path.exists() else 'does not exist'}")
 
 
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() in _GZIP
+
+
 def kind_of(path: Path) -> str:
     """The suffix that tells a file's format, beneath any `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(path.stem if is_gzip(path) else path.name).suffix.lower()
 
 
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8", errors: str = "strict") -> Iterator[IO[str]]:
     """Open a text file, gzipped or not."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=ENCODINGS[encoding], errors=errors) as file:
+        with _open(path, "rt", encoding=ENCODINGS[encoding], errors=errors) as file:
             yield file
     except UnicodeError:
-        raise InputError(f"{path} is not {encoding.upper()} text; save it as UTF-8") from None
+        where = str(path)
+        if encoding == "utf-8":
+            with open_text(path, errors="surrogateescape") as file:
+                faults = (number for number, line in enumerate(file, 1) if _UNDECODED.search(line))
+                where += f", line {next(faults, 1)}"
+        raise InputError(f"{where} is not {encoding.upper()} text; save the file as UTF-8") from None
+
+
+def plain_parquet(path: Path, scratch: Path) -> Path:
+    """A Parquet file that can be read in place. One named `.gz` may be compressed only within."""
+    with path.open("rb") as file:
+        if not is_gzip(path) or file.read(4) == b"PAR1":
+            return path
+    unpacked = scratch / "table.parquet"
+    with _open(path, "rb") as source, unpacked.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return unpacked
+
+
+@contextmanager
+def _open(path: Path, mode: str, **options: str) -> Iterator[IO[Any]]:
+    opener: Any = gzip.open if is_gzip(path) else open
+    try:
+        with opener(path, mode, **options) as file:
+            yield file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}") from None
 

@@ -27,9 +27,9 @@ from typing import Any
 import duckdb
 
 from streamrep._errors import InputError
-from streamrep.adapters import _cells
+from streamrep.adapters import _cells, _files
 from streamrep.adapters._cells import literal
-from streamrep.adapters._files import ENCODINGS, check_file, kind_of, open_text, row_starts
+from streamrep.adapters._files import ENCODINGS, open_text
 
 __all__ = ["Row", "Table", "open_table", "read_rows"]
 
@@ -84,12 +84,13 @@ class Table:
         if self._path is None:
             self._open_frame(source)
             return
-        check_file(self._path)
-        file, kind = _location(self._path), kind_of(self._path)
-        options = f"compression='{'gzip' if self._path.suffix.lower() == '.gz' else 'auto'}'"
+        _files.check_file(self._path)
+        file, kind = _location(self._path), _files.kind_of(self._path)
+        options = f"compression='{'gzip' if _files.is_gzip(self._path) else 'auto'}'"
         if kind in (".xlsx", ".xls", ".ods", ".zip"):
             raise InputError(f"{self.name}: {kind} files are not read; save the table as CSV")
         if kind in (".parquet", ".pq"):
+            file = _location(_files.plain_parquet(self._path, self._scratch))
             self._open_typed(f"read_parquet({file}, hive_partitioning=false)")
         elif kind in (".jsonl", ".ndjson", ".json"):
             self._open_json(f"read_ndjson_objects({file}, {options}, ignore_errors=true)")
@@ -101,10 +102,10 @@ class Table:
     def _open_frame(self, frame: Any) -> None:
         try:
             self.db.register("frame", frame)
-        except (duckdb.Error, TypeError):
-            raise InputError(
-                f"expected a path or a data frame with columns, not {type(frame).__name__}"
-            ) from None
+        except (duckdb.Error, TypeError) as error:
+            if not hasattr(type(frame), "columns"):
+                raise InputError(f"expected a path or a data frame, not {type(frame).__name__}") from None
+            raise InputError(f"cannot read the data frame: {str(error).splitlines()[0]}") from None
         self._open_typed("frame")
 
     def _open_typed(self, source: str) -> None:
@@ -146,21 +147,21 @@ class Table:
         source = (
             f"read_csv({arguments}, auto_detect=false, parallel=false, hive_partitioning=false, "
             f"buffer_size=4000000, delim={literal(str(self.delimiter))}, "
-            f"columns={dict.fromkeys(columns, 'VARCHAR')})"
+            f"nullstr='\uffff', columns={dict.fromkeys(columns, 'VARCHAR')})"  # only absent cells are NULL
         )
         top = [
-            [(cell or "").strip() for cell in row]
+            [cell.strip() for cell in row[:-1] if cell is not None]
             for row in self.db.sql(f"FROM {source} LIMIT {_HEADER_WITHIN}").fetchall()
         ]
         if not any(map(any, top)):
             raise InputError(f"{self.name} is empty")
         place = _header_place(top, names)
-        width = max(column for column, name in enumerate(top[place]) if name) + 1
+        fields, width = len(top[place]), max(column for column, name in enumerate(top[place]) if name) + 1
         self.header, self._values = top[place][:width], columns[:width]
         self._from = f"(FROM (SELECT row_number() OVER () AS row, * FROM {source}) WHERE row > {place + 1})"
         self._broken = (
-            f"CASE WHEN trim(concat({', '.join(columns[width:])})) != '' "
-            f"THEN 'has more fields than the {width} of the header' "
+            f"CASE WHEN c{fields} IS NOT NULL AND trim(concat({', '.join(columns[width:])})) != '' "
+            f"THEN 'has more fields than the {fields} of the header' "
             f"WHEN contains(concat({', '.join(columns)}), chr(10)) THEN '' END"
         )
 
@@ -231,6 +232,10 @@ class Table:
         found = "the cell is empty" if cell is None else f"{cell[:60]!r} {problem}"
         return InputError(f"{where}, column {self.column_name(role)!r}: {found}")
 
+    @property
+    def roles(self) -> list[str]:
+        return list(self._roles)
+
     def column_name(self, role: str) -> str:
         return self.header[self._roles[role]]
 
@@ -245,7 +250,7 @@ class Table:
 
     def _starts(self) -> Iterator[int]:
         assert self._path is not None
-        return row_starts(self._path, self._encoding, self.delimiter)
+        return _files.row_starts(self._path, self._encoding, self.delimiter)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import json
 import re
 from datetime import datetime
 
+import duckdb
 import pandas as pd
 import pytest
 
@@ -33,6 +34,7 @@ SAVED = {
     "spaces": CLEAN.replace(",", ", "),
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "extra and reordered": FRAME.assign(note='a, "b"\nc').iloc[:, ::-1].to_csv(),
+    "unnamed last column": FRAME.assign(**{"": ["x", "", "y"]}).to_csv(index=False),
     "commas in text": FRAME.assign(note="a, b, c, d, e, f, g").to_csv(sep="\t"),
     "percent": CLEAN.replace("0.25", "25%"),
 }
@@ -43,11 +45,15 @@ def test_saved_forms_give_the_clean_rows(form, write, read):
     assert read(write(SAVED[form])).seen == ROWS
 
 
-def test_other_containers_give_the_clean_rows(write, read):
+def test_other_containers_give_the_clean_rows(write, read, tmp_path):
+    parquet = tmp_path / "log.parquet"
+    duckdb.from_df(FRAME).write_parquet(str(parquet), compression="gzip")
     lines = FRAME.to_json(orient="records", lines=True)
     sources = [
         FRAME,
-        write(FRAME.to_parquet(), "log.parquet"),
+        parquet,
+        write(parquet.read_bytes(), "log.parquet.gzip"),
+        write(gzip.compress(parquet.read_bytes()), "log.parquet.gz"),
         write(lines, "log.jsonl"),
         write(gzip.compress(lines.encode()), "log.jsonl.gz"),
         write(gzip.compress(CLEAN.encode()), "LOG.CSV.GZ"),
@@ -57,10 +63,36 @@ def test_other_containers_give_the_clean_rows(write, read):
         assert read(source).seen == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
-def test_another_encoding_is_refused_until_it_is_named(encoding, write, read):
+@pytest.mark.parametrize(
+    ("table", "reward"),
+    [
+        ("a;1.200;0,5", 1200),
+        ("a;1.200;0.5", 1.2),
+        ("a;1,200;0,5", 1.2),
+        ("a;1,200;1", 1.2),
+        ("a;1.200;1\nb;0.125;1", 1.2),
+        ('a,"1,200",0.5', 1200),
+        ("a,1.200,1", 1.2),
+    ],
+)
+def test_other_cells_settle_a_mark_before_three_digits(table, reward, write, read):
+    header = table[1].join(["item", "reward", "propensity"])
+    assert read(write(f"{header}\n{table}\n")).seen[0][2] == reward
+
+
+def test_ids_that_look_alike_stay_apart_and_are_pointed_out(write, read):
+    for one, other in [("Tea", "tea"), ("7", "7.0"), ("e\u0301", "\xe9")]:
+        log = read(write(f"user,item,click,propensity\n{one},{one},1,1\n{other},{other},1,1\n")).log
+        assert (log.users, log.items) == (2, 2)
+        assert log.notes == [
+            f"Ids are exact text, so {one!a} and {other!a} are two {noun}." for noun in ("items", "users")
+        ]
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("latin-1", 3)])
+def test_another_encoding_is_refused_until_it_is_named(encoding, line, write, read):
     path = write(CLEAN.encode(encoding))
-    with pytest.raises(InputError, match="not UTF-8"):
+    with pytest.raises(InputError, match=f"line {line} is not UTF-8"):
         read(path, skip_bad_rows=True)
     assert read(path, encoding=encoding).seen == ROWS
 
@@ -107,6 +139,10 @@ def test_a_bad_row_is_named_or_counted(line, message, write, read):
         ("item,rating\n1,2\n", "no user column"),
         ("user,item,rating,click\n1,2,3,4\n", "'rating' and 'click' could each be the reward.*--reward"),
         ('user,item,rating\n1,2,"1,234"\n', "line 2, column 'rating': '1,234' may hold a decimal comma"),
+        ("user;item;rating\n1;2;1.234\n", "line 2, column 'rating': '1.234' may hold a decimal point"),
+        ("item;rating;propensity\n1;1,234;0.5\n", "'1,234' may hold a decimal comma"),
+        ("item\trating\tpropensity\n1\t1.234\t0,5\n", "'1.234' may hold a decimal point"),
+        ("user,item,rating,\n1,2,3,5,\n", "line 2 has more fields"),
         ('user,item,rating,note\n1,2,3,"open\n4,5,6,x\n', "line 2 has a quote that is not closed"),
         ("user,item,rating,time\n1,2,3,5\n1,3,3,6\n1,4,3,noon\n", "line 4, column 'time': 'noon'"),
     ],
@@ -119,6 +155,8 @@ def test_a_file_that_cannot_be_read_says_why(content, message, write, read):
 def test_other_containers_name_the_bad_row(write, read):
     with pytest.raises(InputError, match="the data frame, row 2, column 'reward': the cell is empty"):
         read(FRAME.assign(reward=[1, None, 2]))
+    with pytest.raises(InputError, match=r"cannot read the data frame: .*period"):
+        read(FRAME.assign(month=pd.Period("2024-01")))
     with pytest.raises(InputError, match="line 3 is not a JSON object"):
         read(write('{"user":1,"item":1,"rating":1}\n\n{"user":1,"it\n', "log.jsonl"))
     with pytest.raises(InputError, match="not a whole gzip file"):
@@ -210,6 +248,9 @@ def test_item_features_are_numbers_categories_and_lists(write, read):
     assert found.log.features == ["genres=x", "genres=y", "price", "size=1", "size=2"]
     assert found.candidates(0).tolist() == [[0, 1, 3, 0, 1], [1, 1, 2.5, 1, 0]]
     assert found.log.catalogue.ids == ["a", "b", "c", "d"]
+    assert (
+        found.log.notes[0] == "Item features: genres (2 categories), price (a number), size (2 categories)."
+    )
     assert sum("'code'" in note or "'price'" in note for note in found.log.notes) == 2
 
 

@@ -143,6 +143,7 @@ def test_json_values_become_features(parse):
         ({"_label_probability": 1.5}, "_label_probability is 1.5"),
         ({"_label_probability": -0.5}, "_label_probability is -0.5"),
         ({"_labelIndex": 2}, "_labelIndex is 2"),
+        ({"_labelIndex": "1"}, "_labelIndex is '1', not a finite number"),
         ({"_outcomes": []}, "_outcomes marks"),
         ({"c": {"_slots": []}}, "_slots marks"),
         ({"_label_ca": {}}, "_label_ca marks"),

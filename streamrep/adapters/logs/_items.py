@@ -19,6 +19,7 @@ _MISSING = "('na', 'n/a', 'nan', 'null', 'none', '-')"
 #: Text in which more than this share of the values are all different describes items without relating them.
 _UNIQUE = 0.9
 _DENSE_UP_TO = 64
+_NAMED = 10
 
 
 def bare_items(ids: list[str], labels: Sequence[str] | None = None) -> Items:
@@ -45,6 +46,7 @@ class ItemTable:
         self._keep_ids = options.keep_ids
         self._blocks: list[sparse.coo_array] = []
         self._features: list[str] = []
+        self._kinds: list[str] = []
         with open_table(
             options.items, names, encoding=options.encoding, skip_bad=options.skip_bad_rows
         ) as table:
@@ -71,6 +73,9 @@ class ItemTable:
             for role, place in sorted(columns.items(), key=lambda column: plain(table.header[column[1]])):
                 self._add_column(table, role, table.header[place], values[role], place in categorical)
             self.skipped = table.skipped
+        if self._kinds:
+            more = f" and {len(self._kinds) - _NAMED:,} more" if len(self._kinds) > _NAMED else ""
+            self.notes.insert(0, f"Item features: {', '.join(self._kinds[:_NAMED])}{more}.")
 
     def _add_column(self, table: Table, role: str, name: str, number: str | None, categorical: bool) -> None:
         cells = _column(table, role)
@@ -83,7 +88,7 @@ class ItemTable:
             if missing := np.isnan(values).sum():
                 values[np.isnan(values)] = np.nanmean(values)
                 self.notes.append(f"{name!r} has empty cells ({missing:,}), which take its mean.")
-            self._add(sparse.coo_array(values[:, None]), [name])
+            self._add(sparse.coo_array(values[:, None]), [name], f"{name} (a number)")
         else:
             lists = [{part.strip() for part in (cell or "").split("|")} - {""} for cell in cells]
             counts = Counter(part for parts in lists for part in parts)
@@ -94,9 +99,10 @@ class ItemTable:
             owners = np.repeat(np.arange(len(lists)), [len(parts) for parts in lists])
             entries = np.array([places[part] for parts in lists for part in parts], np.int64)
             block = sparse.coo_array((np.ones(len(owners)), (owners, entries)), (len(lists), len(places)))
-            self._add(block, [f"{name}={part}" for part in places])
+            self._add(block, [f"{name}={part}" for part in places], f"{name} ({len(places):,} categories)")
 
-    def _add(self, block: sparse.coo_array, features: list[str]) -> None:
+    def _add(self, block: sparse.coo_array, features: list[str], kind: str) -> None:
+        self._kinds.append(kind)
         self._blocks.append(block)
         self._features += features
 

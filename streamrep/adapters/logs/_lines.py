@@ -80,9 +80,10 @@ def probability(value: object, name: str) -> float:
 
 def position(value: object, name: str, count: int, first: int = 0) -> int:
     """A place among `count` candidates that are numbered from `first`, as an index."""
-    if not isinstance(value, int | float) or value not in range(first, first + count):
+    place = number(value, name)
+    if not (place.is_integer() and first <= place < first + count):
         raise BadRow(f"{name} is {value!r:.60}, but the candidates are {first} to {first + count - 1}")
-    return int(value) - first
+    return int(place) - first
 
 
 class Numbering:

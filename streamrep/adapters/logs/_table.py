@@ -60,6 +60,7 @@ def _read(table: Table, options: LogOptions) -> Log:
         "table", rows, users, len(ids), catalogue.features, partial(_batches, table, catalogue, len(ids))
     )
     log.catalogue, log.notes, log.skipped = catalogue, notes, Counter({BAD_ROWS: table.skipped})
+    notes += _look_alikes(table, "item", "items") + _look_alikes(table, "name", "log")
     if described is not None:
         notes += described.notes
         log.skipped["bad rows of the items table"] = described.skipped
@@ -137,6 +138,17 @@ def _number_items(table: Table) -> list[str]:
     if count > MAX_CANDIDATES:
         raise InputError(f"{table.name} has {count:,} different items; the limit is {MAX_CANDIDATES:,}")
     return [item for (item,) in table.db.sql("SELECT item FROM items ORDER BY code").fetchall()]
+
+
+def _look_alikes(table: Table, column: str, source: str) -> list[str]:
+    """A note on ids that differ only in case, in how accents are stored, or by a final `.0`."""
+    found = table.db.sql(
+        f"SELECT min(id), max(id) FROM (SELECT DISTINCT {column} AS id FROM {source}) "
+        "GROUP BY lower(nfc_normalize(regexp_replace(id, '[.]0*$', ''))) "
+        "HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
+    )
+    noun = "items" if column == "item" else "users"
+    return [f"Ids are exact text, so {a!a:.60} and {b!a:.60} are two {noun}." for a, b in found.fetchall()]
 
 
 def _group_ratings(table: Table, log: Log) -> None:
