@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from streamrep._types import Matrix, Vector
 
-_Z = 1.959963984540054
 #: With fewer effective sightings than this of the rarer extreme, the sample variance cannot be trusted.
 _RARE = 10
 #: A mean this low in the rewards' range, as of clicks, needs an interval that leans upwards.
@@ -101,7 +100,7 @@ class Sums:
             if 0 < share < 1 and spread:
                 tosses = share * (1 - share) * (span / spread) ** 2  # of a coin, for the same standard error
                 size = min(size, tosses) if rare else tosses
-            ends = [least + span * end for end in _wilson(share, size)]
+            ends = [least + span * end for end in _jeffreys(share, size)]
             if not bounds[0] <= value <= bounds[1]:  # as IPS and doubly robust estimates may be
                 ends += [low, high]
             low, high = min(ends), max(ends)
@@ -110,8 +109,10 @@ class Sums:
         return Ratio(Estimate(value, min(low, value), max(high, value)), error)
 
 
-def _wilson(share: float, size: float) -> tuple[float, float]:
-    """Wilson's interval for a proportion. No reward within the same bounds varies more than a coin does."""
-    centre = (size * share + _Z**2 / 2) / (size + _Z**2)
-    half = _Z * math.sqrt(size * share * (1 - share) + _Z**2 / 4) / (size + _Z**2)
-    return max(centre - half, 0.0), min(centre + half, 1.0)
+def _jeffreys(share: float, size: float) -> tuple[float, float]:
+    """Jeffreys's interval for a proportion. No reward within the same bounds varies more than a coin does.
+
+    It errs equally on both sides. Wilson's lies too high after one or two clicks, and so finds false lifts.
+    """
+    low, high = betaincinv(size * share + 0.5, size * (1 - share) + 0.5, np.array([0.025, 0.975]))
+    return float(low), float(high)

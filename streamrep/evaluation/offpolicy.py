@@ -58,6 +58,7 @@ class OffPolicyResult:
         self._seen: dict[TaskId, int] = {}
         self._used = np.zeros(len(self._columns), np.int64)
         self._least, self._most = np.inf, -np.inf
+        self._rewarded = 0
         #: Scored rows whose choice was certain although there were other candidates.
         self.certain = 0
 
@@ -77,6 +78,14 @@ class OffPolicyResult:
 
     def effective_size(self, name: str) -> float:
         return self._overall.effective_size(self._columns[name])
+
+    def effective_rewards(self, name: str) -> float:
+        """How many rewards other than 0, such as clicks, the estimate rests on.
+
+        It is at least as many as the log's own rate would give, since finding none of those is evidence too.
+        """
+        usual = self.effective_size(name) * self._rewarded / max(self._overall.rows, 1)
+        return max(usual, self._overall.effective_size(self._columns[name] + 1))
 
     def rows_used(self, name: str) -> int:
         """The rows whose logged choice the policy might have made."""
@@ -115,6 +124,7 @@ class OffPolicyResult:
         for turn in np.unique(turns[turns < CURVE_LENGTH]):
             self._turns[turn].add(block[turns == turn])
         self._used += np.count_nonzero(block[:, ::3], axis=0)
+        self._rewarded += int(np.count_nonzero(rewards[scored]))
         self._least = float(rewards[scored].min(initial=self._least))
         self._most = float(rewards[scored].max(initial=self._most))
         self.certain += sum(

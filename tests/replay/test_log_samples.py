@@ -33,7 +33,9 @@ def test_open_bandit_thompson(public, read):
     _, _, clicks, propensities = zip(*found.seen, strict=True)
     assert (found.log.rows, found.log.items, sum(clicks)) == (10_000, 34, 69)
     assert (min(propensities), max(propensities)) == pytest.approx((0.000165, 0.725), rel=1e-3)
-    uniform = replay(folder / "men.csv", policies=["random"]).policies["random"]
+    report = replay(folder / "men.csv", items=folder / "item_context.csv", policies=["adaptive", "random"])
+    assert report.verdict.startswith("This log cannot tell the policies apart")
+    uniform = report.policies["random"]
     assert uniform.low < 0.0046 < uniform.high  # what the uniform policy earned in the other file
 
 

@@ -97,11 +97,30 @@ def test_wrong_propensities_are_noticed():
 
 
 @pytest.mark.parametrize("clicks", [0, 3, 20])
-def test_few_clicks_get_wilsons_interval(clicks):
+def test_few_clicks_get_jeffreyss_interval(clicks):
     log = rows_of([0] * 500, 1.0 * (np.arange(500) < clicks), [1 / 3] * 500)
     result = replay_bandit([log], 3, {"random": Uniform()})
-    wilson = stats.binomtest(clicks, 500).proportion_ci(method="wilson")
-    assert result.value("random").estimate == pytest.approx((clicks / 500, *wilson), rel=1e-3, abs=1e-12)
+    low, high = stats.beta(clicks + 0.5, 500.5 - clicks).interval(0.95)
+    expected = clicks / 500, low if clicks else 0, high
+    assert result.value("random").estimate == pytest.approx(expected, rel=2e-3, abs=1e-12)
+
+
+def test_a_few_lucky_clicks_are_no_lift():
+    verdicts = set()
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        log = pd.DataFrame({"item": rng.integers(20, size=2_000), "click": rng.random(2_000) < 0.005})
+        report = replay(log.assign(propensity=0.05), policies=["popularity", "random"])
+        assert [value.supported for value in report.policies.values()] == [False, True, True]
+        assert "too rare" in report.warnings[0]
+        verdicts.add(report.verdict.split(":")[0])
+    assert verdicts == {"This log cannot tell the policies apart"}
+
+
+def test_rare_clicks_support_a_policy_that_finds_them():
+    shown = np.random.default_rng(0).integers(40, size=4_000)
+    log = pd.DataFrame({"item": shown, "click": shown == 7, "propensity": 1 / 40})
+    assert "better than random" in replay(log, policies=["popularity", "random"]).verdict
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])

@@ -15,6 +15,7 @@ from streamrep.evaluation.ratings import RatingsResult
 
 _SWITCHES = ("task_switch", "representation_switch", "representation_growth", "representation_split")
 _LEAST_SAMPLE = 30
+_LEAST_REWARDS = 5
 _LEADING = 8
 
 
@@ -28,9 +29,9 @@ def conclude(
     policies: dict[str, Interval]
     if isinstance(result, OffPolicyResult):
         names.append(LOGGING)
-        values = {name: _off_policy(result, name) for name in names}
-        warnings = _doubts(result, values)
-        policies, doubted = dict(values), [name for name in names if not values[name].supported]
+        doubts = {name: doubt for name in names if (doubt := _doubt(result, name))}
+        policies = {name: _off_policy(result, name, name not in doubts) for name in names}
+        warnings, doubted = _warnings(result, doubts), list(doubts)
     else:
         policies, doubted = {name: _interval(result.value(name)) for name in names}, []
         if 4 * result.exhausted > log.users:
@@ -72,12 +73,19 @@ def _lift(first: Ratio | None, other: Ratio | None) -> Interval:
     return Interval(*first.minus(other)) if first and other else Interval()
 
 
-def _off_policy(result: OffPolicyResult, name: str) -> OffPolicyValue:
+def _doubt(result: OffPolicyResult, name: str) -> str | None:
+    """Why the log cannot support a policy's estimate, if it cannot."""
+    weight = result.mean_weight(name)
+    if weight is None or result.effective_size(name) < _LEAST_SAMPLE:
+        return "rows"
+    mean, low, high = weight.estimate
+    if abs(mean - 1) > max(high - low, 0.1):  # about four standard errors
+        return "weights"
+    return "rewards" if result.effective_rewards(name) < _LEAST_REWARDS else None
+
+
+def _off_policy(result: OffPolicyResult, name: str, supported: bool) -> OffPolicyValue:
     value, size, weight = _interval(result.value(name)), result.effective_size(name), result.mean_weight(name)
-    supported = False
-    if weight is not None and size >= _LEAST_SAMPLE:
-        mean, low, high = weight.estimate
-        supported = abs(mean - 1) <= max(high - low, 0.1)  # about four standard errors
     return OffPolicyValue(
         value.value,
         value.low,
@@ -91,29 +99,34 @@ def _off_policy(result: OffPolicyResult, name: str) -> OffPolicyValue:
     )
 
 
-def _doubts(result: OffPolicyResult, values: dict[str, OffPolicyValue]) -> list[str]:
-    scored, doubts = values[LOGGING].rows_used, []
+def _warnings(result: OffPolicyResult, doubts: dict[str, str]) -> list[str]:
+    scored, warnings = result.rows_used(LOGGING), []
     if not scored:
         return ["No row offers a choice among candidates, so no policy can be scored."]
     if 2 * result.certain > scored:
-        doubts.append(
+        warnings.append(
             f"{result.certain / scored:.0%} of the propensities are 1: a policy that does not explore leaves "
             "no evidence about other choices. A streamrep agent explores with min_exploration."
         )
-    thin = [name for name, value in values.items() if value.effective_sample_size < _LEAST_SAMPLE]
+    thin, skewed, rare = (
+        [name for name in doubts if doubts[name] == doubt] for doubt in ("rows", "weights", "rewards")
+    )
     if thin:
-        doubts.append(f"Fewer than {_LEAST_SAMPLE} effective rows support the estimate for {_listed(thin)}.")
-    skewed = [
-        f"{v.mean_weight:.2g} for {name}"
-        for name, v in values.items()
-        if not v.supported and name not in thin
-    ]
+        warnings.append(
+            f"Fewer than {_LEAST_SAMPLE} effective rows support the estimate for {_listed(thin)}."
+        )
     if skewed:
-        doubts.append(
-            f"The weights should average 1, but average {_listed(skewed)}. Either the log rarely or never "
+        means = [f"{_interval(result.mean_weight(name)).value:.2g} for {name}" for name in skewed]
+        warnings.append(
+            f"The weights should average 1, but average {_listed(means)}. Either the log rarely or never "
             "shows what such a policy would choose, or its propensities are wrong."
         )
-    return doubts
+    if rare:
+        warnings.append(
+            f"Rewards are too rare for a log of this length: fewer than {_LEAST_REWARDS} clicks, or other "
+            f"rewards that are not 0, support the estimate for {_listed(rare)}."
+        )
+    return warnings
 
 
 def _verdict(first: str, lift: dict[str, Interval], doubted: list[str]) -> str:
