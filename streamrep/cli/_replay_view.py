@@ -15,6 +15,11 @@ from streamrep.adapters.logs._report import Interval, OffPolicyValue, Report
 _TURNS = (1, 2, 3, 5, 10, 20, 30)
 _DIRECTIONS = 5
 _EVENTS = 5
+_MEANINGS = {
+    "independent": "a model for each user",
+    "popularity": "the best items over all users",
+    "logging": "what the log itself earned",
+}
 
 
 def show(report: Report, out: Console) -> None:
@@ -24,7 +29,7 @@ def show(report: Report, out: Console) -> None:
         ("item", report.items),
         ("feature", report.features),
     )
-    counts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in sizes)
+    counts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in sizes if count)
     out.print(Text(f"{report.kind.capitalize()} log: {counts}", "bold"))
     for reason, count in report.skipped.items():
         out.print(Text(f"Left out: {reason} ({count:,})", "yellow"))
@@ -42,8 +47,15 @@ def show(report: Report, out: Console) -> None:
 
 def _values(report: Report, out: Console, places: int) -> None:
     first = next(iter(report.policies))
+    weighted = {name: value for name, value in report.policies.items() if isinstance(value, OffPolicyValue)}
+    marked = {name: f"{name} *" for name, value in weighted.items() if not value.supported}
     rows = [
-        [name, _point(value, places), _range(value, places), _both(report.lift.get(name), places, "+")]
+        [
+            marked.get(name, name),
+            _point(value, places),
+            _range(value, places),
+            _both(report.lift.get(name), places, "+"),
+        ]
         for name, value in report.policies.items()
     ]
     title = (
@@ -52,7 +64,10 @@ def _values(report: Report, out: Console, places: int) -> None:
         else "Mean reward, self-normalised"
     )
     _table(out, title, ["Policy", "Reward", "95% interval", f"Lift of {first} over it"], rows)
-    weighted = {name: value for name, value in report.policies.items() if isinstance(value, OffPolicyValue)}
+    if meanings := [f"{name}: {_MEANINGS[name]}" for name in report.policies if name in _MEANINGS]:
+        out.print(Text("; ".join(meanings), "dim"))
+    if marked:
+        out.print(Text("* The log cannot support this estimate, nor a lift that involves it.", "yellow"))
     if weighted:
         rows = [[name, _both(v.ips, places), _both(v.doubly_robust, places)] for name, v in weighted.items()]
         _table(out, "Other estimates", ["Policy", "IPS", "Doubly robust"], rows)

@@ -104,12 +104,14 @@ def replay(
             user_memory=user_memory,
             spare_items=spare_items,
         )
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        show(report, console())
-    if plot is not None:
-        report.plot(plot)
+    try:
+        if as_json:
+            print_json(report.to_dict())
+        else:
+            show(report, console())
+    finally:  # a reader such as `head` may close the pipe
+        if plot is not None:
+            report.plot(plot)
     for label, path in (("plot", plot), ("state", save)):
         if path is not None:
             console(stderr=True).print(f"Wrote the {label} to {printable(str(path))}", soft_wrap=True)

@@ -68,7 +68,7 @@ class Report:
         return {part.name: _plain(getattr(self, part.name)) for part in fields(self) if part.name != "agent"}
 
     def plot(self, path: str | os.PathLike[str]) -> None:
-        """Draw the policies' values, the cold-start curve and the leading directions."""
+        """Draw the policies' values, the lift, the cold-start curve and the leading directions."""
         from streamrep.adapters.logs._plot import draw
 
         draw(self, path)
