@@ -199,3 +199,16 @@ def test_a_table_gives_an_empty_recommender_its_items_and_a_bad_one_teaches_noth
     with pytest.raises(InputError, match="not on offer, such as 'z'"):
         shop.warm_start(frame.assign(item=["a", "b", "z"]))
     assert shop.agent.stats.rewards == 3
+
+
+def test_a_recommender_without_items_or_dim_is_sized_by_its_first_items():
+    shop = Recommender(max_tasks=2)
+    agent = shop.agent
+    assert shop.warm_start(pd.DataFrame({"user": range(300), "item": range(300), "rating": 1})) == 300
+    assert (agent.dim, agent.stats.rewards, agent.stats.tasks) == (600, 300, 2)
+    shop = Recommender()
+    with pytest.raises(InputError, match="finite"):
+        shop.add_items({"a": [np.nan]})
+    shop.add_items(ITEMS, FEATURES)
+    shop.add_items({"d": [0, 5, 6]})
+    assert actions(shop) == dict(zip(ITEMS, FEATURES.tolist(), strict=True)) | {"d": [0, 5, 6]}

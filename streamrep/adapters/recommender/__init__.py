@@ -69,11 +69,16 @@ class Recommender:
     ()
     """
 
+    #: The agent's settings, while no `dim` has been given and there has been no item to take it from.
+    _unsized: dict[str, Any] | None = None
+
     def __init__(
         self, items: Any = (), features: Any = None, *, agent: Agent | None = None, **settings: Any
     ) -> None:
         ids, features = split(items, features)
         if agent is None:
+            if not ids and features is None and "dim" not in settings:
+                self._unsized = settings
             agent = Agent(settings.pop("dim") if "dim" in settings else _width(ids, features), **settings)
         elif not isinstance(agent, Agent):
             raise InputError(f"agent must be an Agent, not {type(agent).__name__}")
@@ -97,10 +102,11 @@ class Recommender:
     def add_items(self, items: Any, features: Any = None) -> None:
         """Put items on offer, in the forms that the constructor takes. A known id gets the new features."""
         ids, features = split(items, features)
-        ledger = self._state.ledger
         with self._agent._lock:
-            reused = set(self._state.catalogue.add(ids, features))
-            if reused:
+            ledger = self._state.ledger
+            if ids and self._unsized is not None and not (ledger.next_id or ledger.rewards):
+                self._become(Recommender(ids, features, **self._unsized))
+            elif reused := set(self._state.catalogue.add(ids, features)):
                 _vacate(ledger, reused)
 
     def retire_items(self, items: Iterable[Id]) -> None:
@@ -154,9 +160,9 @@ class Recommender:
         from streamrep.adapters.recommender._history import open_history
 
         with open_history(table, options) as (items, rows), self._agent._lock:
-            catalogue, count = self._state.catalogue, 0
-            if catalogue.bare is None:
+            if self._state.catalogue.bare is None:
                 self.add_items(items)
+            catalogue, count = self._state.catalogue, 0
             unknown = [item for item in items if item not in catalogue.places]
             if unknown and not skip_unknown:
                 raise InputError(
@@ -207,6 +213,13 @@ class Recommender:
 
     def __repr__(self) -> str:
         return f"Recommender({len(self._state.catalogue.items):,} items, {self._agent!r})"
+
+    def _become(self, sized: "Recommender") -> None:
+        """Take over another's state. The agent object, its lock and its clock stay: callers may hold them."""
+        old, new = self._state.ledger, sized._state.ledger
+        new.now, new.wall_clock = old.now, old.wall_clock
+        vars(self._agent).update(vars(sized._agent), _lock=self._agent._lock)
+        self._state, self._unsized = sized._state, None
 
     def _slate(
         self, user: Id, k: int, eligible: Iterable[Id] | None, exclude: Iterable[Id], skip_seen: bool
