@@ -17,13 +17,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--disk", type=Path, help="a folder on the disk to measure")
     disk = parser.parse_args().disk
-    print_header(
-        "Candidates, d=20", "Agent, µs", "Journal, µs", "In batches of 30, µs", "Log, kB", "One sync, µs"
-    )
-    for candidates in (10, 100):
+    columns = "Agent, µs", "Journal, µs", "In batches of 30, µs", "Log, kB", "One sync, µs"
+    print_header("Candidates, d=20", "`keep_log`", *columns)
+    for candidates, keep_log in ((10, True), (100, True), (100, False)):
         load = Load(candidates=candidates)
         agent = load.trained()
-        with tempfile.TemporaryDirectory(dir=disk) as folder, Journal(folder, agent) as journal:
+        first = agent.stats.decisions
+        with (
+            tempfile.TemporaryDirectory(dir=disk) as folder,
+            Journal(folder, agent, keep_log=keep_log) as journal,
+        ):
 
             def batched(tasks, journal=journal):
                 for task in tasks:
@@ -32,9 +35,11 @@ def main() -> None:
 
             ways = {"agent": partial(play, agent), "journal": partial(play, journal), "batched": batched}
             seconds = race(ways, partial(load.tasks, 10))
-            size = Path(folder, "decisions.jsonl").stat().st_size / (2 * 10 * 300)
+            steps = journal.agent.stats.decisions - first
+            size = Path(folder, "decisions.jsonl").stat().st_size / steps
             cells = [f"{1e6 * spent / 300:.0f}" for spent in seconds.values()]
-            print_row([candidates, *cells, f"{size / 1000:.1f}", f"{1e6 * sync_seconds(Path(folder)):.0f}"])
+            sync = f"{1e6 * sync_seconds(Path(folder)):.0f}"
+            print_row([candidates, keep_log, *cells, f"{size / 1000:.1f}", sync])
 
 
 def sync_seconds(folder: Path) -> float:

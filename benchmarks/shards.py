@@ -98,7 +98,7 @@ def cost(options: argparse.Namespace) -> None:
         setups = [("`Agent`", Agent(20, 0), [1_024]), ("`Journal`, `keep_log=False`", journal, [1_024])]
         for name, agent, sizes in [
             *setups,
-            (f"{options.shards} shards", sharded, [1, 16, 256, 1_024, 4_096]),
+            (f"{options.shards} shards", sharded, [1, 16, 256, 1_024]),
         ]:
             load = Load()
             serve(agent, load, 256, 90)
