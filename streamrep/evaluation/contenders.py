@@ -17,6 +17,8 @@ _WEIGH_EVERY = 4_096
 _TASK_OVERHEAD = 600  # bytes of Python objects
 #: Before an item's own rewards, a typical item's mean counts as this many.
 _PRIOR_WEIGHT = 10.0
+#: Full Thompson draws waste a large catalogue's few ratings, and no draws stick to early favourites.
+_SPREAD = 0.5
 
 
 class Contender(Protocol):
@@ -103,14 +105,14 @@ class Uniform:
 
 
 class Popularity(Uniform):
-    """Thompson sampling on each item's mean reward, the same for every user."""
+    """Thompson sampling on each item's mean reward, at half the spread, the same for every user."""
 
     def __init__(self, items: int, rng: np.random.Generator) -> None:
         self._means = new_means(items)
         self._rng = rng
 
     def scores(self, task: TaskId, candidates: Candidates, items: Indices) -> Vector:
-        return _draw(self._means, items, self._rng.standard_normal(len(items)))
+        return _draw(self._means, items, self._rng.normal(0.0, _SPREAD, len(items)))
 
     def learn(self, task: TaskId, candidates: Candidates, items: Indices, index: int, reward: float) -> None:
         add_reward(self._means, items[index], reward)

@@ -20,6 +20,11 @@ def test_movielens(public, read):
     assert any("picked for themselves" in note for note in log.notes)
 
 
+def test_popularity_is_a_fair_baseline_on_a_large_catalogue(public):
+    report = replay(public / "movielens" / "ratings.csv", policies=["popularity", "random"])
+    assert report.lift["random"].low > 0.2
+
+
 def test_open_bandit_random(public):
     report = replay(public / "open-bandit" / "random" / "men.csv", policies=["popularity", "random"])
     assert (report.rows, report.items) == (10_000, 34)
