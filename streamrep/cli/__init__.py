@@ -1,5 +1,6 @@
 """The `streamrep` command. Each command's file imports what it runs inside the function, so help is quick."""
 
+import io
 import sys
 
 import typer
@@ -21,6 +22,8 @@ app.add_typer(wcst.app, name="wcst")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack some of the user's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="streamrep")
     except (InputError, StateError) as error:

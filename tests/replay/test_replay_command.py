@@ -1,5 +1,6 @@
 """`streamrep replay` and the function under it, as users run them."""
 
+import io
 import json
 import runpy
 import sys
@@ -78,6 +79,14 @@ def test_users_text_stays_text(run, samples, tmp_path):
     assert "$x$" in picture
     assert "<b>" not in picture
     assert "\x1b" not in picture
+
+
+def test_a_terminal_without_a_character_gets_its_code(run, write, monkeypatch):
+    screen = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", screen)
+    items = write("item,größe\n2,2\n9,9\n10,10\n", "items.csv")
+    assert run(write(LOG), "--items", items, "--policy", "random")[0] == 0
+    assert rb"gr\xf6\xdfe (a number)" in screen.buffer.getvalue()
 
 
 def test_saved_state_has_learned_every_row_and_knows_the_ids(write, tmp_path):
