@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamrep import Agent, InputError
+from streamrep.adapters.experiments.contest import in_step
 from streamrep.adapters.paper_policies import PAPER_POLICIES
 from streamrep.adapters.synthetic import SCENARIOS, Scenario, random_basis
 from streamrep.detectors.moving_window import RewardWindow
@@ -43,6 +44,28 @@ def test_etc_cycles_through_the_scaled_axes_and_commits_on_the_ellipsoid():
 def test_pege_is_greedy_c_times_in_cycle_c():
     actions = play(Agent(2, policy=PEGE()), np.array([0.6, 0.8]), 12)
     np.testing.assert_allclose(actions[:, 0], [1, 0, 0.6, 1, 0, 0.6, 0.6, 1, 0, 0.6, 0.6, 0.6])
+
+
+@pytest.mark.parametrize("given", [{}, {"explore_rounds": 80}, {"transfer_rounds": 80}])
+def test_e2tc_commits_in_a_short_task(given):
+    theta = np.eye(8)[0]
+    actions = play(Agent(8, 0, policy=E2TC(horizon=100, rank=8, tasks=2, **given)), theta, 100)
+    assert actions[-10:] @ theta == pytest.approx(1)
+
+
+def test_e2tc_pools_the_first_stages_of_all_tasks():
+    stream = Scenario(dim=8, ranks=(2,), tasks=200, rounds=60, noise=0.1).stream(0)
+    policy = E2TC(horizon=60, rank=2, tasks=200, explore_rounds=20, transfer_rounds=4)
+    agent = Agent(8, 1, policy=policy)
+    regret = run(agent, in_step(stream, policy)).regret
+    assert subspace_error(agent.representation.basis, stream.bases[0]) < 0.02
+    # Even the first tasks lose little beyond their 24 rounds of exploration, at 0.9 each.
+    assert np.mean(regret[:10]) < 25
+
+
+def test_orlt_plays_a_tiny_ellipsoid():
+    agent = Agent(2, policy=ORLT(horizon=100, noise=1e30), ellipsoid=1e-290 * np.eye(2))
+    assert agent.choose().action * 1e145 == pytest.approx([1, 0])
 
 
 def test_baron_plays_each_direction_in_one_block():
@@ -181,6 +204,7 @@ def test_orlt_finds_both_kinds_of_switch_unannounced():
         (lambda: ORLT(horizon=500), "noise: "),
         (lambda: ORLT(horizon=500, noise=0), "noise: "),
         (lambda: E2TC(horizon=50, rank=2, tasks=9, explore_rounds=30, transfer_rounds=30), "plus"),
+        (lambda: E2TC(horizon=10**9, rank=2, tasks=1, explore_rounds=10**8), "explore_rounds × dim"),
         (lambda: RepT(horizon=50, basis=np.eye(3)), "basis must have one row"),
         (lambda: RepT(horizon=50, basis=np.zeros((10, 2))), "basis: "),
         (lambda: RepT(horizon=50, basis=np.full((10, 2), np.nan)), "finite"),

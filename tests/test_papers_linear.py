@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from streamrep import Agent, InputError
+from streamrep.adapters.recommender import Recommender
 from streamrep.policies import LinTS, LinUCB
 
 
@@ -58,6 +59,17 @@ def test_only_the_pooled_learn_from_other_tasks(kind, pooled):
     agent.learn(csr_array([[0.0, 1.0]]), 10.0, task="ana")
     chosen = {agent.choose(np.eye(2), task=task).index for task in range(30)}
     assert chosen == ({1} if pooled else {0, 1})
+
+
+def test_a_new_item_inherits_nothing_from_the_one_whose_column_it_takes():
+    shop = Recommender(["old", "kept"], policy=LinUCB(pooled=True), dim=2)
+    for user in range(20):
+        shop.feedback(user, "old", -5.0)
+        shop.feedback(user, "kept", 0.5)
+    shop.retire_items(["old"])
+    shop.add_items(["new"])
+    assert sorted(shop.agent.representation.mean) == pytest.approx([0, 10 / 21])
+    assert shop.recommend("ana")[0].item == "new"  # its bound is 1 again, against 0.69
 
 
 @pytest.mark.parametrize("kind", [LinUCB, LinTS])

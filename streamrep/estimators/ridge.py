@@ -29,3 +29,8 @@ class Ridge:
         gain = self.root @ f / variance
         self.mean += gain * (reward - values @ self.mean[columns])
         self.root -= gain[:, None] * (f / (1 + variance**-0.5))
+
+    def forget(self, column: int, penalty: float) -> None:
+        """Put a feature back to its prior. This is exact for one-hot features, whose V is diagonal."""
+        self.mean[column], self.root[column] = 0, 0
+        self.root[column, column] = 1 / math.sqrt(penalty)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from streamrep._errors import InputError
 from streamrep._records import Representation
 from streamrep._space import Ellipsoid
 from streamrep._types import Matrix
@@ -14,6 +15,8 @@ from streamrep.policies.exploration import Exploration, check_rank, check_rounds
 from streamrep.policies.linear import check_square
 from streamrep.policies.staged import Count, Episode, StagedLearner
 from streamrep.storage.codec import stored
+
+_MAX_CELLS = 30_000_000  # a task holds every direction of its first stage
 
 
 class E2TC(Policy):
@@ -26,8 +29,9 @@ class E2TC(Policy):
         horizon: N, the rounds of a task. After them a new task begins, even without `end_task`.
         rank: r.
         tasks: S, how many tasks there are.
-        explore_rounds: The length of the first stage; by default d^1.5·r·√(N/S), and at most N/2.
-        transfer_rounds: The length of the second; by default r√N.
+        explore_rounds: The length of the first stage; by default d^1.5·r·√(N/S).
+        transfer_rounds: The length of the second; by default r√N. Each default takes at most half of the
+            rounds that are left to it, so that a short task still commits.
 
     >>> import streamrep
     >>> agent = streamrep.Agent(dim=3, seed=0, policy=E2TC(horizon=100, rank=1, tasks=2, explore_rounds=1))
@@ -53,14 +57,18 @@ class E2TC(Policy):
 
     def _explore_rounds(self, dim: int) -> int:
         by_theory = round(dim**1.5 * self.rank * (self.horizon / self.tasks) ** 0.5)
-        return self.explore_rounds or max(1, min(by_theory, self.horizon // 2))
+        spare = self.horizon - (self.transfer_rounds or 0)
+        return self.explore_rounds or max(1, min(by_theory, spare // 2))
 
     def build(self, space: Ellipsoid, rng: np.random.Generator) -> "E2TCLearner":
         check_square(self, space)
         check_rank(self.rank, space.dim)
-        second = self.transfer_rounds or root_rounds(self.rank, self.horizon)
         moments, basis = np.zeros((space.dim, space.dim)), np.zeros((space.dim, 0))
         first = self._explore_rounds(space.dim)
+        if first * space.dim > _MAX_CELLS:
+            raise InputError(f"explore_rounds × dim is {first * space.dim:,}; the limit is {_MAX_CELLS:,}")
+        room = self.rank * max(1, (self.horizon - first) // (2 * self.rank))
+        second = self.transfer_rounds or min(root_rounds(self.rank, self.horizon), room)
         return E2TCLearner(space, rng, self.horizon, self.rank, first, second, moments, basis)
 
 

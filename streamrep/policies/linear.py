@@ -47,6 +47,10 @@ class LinearLearner(Learner[Ridge]):
     def learn_late(self, state: Ridge, action: Action, reward: float) -> Events | None:
         return self.learn(state, action, reward) if self.pool else None
 
+    def forget(self, column: int) -> None:
+        if self.pool:
+            self.pool.forget(column, self.penalty)
+
     def representation(self) -> Representation:
         dim = self.space.dim
         return Representation(np.zeros((dim, 0)), self.pool.mean.copy() if self.pool else np.zeros(dim))

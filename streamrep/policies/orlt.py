@@ -31,10 +31,11 @@ class ORLT(RankSelectingPolicy):
         noise: δ, the standard deviation of reward noise.
         explore_rounds: N₁; by default d√N.
         transfer_scale: c in N₂ = c·r̂·√N.
-        learn_tasks: L. It must be at least the largest rank, and is best a little above it.
+        learn_tasks: L. The paper wants L tasks to span a representation, so a little above the largest rank.
         cutoff: Drop the eigenvalues of W below this share of the largest, beside those that noise explains.
         probes: n_rsd, the rounds of outlier detection; at most d − r̂ are used.
         tolerance: γ₁: a task is an outlier if the size of the probes' rewards is not within this share of δ.
+            Below 1, rewards that are too small count too, so `noise` must not be overstated.
         window: n_tsd, the rounds in the moving window.
         threshold: ξ₁ and ξ₂, in standard errors. By default √(2 ln 3N) and at least 4, so that false
             alarms do not grow with N.

@@ -21,7 +21,8 @@ class RankSelectingPolicy(WholeSpacePolicy):
 
     def _variance(self, space: Ellipsoid) -> float:
         """That of each coordinate of θ̂: δ²d / (λ₀²N₁)."""
-        return (self.noise / space.inner_radius) ** 2 * space.dim / self._explore_rounds(space)
+        spread = self.noise / space.inner_radius
+        return spread * spread * space.dim / self._explore_rounds(space)
 
 
 class RepL(RankSelectingPolicy):
