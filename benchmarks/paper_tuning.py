@@ -25,16 +25,20 @@ def searches() -> list[tuple[str, str, Scenario, int, Grid]]:
     hidden = SCENARIOS["switching"].but(ranks=(2, 4, 2), tasks=3_000)
     told = SCENARIOS["switching"].but(tasks=600, announce=True)
     scales: Grid = {"transfer_scale": [0.03, 0.06, 0.1, 0.13, 0.16]}
-    orlt: Grid = {"explore_rounds": [20, 40, 60, 100], "transfer_scale": [0.06, 0.1]}
+    orlt: Grid = {"explore_rounds": [40, 60, 100], "transfer_scale": [0.06]}  # the oracle's best
+    detecting: Grid = {"probes": [3, 5, 8], "tolerance": [0.6, 0.8], "learn_tasks": [1, 2, 3, 4]}
+    # With one representation, outlier detection is only a cost. A tolerance of 100 turns it off.
+    alone: Grid = {"probes": [1, 8], "tolerance": [0.6, 100], "learn_tasks": [1, 2, 3]}
     e2tc: Grid = {"explore_rounds": [5, 10, 20, 30], "transfer_rounds": [2, 4, 6]}
     found = [
         ("orlt-3a", "etc", told, 1, {"explore_rounds": [20, 40, 60, 80]}),
         ("orlt-3a", "subspace-oracle", told, 1, scales),
         ("orlt-3a", "schedule-oracle", told, 1, scales),
-        ("orlt-3a", "orlt", hidden, 1, orlt | {"probes": [4, 8, 16], "learn_tasks": [4, 6]}),
+        ("orlt-3a", "orlt", hidden, 1, orlt | detecting),
         ("orlt-4", "e2tc", ONE_REPRESENTATION, 1, e2tc),
-        ("orlt-4", "orlt", ONE_REPRESENTATION, 1, orlt | {"probes": [1, 2, 4, 8], "learn_tasks": [2, 3, 4]}),
+        ("orlt-4", "orlt", ONE_REPRESENTATION, 1, orlt | alone),
         ("orlt-5", "pege", told, 1, {"greedy_scale": [1, 30, 100, 300, 500, 1_000]}),
+        ("baron-1-text", "pege", SCENARIOS["adversarial"].but(tasks=200), 1, {"greedy_scale": [1, 2, 4, 8]}),
     ]
     figures = {"baron-1-text": "adversarial", "baron-1": "adversarial-authors", "baron-2": "benign-authors"}
     for figure, name in figures.items():

@@ -77,7 +77,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, default=2, choices=range(1, 101), metavar="N")
     parser.add_argument("--plot", metavar="FILE")
     options = parser.parse_args()
-    figure, axes = new_figure(2, 2, size=(9, 6))
+    figure, axes = new_figure(2, 2, size=(11, 6))
     failures = 0
     print(f"{'Size':<8}{'Range':<14}{'Policy':<8}{'Exponent':>9}  Theorem")
     for sweep, ax in zip(SWEEPS, axes, strict=True):
@@ -99,7 +99,7 @@ def main() -> int:
         ax.set(xscale="log", yscale="log", xlabel=sweep.size.capitalize(), ylabel=sweep.measure)
         ax.set_xticks(sweep.values, [f"{value:,}" for value in sweep.values])
         ax.set_xticks([], minor=True)
-        ax.legend(fontsize="small", frameon=False)
+        ax.legend(fontsize="small", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     if options.plot:
         save_figure(figure, options.plot)
     return int(failures > 0)

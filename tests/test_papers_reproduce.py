@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from streamrep import InputError
 from streamrep.adapters.experiments import catalogue, first_paper, second_paper
+from streamrep.adapters.experiments.contest import DEFAULT
 from streamrep.cli import app
 
 
@@ -53,6 +54,8 @@ def test_it_writes_a_plot_and_the_numbers_behind_it(tmp_path):
         (row["policy"], row["mean"], row["sd"]) for row in report["results"]
     ]
     assert len(last) == 4
+    assert {row["published"] for row in report["results"]} == {None}
+    assert "quick run" in report["notes"][-1]
 
 
 def test_jobs_do_not_change_the_results():
@@ -65,7 +68,7 @@ def test_jobs_do_not_change_the_results():
 
 def test_the_default_policy_plays_beside_the_others():
     figure = second_paper.FIGURE_1_TEXT
-    chosen = figure.contenders()[1::13]
+    chosen = [next(entrant for entrant in figure.contenders() if entrant.policy == "BARON"), DEFAULT]
     outcome = replace(figure, contenders=lambda: chosen, quick_tasks=40)(True, 2, 1, 1, lambda _: None)
     assert [(row["policy"], row["seeds"]) for row in outcome.rows] == [("BARON", 2), ("Adaptive", 1)]
     assert [curve.measure for curve in outcome.curves] == 2 * list(figure.measures)

@@ -25,6 +25,7 @@ SUBSPACE, ESTIMATE = "subspace error", "error of the task estimate"
 
 _CHECKPOINTS = 200
 _DRAWS = 16
+_QUICK = "A quick run has fewer tasks to learn from, so no published values stand beside it."
 #: Roughly how much longer the default policy takes than one that plays whole stages at once.
 _DEFAULT_COST = 100
 
@@ -75,7 +76,8 @@ class Contest:
                     curves.append(Curve(entrant.policy, entrant.tuning, name, x, values))
         shape = contest.scenario
         setup = f"d={shape.dim}, {shape.tasks:,} tasks × {shape.rounds:,} rounds, σ={shape.noise:g}"
-        return Outcome(setup, AVERAGE, "task", rows, curves, self.notes)
+        notes = (*self.notes, _QUICK) if quick else self.notes
+        return Outcome(setup, AVERAGE, "task", rows, curves, notes)
 
     def _shortened(self) -> "Contest":
         stage = max(1, self.scenario.stage * self.quick_tasks // self.scenario.tasks)

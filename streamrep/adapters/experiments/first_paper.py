@@ -18,8 +18,8 @@ _TUNED_ETC = {"explore_rounds": 40}
 _TUNED_PEGE = {"greedy_scale": 500}
 _TUNED_ORACLE = {"transfer_scale": 0.06}
 _TUNED_E2TC = {"explore_rounds": 10, "transfer_rounds": 4}
-_TUNED_ORLT = {"explore_rounds": 40, "transfer_scale": 0.06, "probes": 8, "learn_tasks": 4}
-_TUNED_ORLT_ALONE = {"explore_rounds": 60, "transfer_scale": 0.06, "probes": 8, "learn_tasks": 2}
+_TUNED_ORLT = {"explore_rounds": 60, "transfer_scale": 0.06, "probes": 5, "tolerance": 0.8, "learn_tasks": 2}
+_TUNED_ORLT_ALONE = _TUNED_ORLT | {"probes": 1, "tolerance": 100, "learn_tasks": 1}  # no outliers
 
 
 def _etc_never_restarted(stream: Stream) -> Policy:

@@ -72,6 +72,7 @@ def _figure_1_text() -> list[Contender]:
         _entry("BOSS-semi-oracle", "tuned", p=0.04, radius=0.5, **_lengths(200, 42)),
         _entry("BOSS", "tuned", p=0.04, radius=0.5, **_lengths(200, 42)),
         _entry("No transfer", "tuned", explore_rounds=100),
+        _entry("Independent PEGE", "tuned", greedy_scale=4),
         _entry("SeqRepL", "tuned", **_lengths(200, 42)),
         DEFAULT,
     ]
