@@ -165,16 +165,10 @@ class AdaptiveLearner(Learner[Task]):
         population, model = self.population, self.model
         if not self.leading or model.mode == "independent":
             return ()
-        if status & teaching.STRAY:
-            population.strays.append(task)
-        if status & teaching.FIRST:
-            population.recent.append(task)
-            population.arrivals += 1
+        events = population.note_stray(model, task) if status & teaching.STRAY else ()
         if status & teaching.SWITCH:
-            return population.switch(model)
-        if population.arrivals >= population.review_at and model.mode == "shared":
-            return population.review(model)
-        return ()
+            events += population.switch(model)
+        return events + population.note_arrival(model, task) if status & teaching.FIRST else events
 
     def _attend(self, task: Task, action: Action, reward: float, status: int) -> Events:
         model, events = self.model, list[Event]()
@@ -183,6 +177,7 @@ class AdaptiveLearner(Learner[Task]):
             return self.learn(task, action, reward)
         if status & updating.BROKEN and model.mode != "known":
             model.restart()
+            self.population.leader = model.current.number
             return (Event("outlier_reward", "the scale of rewards has changed; it is being learned afresh"),)
         if status & updating.FAR:
             events.append(

@@ -25,7 +25,7 @@ _PATIENCE = 32
 _REFIT_EVERY = 3_000
 _MEMORY = 5_000  # tasks
 _FADING = 0.2
-_MASS = 300.0
+_MASS = 200.0
 _LOG_HAZARD = float(np.log(teaching.HAZARD))
 
 

@@ -12,13 +12,15 @@ from streamrep.estimators.posterior import INFORMATION, ROW
 from streamrep.policies.adaptive.layout import BROAD, SCALES, SLOTS
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.tasks import Task
-from streamrep.policies.adaptive.teaching import HAZARD
+from streamrep.policies.adaptive.teaching import CERTAIN, HAZARD
 from streamrep.policies.base import Events
 from streamrep.storage.codec import stored
 
 _RECENT = 96
 _STRAYS = 32
-_NEWCOMERS = 0.1  # the share of strays at which they are searched for structure
+_SURGE, _SURGE_MEMORY = 8, 64  # strays, among about that many tasks, that earn a representation
+_PROBATION = 96  # tasks that a newcomer has, to show that it is a switch
+_MAJORITY = 0.7
 _SPLIT_GAIN = 0.5
 
 
@@ -29,19 +31,27 @@ class Population:
 
     Attributes:
         strays: Tasks that fitted no representation.
-        review_at: The value of `arrivals` at which to look for newcomers and splits.
+        review_at: The value of `arrivals` at which to look for splits.
+        surge: A fading count of strays.
+        leader: The number of the representation that was in force at the last event.
+        newcomer: The number of one that has been founded and not yet announced; or 0.
     """
 
     recent: deque[Task] = field(default_factory=lambda: deque(maxlen=_RECENT))
     strays: deque[Task] = field(default_factory=lambda: deque(maxlen=_STRAYS))
     arrivals: int = 0
     review_at: int = 24
+    surge: float = 0.0
+    leader: int = 1
+    newcomer: int = 0
 
     def switch(self, model: Model) -> Events:
         """Act on odds that have become certain."""
         shared = model.shared
         slot, old = int(shared["log_odds"].argmax()), model.current
         log_odds = float(shared["log_odds"][slot])
+        if log_odds <= CERTAIN:  # a surge of strays has just been acted on
+            return ()
         run = [task for task in self._strays(model) if task.head["voted"] >= shared["run_start"]]
         if slot == model.slot or (slot == BROAD and (len(run) < 2 or model.mode != "shared")):
             shared["log_odds"][slot] = np.log(HAZARD)
@@ -58,42 +68,57 @@ class Population:
         else:
             model.hand_over(self._found(model, run), young=True)
             kind, reason = "representation_switch", f"{len(run)} tasks in a run fit no known representation"
-        return self._announce(model, kind, reason, evidence | {"representation": model.current.number})
+        return self._announce(model, kind, reason, evidence)
 
-    def review(self, model: Model) -> Events:
-        """Look for what no run of tasks would show: a minority that fits nothing, or two groups in one."""
+    def note_stray(self, model: Model, task: Task) -> Events:
+        """Many strays among tasks that fit are a newcomer, or a switch that interleaving has blurred."""
+        self.strays.append(task)
+        self.surge = 0.0 if model.shared["nursery"] else self.surge + 1
+        if self.surge < _SURGE or model.mode != "shared" or len(strays := self._strays(model)) < _SURGE:
+            return ()
+        model.refit()
+        if self._extends(model, strays):
+            self._grow(model, strays)
+            reason = f"{len(strays)} tasks add a direction to the representation"
+            return self._announce(model, "representation_growth", reason, {"tasks": len(strays)})
+        # Which of the two it is shows only in the tasks to come, so nothing is announced yet.
+        slot, mass = self._found(model, strays), model.shared["mass"]
+        mass[[BROAD, slot]] = 0.0
+        mass *= 4 / max(mass.sum(), 4.0)
+        mass[slot] = 4.0
+        model.new_era(slot, young=True)
+        model.install()
+        self.strays.clear()
+        self.surge, self.newcomer, self.review_at = 0.0, model.founded, self.arrivals + _PROBATION
+        return ()
+
+    def note_arrival(self, model: Model, task: Task) -> Events:
+        """Count a task's first vote, and now and then look for what no run of tasks would show."""
+        self.recent.append(task)
+        self.arrivals += 1
+        self.surge *= 1 - 1 / _SURGE_MEMORY
+        if self.arrivals % 4:
+            return ()
+        if len(model.components) > 1 and model.current.number != self.leader:
+            mass = model.shared["mass"]
+            if (share := float(mass[model.slot] / max(mass.sum(), 24.0))) > _MAJORITY:
+                evidence = {"share": share, "previous": self.leader}
+                reason = "most tasks now follow another representation"
+                return self._announce(model, "representation_switch", reason, evidence)
+        return self._review(model) if self.arrivals >= self.review_at and model.mode == "shared" else ()
+
+    def _review(self, model: Model) -> Events:
         self.review_at = self.arrivals + min(max(self.arrivals // 2, 24), 512)
+        if self.newcomer:
+            reason = "a lasting share of tasks fitted nothing, and now has a representation of its own"
+            return self._announce(model, "representation_split", reason, {"representation": self.newcomer})
         if model.shared["young"]:
             return ()
         model.refit()
-        strays = self._strays(model)
-        if model.shared["share"][BROAD] > _NEWCOMERS and len(strays) >= 8:
-            return self._admit(model, strays)
         for slot in range(1, 1 + len(model.components)):
             if len(model.components) < SLOTS - 1 and (events := self._split(model, slot)):
                 return events
         return ()
-
-    def _admit(self, model: Model, strays: list[Task]) -> Events:
-        if self._extends(model, strays):
-            self._grow(model, strays)
-            reason = f"{len(strays)} tasks add a direction to the representation"
-            return self._announce(
-                model, "representation_growth", reason, {"representation": model.current.number}
-            )
-        # Judge the structure on tasks that it was not fitted to.
-        held_out, prior = strays[::3], model.fit([task for i, task in enumerate(strays) if i % 3]).prior
-        gain = float(
-            np.mean(model.lessons(held_out, prior)[1] - model.lessons(held_out, model.broad_prior())[1])
-        )
-        if gain < 1:
-            return ()
-        slot, mass = self._found(model, strays), model.shared["mass"]
-        mass[slot], mass[BROAD] = mass[BROAD], 0.0
-        model.new_era(slot, young=True)
-        reason = f"{len(strays)} tasks that fitted nothing share a representation of their own"
-        evidence = {"gain": gain, "representation": model.components[slot - 1].number}
-        return self._announce(model, "representation_split", reason, evidence)
 
     def _split(self, model: Model, slot: int) -> Events:
         component = model.components[slot - 1]
@@ -158,9 +183,10 @@ class Population:
 
     def _announce(self, model: Model, kind: str, reason: str, evidence: dict[str, float | int]) -> Events:
         self.strays.clear()
+        self.surge, self.leader, self.newcomer = 0.0, model.current.number, 0
         self.review_at = min(self.review_at, self.arrivals + 32)
         model.install()
-        return (Event(kind, reason, evidence),)
+        return (Event(kind, reason, {"representation": self.leader} | evidence),)
 
     def _strays(self, model: Model) -> list[Task]:
         strays = dict.fromkeys(self.strays)
