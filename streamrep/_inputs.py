@@ -158,7 +158,7 @@ def as_action(action: Any, dim: int) -> Action:
 
 def check_entries(candidates: Candidates, name: str = "candidates") -> None:
     values = candidates.values if isinstance(candidates, SparseRows) else candidates
-    if values.size and not np.abs(values).max() <= MAX_MAGNITUDE:
+    if values.size and not -MAX_MAGNITUDE <= values.min() <= values.max() <= MAX_MAGNITUDE:
         raise bad_entries(name)
 
 

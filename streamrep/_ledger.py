@@ -2,6 +2,7 @@
 
 import logging
 from collections import OrderedDict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -102,6 +103,46 @@ class Ledger:
         if len(self.pending) > self.settings.max_pending:
             self.expire_oldest()
         return number
+
+    def issue_many(self, tasks: Sequence[Task], actions: Sequence[Action]) -> range:
+        numbers, pending, now = range(self.next_id, self.next_id + len(tasks)), self.pending, self.now
+        self.next_id = numbers.stop
+        for number, task, action in zip(numbers, tasks, actions, strict=True):
+            pending[number] = task, action, now
+        while len(pending) > self.settings.max_pending:
+            self.expire_oldest()
+        return numbers
+
+    def touch_many(self, tasks: Sequence[Task]) -> None:
+        """Evictions wait until all are marked, so that other tasks go first."""
+        books, now = self.tasks, self.now
+        for task in tasks:
+            task.seen = now
+            if task.listed:
+                books.move_to_end(task.name)
+            else:
+                books[task.name], task.listed = task, True
+        while len(books) > self.settings.max_tasks:
+            self._evict_oldest()
+
+    def settle_many(self, numbers: Sequence[int], rewards: Sequence[float]) -> None:
+        """Each open task's first reward goes to the learner in one batch. The rest follow one by one."""
+        pending, usual, rest = self.pending, dict[Task, tuple[Any, Action, float, int]](), []
+        for number, reward in zip(numbers, rewards, strict=True):
+            entry = pending.get(number)
+            if entry is None or (task := entry[0]) in usual or task.closed or number < task.since:
+                rest.append((number, reward))
+            else:
+                usual[task] = task.state, entry[1], reward, number
+                del pending[number]
+        if usual:
+            tasks, (states, actions, values, settled) = list(usual), zip(*usual.values(), strict=True)
+            self.rewards += len(tasks)
+            for place, events in self.learner.learn_many(states, actions, values):
+                if events:
+                    self.report(tasks[place], events, settled[place])
+        for number, reward in rest:
+            self.settle(number, reward)
 
     def settle(self, number: int, reward: float) -> None:
         """Credit a reward to the decision that earned it."""

@@ -1,9 +1,11 @@
 """The agent: it checks input, keeps the books under a lock, and delegates to a policy."""
 
+import operator
 import os
 import threading
 import time
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +20,7 @@ from streamrep._space import Ellipsoid
 from streamrep._types import Action, Candidates, TaskId, Vector, row_of
 from streamrep.policies import Adaptive
 from streamrep.policies.base import Policy
-from streamrep.policies.selection import distribution, select
+from streamrep.policies.selection import distribution, select_several
 from streamrep.storage import files
 
 _NAMES = frozenset({str, int, type(None)})
@@ -160,14 +162,11 @@ class Agent:
         with self._lock:
             record, rows, scores = self._score(candidates, task)
             ledger.touch(record)
-            left, slate = np.arange(len(scores)), []
-            for _ in range(min(size, len(scores))):
-                place, propensity = select(scores, self._floor, ledger.learner.rng.random())
-                index, action = int(left[place]), row_of(rows, left[place])
+            uniforms, slate = ledger.learner.rng.random(min(size, len(scores))), []
+            for index, propensity in select_several(scores, self._floor, uniforms):
+                action = row_of(rows, index)
                 number = ledger.issue(record, action)
                 slate.append(Decision(number, index, propensity, record.name, action, self._dim))
-                left[place], scores[place] = left[-1], scores[-1]
-                left, scores = left[:-1], scores[:-1]
             return slate
 
     def probabilities(self, candidates: Any, task: TaskId = None) -> Vector:
@@ -184,16 +183,27 @@ class Agent:
         Sets of different sizes come as a list. One bad set or task refuses the whole batch.
         """
         names = _inputs.as_tasks(tasks)
-        sets = _inputs.as_candidate_sets(candidates, len(names), self._dim)
+        sets, ledger = _inputs.as_candidate_sets(candidates, len(names), self._dim), self._ledger
+        if not names:
+            return []
+        if isinstance(sets, list) and all(map(operator.is_, sets, repeat(sets[0]))):
+            sets = sets[0][None] if isinstance(sets[0], np.ndarray) else sets[:1]
         with self._lock:
-            for rows in sets:
-                _inputs.check_entries(rows)
-            if self._ledger.policy.sequential and len(set(names)) > 1:
+            if ledger.policy.sequential and len(set(names)) > 1:
                 raise InputError("tasks: this policy plays one task at a time")
-            return [self.choose(rows, name) for rows, name in zip(sets, names, strict=True)]
+            if ledger.wall_clock:
+                for rows in sets:
+                    _inputs.check_entries(rows)
+                ledger.advance(time.time())
+            books, new = ledger.tasks, dict[TaskId, Task]()
+            records = [books.get(name) or new.setdefault(name, ledger.new_task(name)) for name in names]
+            picks = ledger.learner.pick_many([record.state for record in records], sets, self._floor)
+            ledger.touch_many(records)
+            numbers = ledger.issue_many(records, picks[2])
+            return list(map(Decision, numbers, picks[0], picks[1], names, picks[2], repeat(self._dim)))
 
     def observe_many(self, decision_ids: Iterable[int], rewards: ArrayLike) -> tuple[Event, ...]:
-        """`observe` each pair in order. One bad pair refuses the whole batch."""
+        """`observe` each pair, a task's own in order. One bad pair refuses the whole batch."""
         ledger, numbers = self._ledger, _inputs.as_list(decision_ids, "decision_ids")
         values = _inputs.as_floats(rewards, "rewards")
         if values.shape != (len(numbers),):
@@ -206,8 +216,7 @@ class Agent:
                 numbers = [self._issued(number) for number in numbers]
             if ledger.wall_clock:
                 ledger.advance(time.time())
-            for number, reward in zip(numbers, values.tolist(), strict=True):
-                ledger.settle(number, reward)
+            ledger.settle_many(numbers, values.tolist())
             return ledger.drain()
 
     def advance(self, now: float) -> tuple[Event, ...]:
@@ -289,9 +298,8 @@ class Agent:
 
     def _score(self, candidates: Any, task: TaskId) -> tuple[Task, Candidates, Vector]:
         rows = _inputs.as_candidates(candidates, self._dim)
-        _inputs.check_entries(rows)
-        record = self._task(task)
-        return record, rows, self._ledger.learner.score(record.state, rows)
+        record = self._task(task, rows)
+        return record, rows, self._ledger.learner.checked_score(record.state, rows)
 
     def _issued(self, decision_id: Any) -> int:
         if not _inputs.is_integer(decision_id):

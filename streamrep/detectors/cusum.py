@@ -42,6 +42,20 @@ def step(tests: Matrix, drifts: Vector, residual: float) -> int:
 
 
 @inlined
+def since_change(residuals: Vector) -> int:
+    """The k for which a shift of any size in the last k residuals is likeliest: it maximises (Σz)²/k.
+
+    A test's own age is too long after a large shift, whenever the residual before it leant the same way.
+    """
+    best, top, total = 1, 0.0, 0.0
+    for k in range(1, len(residuals) + 1):
+        total += residuals[len(residuals) - k]
+        if total * total / k > top:
+            best, top = k, total * total / k
+    return best
+
+
+@inlined
 def bin_of(residual: float) -> int:
     return int((min(max(residual, -_CLIP), _CLIP) + _CLIP) / _BIN + 0.5)
 

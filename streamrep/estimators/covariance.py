@@ -22,6 +22,8 @@ from streamrep.storage.codec import stored
 _FULL_SIZE = 160
 _SPARE = 16  # directions kept beyond the rank, in which the next spike can grow
 _WELL_MEASURED = 8
+_KEPT = 2.0  # times `enough`: however fast things move, a shorter memory would see nothing
+_DOUBT = 1.0
 _QUORUM = 30  # tasks that must have touched a feature for it to have half a say in the directions
 # A doubtful direction costs little once shrunk, so it is used well before it is reported.
 _USE_MARGIN, _REPORT_MARGIN = -1.0, 2.0
@@ -155,7 +157,7 @@ class IncrementalCovariance:
             frame.scale**2 * (1 / say - 1)
         )
         root = np.linalg.cholesky(metric)
-        mean, unsure = pca.shrink_mean(self.mean, tasks / sample / information, broad)
+        mean, unsure = pca.shrink_mean(self.mean, tasks / sample / information, prior.factor, broad)
         doubt = frame.inward((self.mean - mean)[:, None])
         whiten = np.linalg.inv(root).T
         excess, axes = np.linalg.eigh(
@@ -184,14 +186,18 @@ class IncrementalCovariance:
         loadings, doubtful = pca.denoise(
             frame.outward(spikes[:, :rank]), strength, frame.scale**2, say, sample
         )
-        variance = max(self.level, 1e-6 * broad) + doubtful + unsure
+        variance = max(self.level, 1e-6 * broad) + _DOUBT * doubtful + unsure
         # A direction is clear if it stands out against the noise with which it, in particular, is measured.
         own = np.clip(views @ (view_axes.T @ probes[:, :rank]) ** 2, 0.25, 1.0)
         clear = np.logical_and.accumulate(
             strength > 1.2 * own * pca.noise_edge(say.sum(), sample, _REPORT_MARGIN)
         )
         self.prior = Prior(mean, loadings, variance, unsure, int(clear.sum()))
-        self.fade(max(trending, min(1.0, 12 / tasks)))
+        self.fade(max(trending, min(1.0, _KEPT * self.enough(broad) / tasks)))
+
+    def enough(self, broad: float) -> float:
+        """About as many tasks as it takes to see a direction at all."""
+        return max(len(self.noise), 20) * max(float(np.median(self.noise)) / broad, 1.0)
 
     def fade(self, keep: float) -> None:
         """Trust the estimate as if it came from that share of the tasks."""

@@ -85,13 +85,20 @@ def denoise(
     return directions * np.sqrt(spike / overlap) * trust, (error * trust).sum(axis=1)
 
 
-def shrink_mean(estimate: Vector, error: Vector, typical: float) -> tuple[Vector, Vector]:
-    """Empirical Bayes: the posterior mean and variance of each weight, given its estimate's variance."""
-    square, spread = estimate[1:] ** 2, typical
-    for _ in range(2):
-        weight = 1 / (error[1:] + spread) ** 2
-        doubt = (2 / weight.sum()) ** 0.5
-        spread = max(float(weight @ (square - error[1:]) / weight.sum()), 0.0) + doubt
-    trust = spread / (spread + error)
-    trust[0] = 1.0
-    return estimate * trust, error * trust
+def shrink_mean(estimate: Vector, error: Vector, factor: Matrix, typical: float) -> tuple[Vector, Vector]:
+    """Empirical Bayes: the posterior mean and variance of each weight, given its estimate's variance.
+
+    The prior is N(0, LLᵀ + s·I), with s fitted to what L leaves. Any sample of tasks has some mean within the
+    subspace, and that is no reason to believe the noise outside it. The offset is not shrunk.
+    """
+    values, noise, loadings, spread = estimate[1:], error[1:], factor[1:], typical
+    for _ in range(3):
+        weight = 1 / (noise + spread)
+        weighted = loadings * weight[:, None]
+        gain = weighted @ np.linalg.inv(loadings.T @ weighted + np.eye(loadings.shape[1]))
+        rest, free = values - loadings @ (values @ gain), 1 - np.sum(gain * loadings, axis=1)
+        information = float(weight**2 @ free) + 1 / typical**2
+        doubt = (2 / information) ** 0.5
+        spread = max(float(weight**2 @ (rest**2 - free * noise)) / information, 0.0) + doubt
+    trust = spread / (spread + noise)
+    return np.r_[estimate[0], values - (1 - trust) * rest], np.r_[error[0], noise * trust]

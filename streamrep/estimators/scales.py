@@ -8,13 +8,18 @@ from streamrep._compiled import inlined
 from streamrep._types import Vector
 from streamrep.storage.codec import stored
 
-# A range is the two lowest and two highest rewards, and a fading count of rewards far outside them.
-LOW, NEXT_LOW, NEXT_HIGH, HIGH, STRIKES = range(5)
+# A range is the two lowest and two highest rewards, fading counts of the rewards far outside them and of
+# those far from their predictions, and the hush: the latest run of rewards that lie much closer together
+# than the noise allows. It has bounds, a length, a mark if a task began in it, and a length that is too long.
+RANGE_SIZE = 11
+LOW, NEXT_LOW, NEXT_HIGH, HIGH, STRIKES, SHOCKS, HUSH_LOW, HUSH_HIGH, HUSH, HUSH_BEGUN, LONG_HUSH = range(11)
 _FENCE = 4.0
 
 
 def empty_range() -> Vector:
-    return np.array([np.inf, np.inf, -np.inf, -np.inf, 0.0])
+    seen = np.zeros(RANGE_SIZE)
+    seen[[LOW, NEXT_LOW, LONG_HUSH]], seen[[NEXT_HIGH, HIGH]] = np.inf, -np.inf
+    return seen
 
 
 @inlined
@@ -37,10 +42,25 @@ def widen(seen: Vector, reward: float, far: bool) -> None:
 
 
 @inlined
+def compare(seen: Vector, reward: float, residual: float, noise: float) -> None:
+    """Take in how a reward stands to the noise variance."""
+    shock = abs(residual) > 4
+    seen[SHOCKS] = 0.995 * seen[SHOCKS] + shock if shock or seen[SHOCKS] > 0.01 else 0.0
+    low, high = min(seen[HUSH_LOW], reward), max(seen[HUSH_HIGH], reward)
+    if (high - low) ** 2 > noise:
+        low = high = reward
+        seen[HUSH] = seen[HUSH_BEGUN] = 0.0
+    seen[HUSH] += low < reward < high  # so that a few values that repeat, such as no click, never count
+    seen[HUSH_LOW], seen[HUSH_HIGH] = low, high
+
+
+@inlined
 def is_broken(seen: Vector, count: int) -> bool:
-    """Whether the units are wrong: far rewards keep coming, or one early reward made the whole range."""
+    """Whether the units are wrong: rewards have grown or shrunk, or one early reward made the whole range."""
     inner = seen[NEXT_HIGH] - seen[NEXT_LOW]
-    return bool(seen[STRIKES] > 4 or (count >= 8 and inner > 0 and seen[HIGH] - seen[LOW] > 1000 * inner))
+    grown = seen[STRIKES] > 4 or seen[SHOCKS] > 50
+    shrunk = seen[HUSH] > seen[LONG_HUSH] and seen[HUSH_BEGUN] > 0
+    return bool(grown or shrunk or (count >= 8 and inner > 0 and seen[HIGH] - seen[LOW] > 1000 * inner))
 
 
 def feature_scales(squares: Vector, counts: Vector, actions: float, old: Vector) -> Vector:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from streamrep.policies.selection import select
 
 State = TypeVar("State")
 Events = tuple[Event, ...]
+#: The indices, propensities and actions of a batch.
+Picks = tuple[Sequence[int], Sequence[float], Sequence[Action]]
 
 
 @dataclass(eq=False)
@@ -70,19 +73,27 @@ class Learner(ABC, Generic[State]):
 
     def pick(self, state: State, candidates: Candidates, floor: float) -> tuple[int, float, Action]:
         """The chosen row, its probability and a copy of it. The entries arrive unchecked."""
-        check_entries(candidates)
-        index, propensity = select(self.score(state, candidates), floor, self.rng.random())
+        index, propensity = select(self.checked_score(state, candidates), floor, self.rng.random())
         return index, propensity, row_of(candidates, index)
 
-    def pick_many(
-        self, states: Sequence[State], candidates: Sequence[Candidates], floor: float
-    ) -> tuple[Sequence[int], Sequence[float], Sequence[Action]]:
-        """`pick` for each state in turn, by column. One bad set refuses the whole batch."""
-        for rows in candidates:
+    def checked_score(self, state: State, candidates: Candidates) -> Vector:
+        """`score`, for entries that arrive unchecked."""
+        check_entries(candidates)
+        return self.score(state, candidates)
+
+    def pick_many(self, states: Sequence[State], sets: Sequence[Candidates], floor: float) -> Picks:
+        """`pick` for each state, from one set for all or one each. One bad set refuses the whole batch."""
+        for rows in sets:
             check_entries(rows)
-        picks = [self.pick(state, rows, floor) for state, rows in zip(states, candidates, strict=True)]
+        picks = [self.pick(state, rows, floor) for state, rows in zip(states, cycle(sets))]
         indices, propensities, actions = zip(*picks, strict=True)
         return indices, propensities, actions
+
+    def learn_many(
+        self, states: Sequence[State], actions: Sequence[Action], rewards: Sequence[float]
+    ) -> list[tuple[int, Events]]:
+        """`learn` for each of some different states. Events come with the place of their state."""
+        return list(enumerate(map(self.learn, states, actions, rewards)))
 
 
 class Policy(Settings, ABC):

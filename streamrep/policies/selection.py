@@ -39,6 +39,28 @@ def select(scores: Vector, floor: float, uniform: float) -> tuple[int, float]:
     return index, floor / count + (1 - floor) * (scores[index] >= bar) / ties
 
 
+def select_several(scores: Vector, floor: float, uniforms: Vector) -> list[tuple[int, float]]:
+    """`select` once for each uniform number, among the candidates that earlier places left.
+
+    Only the best few, and those that tie with them, can come first; so only they are searched again.
+    """
+    last = float(np.partition(scores, -len(uniforms))[-len(uniforms)])
+    best = np.flatnonzero(scores >= (last - _TIE * abs(last) if abs(last) < np.inf else last))
+    chosen: list[tuple[int, float]] = []
+    for uniform in uniforms.tolist():
+        left, top = len(scores) - len(chosen), scores[best]
+        if uniform < floor:
+            index = min(int(uniform / floor * left), left - 1)
+            for taken in sorted(taken for taken, _ in chosen):
+                index += taken <= index
+        else:
+            index = int(best[select(top, 0.0, (uniform - floor) / (1 - floor))[0]])
+        keep = best != index
+        chosen.append((index, floor / left + (1 - floor) * float(distribution(top, 0.0)[~keep].sum())))
+        best = best[keep]
+    return chosen
+
+
 @kernel
 def distribution(scores: Vector, floor: float) -> Vector:
     """The probability that `select` gives to each candidate."""

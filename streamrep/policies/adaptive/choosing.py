@@ -52,8 +52,8 @@ def _exploration(rounds: int, horizon: float, on_ellipsoid: bool) -> tuple[float
     left = max(horizon - rounds, 0.25 * rounds, 1.0)
     ahead = left / (left + rounds)
     if on_ellipsoid:
-        return 0.8 * math.sqrt(ahead), 0.0
-    return 0.7 * max(left - 40, 0.0) / (left + 100), 1.3 * ahead * max(1 - rounds / 128, 0.0)
+        return 1.1 * ahead, 0.0
+    return 0.7 * max(left - 40, 0.0) / (left + 100), 1.2 * ahead * max(1 - rounds / 128, 0.0)
 
 
 @routine
@@ -104,7 +104,14 @@ def commit(model: Model) -> float:
 
 @lean
 def pick(
-    buffer: Vector, workspace: Vector, memory: int, filters: int, rows: Matrix, floor: float, action: Vector
+    buffer: Vector,
+    workspace: Vector,
+    memory: int,
+    filters: int,
+    rows: Matrix,
+    checked: bool,
+    floor: float,
+    action: Vector,
 ) -> tuple[int, float]:
     """The chosen row, copied to `action`, and its propensity.
 
@@ -112,7 +119,7 @@ def pick(
     """
     model = model_of(buffer, workspace)
     used, scores = sample(model, memory, filters, model.every, False), model.spare[: len(rows)]
-    if not score_dense(rows, model.table[:used], scores):
+    if not score_dense(rows, model.table[:used], scores, checked):
         return -1, 0.0
     index, propensity = select(scores, floor, commit(model))
     for j in range(len(action)):

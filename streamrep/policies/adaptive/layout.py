@@ -13,6 +13,7 @@ from streamrep._compiled import array_at, inlined, integer, lean, view
 from streamrep._types import Indices, Matrix, Vector
 from streamrep.detectors.cusum import BINS, TESTS
 from streamrep.estimators.posterior import FACTOR, Filter, History, whitener_size
+from streamrep.estimators.scales import HUSH_BEGUN, RANGE_SIZE
 
 #: Slot 0 is the broad prior, for tasks that fit no representation. The others hold representations.
 SLOTS = 9
@@ -30,10 +31,7 @@ SHARED = np.dtype(
         ("first", "i8"),  # the slots in use are first to slots - 1
         ("slots", "i8"),
         ("top_rank", "i8"),
-        (
-            "nursery",
-            "i8",
-        ),  # a young or vague representation that is also taught the tasks that fit none; or 0
+        ("nursery", "i8"),  # a young or vague representation that is taught the strays too; or 0
         ("young", "i8"),  # 1 while it is young, when a run of such tasks is no sign of a switch
         ("rewards", "i8"),  # in this epoch
         ("due", "i8"),  # the reward count at which to refit
@@ -46,7 +44,7 @@ SHARED = np.dtype(
         ("residual", "f8"),  # the latest, standardised
         ("actions", "f8"),  # how many went into the feature sizes
         ("moments", "f8", 2),  # the rewards' mean and sum of squared deviations
-        ("range", "f8", 5),
+        ("range", "f8", RANGE_SIZE),
         ("noise_sums", "f8", 3),
         ("drifts", "f8", TESTS),
         ("histogram", "f8", BINS),
@@ -201,6 +199,7 @@ def begin(buffer: Vector, memory: Vector, capacity: int, width: int, reward: flo
     task.capacity, task.width, task.used, task.epoch, task.era = capacity, width, 1, shared.epoch, shared.era
     task.base = shared.moments[0] if shared.rewards else reward
     shared.begun += 1
+    shared.range[HUSH_BEGUN] = 1
 
 
 @lean

@@ -1,6 +1,7 @@
 """The default policy's learner: it calls the kernels, and attends to the rare things that they report."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,12 +10,13 @@ from streamrep._inputs import bad_entries
 from streamrep._records import Event, Representation
 from streamrep._types import Action, Candidates, Indices, SparseRows, Vector, count_of, row_of
 from streamrep.detectors import Detector, cusum
-from streamrep.policies.adaptive import choosing, scoring, teaching, updating
+from streamrep.estimators.scales import HUSH_BEGUN
+from streamrep.policies.adaptive import batching, choosing, scoring, teaching, updating
 from streamrep.policies.adaptive.layout import SCALES, SPARE, locate
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.population import Population
 from streamrep.policies.adaptive.tasks import NOWHERE, FilterCache, Task
-from streamrep.policies.base import Events, Learner
+from streamrep.policies.base import Events, Learner, Picks
 from streamrep.policies.selection import select
 from streamrep.storage.codec import stored, transient
 
@@ -30,6 +32,7 @@ class AdaptiveLearner(Learner[Task]):
         that goes quiet without ending still counts.
     outbox: For another shard, tasks as they were just before they taught; None unless sharing.
     leading: False on a shard that leaves changes of representation to another.
+    vacated: For each column, the count of `vacancies` when it was last forgotten. Tasks catch up when used.
     """
 
     model: Model
@@ -38,11 +41,13 @@ class AdaptiveLearner(Learner[Task]):
     waiting: deque[Task] = field(default_factory=deque)
     outbox: deque[Task] | None = None
     leading: bool = True
+    vacancies: int = 0
+    vacated: Indices | None = None
     cache: FilterCache = transient()
     every: Indices = transient()
 
     def open(self) -> Task:
-        return Task()
+        return Task(checked=self.vacancies)
 
     def pick(self, state: Task, candidates: Candidates, floor: float) -> tuple[int, float, Action]:
         model = self.model
@@ -54,14 +59,38 @@ class AdaptiveLearner(Learner[Task]):
             self.prepare(state)
         action = np.empty(self.space.dim)
         index, propensity = choosing.pick(
-            model.buffer, model.workspace, state.address, state.filters_address, candidates, floor, action
+            model.buffer,
+            model.workspace,
+            state.address,
+            state.filters_address,
+            candidates,
+            False,
+            floor,
+            action,
         )
         if index < 0:
             raise bad_entries()
         return index, propensity, action
 
+    def pick_many(self, states: Sequence[Task], sets: Sequence[Candidates], floor: float) -> Picks:
+        if not isinstance(sets, np.ndarray) or sets.shape[1] > SPARE or len(states) > self._batch_limit():
+            return Learner.pick_many(self, states, sets, floor)
+        model, count = self.model, len(states)
+        places, _alive = self._places(states)
+        indices, propensities = np.empty(count, np.int64), np.empty(count)
+        actions = np.empty((count, self.space.dim))
+        if not batching.pick_many(
+            model.buffer, model.workspace, places, sets, floor, indices, propensities, actions
+        ):
+            raise bad_entries()
+        # Copies, or one decision that stayed pending would keep the whole batch in memory.
+        return indices.tolist(), propensities.tolist(), list(map(np.ndarray.copy, actions))
+
     def score(self, state: Task, candidates: Candidates) -> Vector:
         return self._scores(state, candidates)[1]
+
+    def checked_score(self, state: Task, candidates: Candidates) -> Vector:
+        return self.score(state, candidates)
 
     def aim(self, state: Task) -> Vector:
         if not self.model.pinned:
@@ -84,6 +113,32 @@ class AdaptiveLearner(Learner[Task]):
             return self._attend(state, action, reward, status)
         return ()
 
+    def learn_many(
+        self, states: Sequence[Task], actions: Sequence[Action], rewards: Sequence[float]
+    ) -> list[tuple[int, Events]]:
+        model, count, shared = self.model, len(states), self.model.shared
+        usual = self.detector is None and shared["patience"] and 4 <= count <= self._batch_limit()
+        if not usual or tuple in set(map(type, actions)):
+            return Learner.learn_many(self, states, actions, rewards)
+        for index in [index for index, task in enumerate(states) if task.memory is None]:
+            self._make_room(states[index], actions[index], rewards[index])
+        places, _alive = self._places(states)
+        statuses, residuals, epoch = np.empty(count, np.int64), np.empty(count), int(shared["epoch"])
+        rows = np.concatenate(actions).reshape(count, -1)
+        batching.update_many(
+            model.buffer, model.workspace, places, rows, np.array(rewards), statuses, residuals
+        )
+        due, found = bool((statuses & updating.REFIT).any()), []
+        for index, (task, status) in enumerate(
+            zip(states, (statuses & ~updating.REFIT).tolist(), strict=True)
+        ):
+            if (status or not task.waiting) and (status == updating.NO_ROOM or shared["epoch"] == epoch):
+                shared["residual"] = residuals[index]
+                found.append((index, self._attend(task, actions[index], rewards[index], status)))
+        if due:
+            model.refit()
+        return found
+
     def close(self, state: Task) -> Events:
         if state.memory is None:
             return ()
@@ -96,8 +151,13 @@ class AdaptiveLearner(Learner[Task]):
         return self.learn(state, action, reward) + self.close(state)
 
     def forget(self, column: int) -> None:
-        if self.model.mode == "shared":
-            self.model.forget(column)
+        if self.vacated is None:
+            self.vacated = np.zeros(self.space.dim + 1, np.int64)
+        self.vacancies += 1
+        self.vacated[column + 1] = self.vacancies
+        for task in (*self.population.recent, *self.population.strays):
+            task.purge(self.vacated, self.vacancies)
+        self.model.forget(column)
 
     def representation(self) -> Representation:
         return self.model.representation()
@@ -114,6 +174,8 @@ class AdaptiveLearner(Learner[Task]):
         if self.cache is None:
             self.cache, self.every = FilterCache(), np.arange(self.space.dim)
             model.install()
+        if self.vacated is not None:
+            task.purge(self.vacated, self.vacancies)
         if task.memory is not None:
             task.address, size = locate(model.buffer, task.memory)
             if size:
@@ -161,6 +223,21 @@ class AdaptiveLearner(Learner[Task]):
         self.outbox = outbox
         return tuple(events)
 
+    def _batch_limit(self) -> int:
+        """A batch holds all its tasks' filters at once, so their size bounds it."""
+        return 2_048 if self.space.dim <= 64 else 512
+
+    def _places(self, tasks: Sequence[Task]) -> tuple[Indices, list[Vector | None]]:
+        """The tasks' addresses for a batch kernel, and their filters, which must be kept until it returns."""
+        version, addresses, filters, alive = self.model.version, [], [], []
+        for task in tasks:
+            if task.version != version:
+                self.prepare(task)
+            addresses.append(task.address)
+            filters.append(task.filters_address)
+            alive.append(task.filters)
+        return np.array([addresses, filters], np.int64), alive
+
     def _react(self, task: Task, status: int) -> Events:
         population, model = self.population, self.model
         if not self.leading or model.mode == "independent":
@@ -196,10 +273,11 @@ class AdaptiveLearner(Learner[Task]):
         if not task.waiting:
             task.waiting = True
             self.waiting.append(task)
-            if len(self.waiting) > _WAITING:
+            if len(self.waiting) > min(8 + model.settled[1] // 32, _WAITING):
                 quiet = self.waiting.popleft()
                 quiet.waiting = False
                 if quiet.memory is not None and teaching.has_news(quiet.memory):
+                    quiet.evicted = False  # it is not coming back of its own accord
                     events += self.teach(quiet)
         return tuple(events)
 
@@ -231,6 +309,7 @@ class AdaptiveLearner(Learner[Task]):
         self.cache.take(earlier)
         task.head["era"] = shared["era"]
         shared["begun"] += 1
+        shared["range"][HUSH_BEGUN] = 1
         reason = f"rewards have been {'above' if rose else 'below'} their predictions for {delay} rounds"
         return (Event("task_switch", reason, evidence | {"delay": delay}), *events)
 
@@ -255,7 +334,7 @@ class AdaptiveLearner(Learner[Task]):
         if isinstance(candidates, SparseRows):
             bounded = scoring.score_sparse(*candidates[:3], table, scores)
         else:
-            bounded = scoring.score_dense(candidates, table, scores)
+            bounded = scoring.score_dense(candidates, table, scores, False)
         if not bounded:
             self.model.shared["position"] = position
             raise bad_entries()

@@ -26,6 +26,7 @@ _REFIT_EVERY = 3_000
 _MEMORY = 5_000  # tasks
 _FADING = 0.2
 _MASS = 200.0
+_ADOPTED = ("era", "nursery", "young", "patience", "actions", "histogram", "drifts", "mass", "log_odds")
 _LOG_HAZARD = float(np.log(teaching.HAZARD))
 
 
@@ -165,6 +166,8 @@ class Model:
             self._rescale()
         shared["mass"] *= min(1.0, _MASS / max(shared["mass"].sum(), 1.0))
         shared["histogram"] *= min(1.0, 20_000 / max(shared["histogram"].sum(), 1.0))
+        shared["drifts"] = cusum.drifts_for(shared["histogram"])
+        shared["range"][scales.LONG_HUSH] = 40 * self.noise.kurtosis
         keep = min(1.0, 200 / max(self.traffic[1], 1.0))
         self.traffic = (
             keep * self.traffic[0] + rewards - self.settled[1],
@@ -214,7 +217,9 @@ class Model:
         component = self.components[slot - 1]
         prior = component.estimate.prior
         vague = prior.variance[1:].mean() > 0.25 * prior.energy()
-        shared["young"] *= component.age < (200 if vague else 8 + 2 * prior.factor.shape[1])
+        few_tasks = component.age < (200 if vague else 8 + 2 * prior.factor.shape[1])
+        few_rewards = shared["rewards"] - self.settled[0] < 40 * min(len(prior.mean), 64)
+        shared["young"] *= few_tasks or few_rewards
         shared["nursery"] = slot if vague or shared["young"] else 0
 
     @property
@@ -236,7 +241,7 @@ class Model:
             raise InputError("model: it is of another dimension or policy than this agent")
         if theirs["patience"] == 0:
             return
-        for name in ("era", "nursery", "young", "patience", "actions", "histogram", "mass", "log_odds"):
+        for name in _ADOPTED:
             shared[name] = theirs[name]
         self.features[:] = lead.features
         self.components, self.founded = lead.components, lead.founded
@@ -251,7 +256,7 @@ class Model:
             for lesson in component.lessons
         ):
             self.refit()
-        for component in self.components:
+        for component in self.components if self.mode == "shared" else ():
             component.estimate.forget(feature + 1, self.broad)
         self.install()
 
@@ -290,7 +295,6 @@ class Model:
             ranks,
             self.noise.variance,
         )
-        shared["drifts"] = cusum.drifts_for(shared["histogram"])
         shared["top_rank"], start = max(ranks), scratch_size(size, max(ranks))
         self.workspace = np.zeros(start + len(priors) * size * (FACTOR + max(ranks)))
         self.workspace[start - size + 1 : start].view(np.int64)[:] = np.arange(size - 1)

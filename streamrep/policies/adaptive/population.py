@@ -159,10 +159,8 @@ class Population:
 
     def _grow(self, model: Model, tasks: list[Task]) -> None:
         slot, component = model.slot, model.current
-        # Keep about as many tasks as it takes to see a direction at all, so that exploring starts again.
         estimate = component.estimate
-        enough = max(len(estimate.noise), 20) * max(float(np.median(estimate.noise)) / model.broad, 1.0)
-        estimate.fade(min(1.0, enough / estimate.tasks))
+        estimate.fade(min(1.0, estimate.enough(model.broad) / estimate.tasks))  # so that exploring resumes
         component.lessons = model.lessons(tasks, component.estimate.prior)[0]
         self._assign(tasks, slot)
         mass = model.shared["mass"]

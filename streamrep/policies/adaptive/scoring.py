@@ -22,14 +22,14 @@ def _all_bounded(values: Vector) -> bool:
 
 
 @lean
-def score_dense(rows: Matrix, table: Matrix, scores: Vector) -> bool:
-    """False if an entry is out of bounds. `table` is θ above D; its column 0 is the offset's."""
+def score_dense(rows: Matrix, table: Matrix, scores: Vector, checked: bool) -> bool:
+    """False if an entry is out of bounds, unless already `checked`. `table` is θ above D; its column 0 is the offset's."""
     count, dim = rows.shape
     flat, theta = array_at(integer(rows.ctypes.data), count * dim, np.float64), row_at(table, 0, 1)
     both = len(table) > 1 and count <= _SHORTLIST
     for start in range(0, count, _BLOCK):
         stop = min(start + _BLOCK, count)
-        if not _all_bounded(flat[start * dim : stop * dim]):
+        if not (checked or _all_bounded(flat[start * dim : stop * dim])):
             return False
         if both:
             for i in range(start, stop):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrep._types import Vector
+from streamrep._types import Indices, Vector
 from streamrep.estimators.compression import row_limit
 from streamrep.estimators.posterior import History
 from streamrep.policies.adaptive.layout import TASK, address_of, begin, memory_size, record
@@ -16,7 +16,7 @@ from streamrep.storage.codec import stored, transient
 _NOTHING = np.zeros(memory_size(0, 0))
 #: Where a task without rewards is: a record of no rows, for which kernels read no filter.
 NOWHERE = _NOTHING.ctypes.data
-_CACHED_TASKS = 256
+_CACHED_TASKS = 512
 _CACHED_NUMBERS = 8_000_000
 
 
@@ -31,10 +31,12 @@ class Task:
     memory: Vector | None = None
     watch: Any = None
     waiting: bool = False
+    checked: int = 0
     version: int = transient(-1)
     address: int = transient(0)
     filters: Vector | None = transient()
     filters_address: int = transient(0)
+    evicted: bool = transient(False)
 
     @property
     def head(self) -> Any:
@@ -79,7 +81,7 @@ class Task:
     def split(self, since: int, era: int) -> "Task":
         """Restart from the last `since` rewards, and return the task as it was before them."""
         assert self.memory is not None
-        earlier = Task(self.memory)
+        earlier = Task(self.memory, checked=self.checked)
         earlier.head["suspect"] = since
         old, head = earlier.history(), earlier.head
         rows = slice(int(head["count"]) - since, int(head["count"]))
@@ -93,6 +95,30 @@ class Task:
         new.rewards[:since] = old.rewards[rows]
         return earlier
 
+    def purge(self, vacated: Indices, latest: int) -> None:
+        """Drop what the history says of columns that were forgotten since it was last `checked`."""
+        if self.memory is not None and self.checked < latest:
+            for place in np.flatnonzero(vacated[self.columns()] > self.checked):
+                self._eliminate(place)
+        self.checked = latest
+
+    def _eliminate(self, place: int) -> None:
+        """Rotate the rows until one alone touches that column, and delete it: its weight is then unknown."""
+        (rows, _, rewards, _), head = self.history(), self.head
+        count = int(head["count"])
+        touching = np.flatnonzero(rows[:count, place])
+        if not len(touching):
+            return
+        rotation = np.linalg.qr(rows[touching, place, None].astype(float), "complete")[0].T
+        first = touching[0]
+        for part in (rows, rewards):
+            part[touching] = rotation @ part[touching]
+            part[first : count - 1] = part[first + 1 : count]
+        rows[:, place] = 0.0
+        head["count"], head["taught"] = count - 1, head["taught"] - (first < head["taught"])
+        for tail in ("raw", "suspect"):
+            head[tail] = min(head[tail], count - 1 - touching[-1])
+
     def _allocate(self, capacity: int, width: int) -> None:
         self.memory, self.version = np.zeros(memory_size(capacity, width)), -1
         self.memory[:1].view(np.int32)[:] = capacity, width
@@ -100,18 +126,25 @@ class Task:
 
 @dataclass(slots=True)
 class FilterCache:
-    """Filters are larger than the history that they come from, so only recent tasks hold theirs."""
+    """Filters are larger than the history that they come from, so only recent tasks hold theirs.
+
+    The `limit` rises only when a task that lost its filters comes back for them.
+    """
 
     holders: OrderedDict[Task, int] = field(default_factory=OrderedDict)
     total: int = 0
-    limit: int = _CACHED_TASKS
+    limit: int = 16
 
     def give(self, task: Task, size: int) -> None:
         self.total -= self.holders.pop(task, 0)
+        if task.evicted:
+            task.evicted, self.limit = False, min(self.limit + 1, _CACHED_TASKS)
         task.filters = np.zeros(size)
         task.filters_address = address_of(task.filters)
         while self.holders and (len(self.holders) >= self.limit or self.total + size > _CACHED_NUMBERS):
-            self.take(next(iter(self.holders)))
+            oldest = next(iter(self.holders))
+            self.take(oldest)
+            oldest.evicted = True
         self.holders[task] = size
         self.total += size
 

@@ -164,9 +164,14 @@ def clear_suspicion(memory: Vector) -> None:
 
 @lean
 def has_news(memory: Vector) -> bool:
-    """Whether enough of the task is untaught to be worth a lesson."""
+    """Whether enough of a quiet task is untaught to be worth a lesson. Its suspect rows then count too.
+
+    Otherwise tasks that never return would teach only their unsurprising rewards.
+    """
     task = task_at(integer(memory.ctypes.data))
-    return bool(8 * (task.count - task.suspect - task.taught) > task.rounds)
+    news = bool(8 * (task.count - task.taught) > task.rounds)
+    task.suspect *= not news
+    return news
 
 
 @kernel

@@ -57,7 +57,8 @@ def update(
         shared.residual, task.dropped = math.copysign(3.0, shared.residual), 0
         _revise(model, memory, filters, 0.0)
         _revise(model, memory, filters, (shared.residual - state.innovations[row]) / precision(state, row))
-    status |= _count(shared, reward, far) | _test(shared, task)
+    status |= _test(shared, task, state.innovations[: row + 1])
+    status |= _count(shared, reward, far)
     if task.count >= row_limit(task.used):
         status |= FULL
     elif 0 < shared.patience <= task.count - task.suspect - task.taught:
@@ -122,6 +123,7 @@ def _count(shared: Any, reward: float, far: bool) -> int:
     seen = shared.range
     was_flat = seen[scales.HIGH] == seen[scales.LOW]
     scales.widen(seen, reward, far)
+    scales.compare(seen, reward, shared.residual, shared.noise)
     shared.rewards += 1
     if not far:
         gap = reward - shared.moments[0]
@@ -132,7 +134,7 @@ def _count(shared: Any, reward: float, far: bool) -> int:
 
 
 @inlined
-def _test(shared: Any, task: Any) -> int:
+def _test(shared: Any, task: Any, innovations: Vector) -> int:
     # A task that is noisier than most is tested against its own noise.
     shared.residual /= math.sqrt(max((task.loudness[0] + 16) / (task.loudness[1] + 16), 1.0))
     if shared.threshold == 0:  # another detector is in use, and may ask for these rows
@@ -143,4 +145,8 @@ def _test(shared: Any, task: Any) -> int:
     leader = cusum.step(task.tests, shared.drifts, shared.residual)
     total, age = task.tests[cusum.SUM, leader], min(int(task.tests[cusum.AGE, leader]), task.raw)
     task.suspect = min(age, _MOST_SUSPECT) if total > _SUSPICION else 0
-    return ALARM if total > shared.threshold else 0
+    if total <= shared.threshold:
+        return 0
+    if age == task.tests[cusum.AGE, leader]:
+        task.tests[cusum.AGE, leader] = cusum.since_change(innovations[len(innovations) - age :])
+    return ALARM
