@@ -187,7 +187,8 @@ class Agent:
         if not names:
             return []
         if isinstance(sets, list) and all(map(operator.is_, sets, repeat(sets[0]))):
-            sets = sets[0][None] if isinstance(sets[0], np.ndarray) else sets[:1]
+            shared: Any = sets[0][None] if isinstance(sets[0], np.ndarray) else sets[:1]
+            sets = shared
         with self._lock:
             if ledger.policy.sequential and len(set(names)) > 1:
                 raise InputError("tasks: this policy plays one task at a time")

@@ -94,7 +94,8 @@ def test_a_copy_taken_at_any_step_goes_on_identically(name):
 RESUME = """
 import json, sys
 from policy_table import POLICIES, Agent, play
-print(json.dumps({name: play(Agent.load(f"{sys.argv[1]}/{name}"), name, 330, 1_330, 20) for name in POLICIES}))
+agents = {name: Agent.load(f"{sys.argv[1]}/{name}") for name in POLICIES}
+print(json.dumps({name: play(agent, name, 330, 1_330, 20) for name, agent in agents.items()}))
 """
 
 

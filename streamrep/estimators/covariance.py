@@ -23,7 +23,6 @@ _FULL_SIZE = 160
 _SPARE = 16  # directions kept beyond the rank, in which the next spike can grow
 _WELL_MEASURED = 8
 _KEPT = 2.0  # times `enough`: however fast things move, a shorter memory would see nothing
-_DOUBT = 1.0
 _QUORUM = 30  # tasks that must have touched a feature for it to have half a say in the directions
 # A doubtful direction costs little once shrunk, so it is used well before it is reported.
 _USE_MARGIN, _REPORT_MARGIN = -1.0, 2.0
@@ -186,7 +185,7 @@ class IncrementalCovariance:
         loadings, doubtful = pca.denoise(
             frame.outward(spikes[:, :rank]), strength, frame.scale**2, say, sample
         )
-        variance = max(self.level, 1e-6 * broad) + _DOUBT * doubtful + unsure
+        variance = max(self.level, 1e-6 * broad) + doubtful + unsure
         # A direction is clear if it stands out against the noise with which it, in particular, is measured.
         own = np.clip(views @ (view_axes.T @ probes[:, :rank]) ** 2, 0.25, 1.0)
         clear = np.logical_and.accumulate(

@@ -54,7 +54,7 @@ class Journal:
         clock: The time in seconds, for the log and the timeouts.
     """
 
-    _open = Folder
+    _open: Callable[..., Folder] = Folder
 
     def __init__(
         self,

@@ -23,7 +23,10 @@ def _all_bounded(values: Vector) -> bool:
 
 @lean
 def score_dense(rows: Matrix, table: Matrix, scores: Vector, checked: bool) -> bool:
-    """False if an entry is out of bounds, unless already `checked`. `table` is θ above D; its column 0 is the offset's."""
+    """False if an entry is out of bounds, unless already `checked`.
+
+    `table` is θ above D, and its column 0 is the offset's.
+    """
     count, dim = rows.shape
     flat, theta = array_at(integer(rows.ctypes.data), count * dim, np.float64), row_at(table, 0, 1)
     both = len(table) > 1 and count <= _SHORTLIST

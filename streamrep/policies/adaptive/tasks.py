@@ -99,7 +99,7 @@ class Task:
         """Drop what the history says of columns that were forgotten since it was last `checked`."""
         if self.memory is not None and self.checked < latest:
             for place in np.flatnonzero(vacated[self.columns()] > self.checked):
-                self._eliminate(place)
+                self._eliminate(int(place))
         self.checked = latest
 
     def _eliminate(self, place: int) -> None:
