@@ -20,12 +20,13 @@ from streamrep.estimators.trend import Trend
 from streamrep.storage.codec import stored
 
 _FULL_SIZE = 160
-_SPARE = 16  # directions kept beyond the rank, in which the next spike can grow
+_SPARE = 32  # directions kept beyond the rank, in which the next spike can grow
 _WELL_MEASURED = 8
+_LEAST_NOISE = 0.08  # of the usual: no direction is trusted to be measured better than this
 _KEPT = 2.0  # times `enough`: however fast things move, a shorter memory would see nothing
 _QUORUM = 30  # tasks that must have touched a feature for it to have half a say in the directions
 # A doubtful direction costs little once shrunk, so it is used well before it is reported.
-_USE_MARGIN, _REPORT_MARGIN = -1.0, 2.0
+_USE_MARGIN, _SEARCH_MARGIN, _REPORT_MARGIN = -1.0, 1.0, 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,8 +119,7 @@ class IncrementalCovariance:
         span = orthonormal(prior.factor)
         information = past / (self.noise + prior.variance) + _off_subspace(evidence, span) + refill
         noise = np.maximum(tasks / information - prior.variance, 1e-3 * prior.variance)
-        floor = max(self.level, 0.0)
-        frame = self._frame(np.sqrt(noise + floor), evidence, rng)
+        frame = self._frame(np.sqrt(noise + self.level), evidence, rng)
 
         identity = frame.diagonal(np.ones(size))
         carried, factor = frame.inward(self.directions), frame.inward(prior.factor)
@@ -147,12 +147,12 @@ class IncrementalCovariance:
         trending = self.trend.update(tasks * moved, 1 - past / tasks)
         estimate -= shift @ shift.T
 
-        views, view_axes = np.linalg.eigh(tasks * inverse - sigma + floor * identity)
-        view = (view_axes * np.maximum(views, 1e-3)) @ view_axes.T - floor * identity
+        views, view_axes = np.linalg.eigh(tasks * inverse - sigma + self.level * identity)
+        view = (view_axes * np.maximum(views, 1e-3)) @ view_axes.T - self.level * identity
         # A feature that few tasks have touched has noisy entries, which must not become directions.
         self.touches = keep * self.touches + evidence.touches + 0.5 * (1 - keep)
         say = (sample + _QUORUM) / (sample + _QUORUM * self.touches[0] / self.touches)
-        metric = (view_axes * np.maximum(views, 1.0)) @ view_axes.T + frame.diagonal(
+        metric = (view_axes * np.maximum(views, _LEAST_NOISE)) @ view_axes.T + frame.diagonal(
             frame.scale**2 * (1 / say - 1)
         )
         root = np.linalg.cholesky(metric)
@@ -167,16 +167,18 @@ class IncrementalCovariance:
         weights = np.sum(probes * (identity @ probes), axis=0)
         edge = pca.noise_edge(say.sum(), sample, _USE_MARGIN)
         if frame.axes is None:
-            rank, rise = pca.split_bulk(excess, weights, edge, limit)
+            strict = pca.noise_edge(say.sum(), sample, _SEARCH_MARGIN)
+            rank, rise = pca.split_bulk(excess, weights, (strict, edge), limit)
         else:
-            rise = self._wide_rise(evidence, frame, span, past, tasks)
+            rise = self._wide_rise(evidence, frame, np.hstack([span, self.directions]), past, tasks)
             rank = pca.count_spikes(excess, weights, rise, edge, limit)
 
-        # Short tasks overstate a change of the isotropic part by about size/rows, so take that much less.
-        self.excess = estimate - (self.level + rise) * identity
-        self.level += rise / max(
-            1.0, size * float(evidence.information.sum()) * tasks / max(self.rows, 1.0) ** 2
-        )
+        # Short tasks overstate a shift of all the eigenvalues by about size/rows. So `level` takes that much
+        # less of it, and the rest, which has the shape of the noise, is dropped.
+        overstated = max(1.0, size * float(evidence.information.sum()) * tasks / max(self.rows, 1.0) ** 2)
+        step = max(rise / overstated, -self.level)
+        self.level += step
+        self.excess = estimate - self.level * identity - (rise - step) * weights[rank:].mean() * metric
         self.noise_excess = view - frame.diagonal(noise)
         self.noise, self.tasks = noise, tasks
         self._keep_directions(frame, np.hstack([spikes[:, : rank + _SPARE], view_axes[:, :_WELL_MEASURED]]))
@@ -185,7 +187,9 @@ class IncrementalCovariance:
         loadings, doubtful = pca.denoise(
             frame.outward(spikes[:, :rank]), strength, frame.scale**2, say, sample
         )
-        variance = max(self.level, 1e-6 * broad) + doubtful + unsure
+        # Only as much of `level` is used as exceeds its standard error.
+        scatter = float(np.median(noise)) * (2 / (size * sample)) ** 0.5
+        variance = max(self.level - scatter, 1e-6 * broad) + doubtful + unsure
         # A direction is clear if it stands out against the noise with which it, in particular, is measured.
         own = np.clip(views @ (view_axes.T @ probes[:, :rank]) ** 2, 0.25, 1.0)
         clear = np.logical_and.accumulate(
@@ -213,14 +217,17 @@ class IncrementalCovariance:
     def subspace(self) -> Matrix:
         """Columns that span the directions, among the features, in which tasks clearly differ."""
         prior, size = self.prior, len(self.mean)
-        noise = self.noise[1:] + max(self.level, 0.0)
+        noise = self.noise[1:] + self.level
         factor = prior.factor[1:, : prior.clear]
         # Tasks that each measure a spread as wide as the factor's, in every direction, fill the space.
         resolved = self.level > 0.5 * np.median(noise) and self.tasks > 2 * size
         if resolved and size <= _FULL_SIZE and self.level > 0.2 * np.sum(factor**2, axis=0).max(initial=0.0):
             return np.asarray(np.linalg.cholesky(factor @ factor.T + np.diag(prior.variance[1:])), float)
         _, values, axes = np.linalg.svd(factor / np.sqrt(noise)[:, None], full_matrices=False)
-        return np.asarray(factor @ axes[values**2 > 0.25 * pca.noise_edge(size, self.tasks, 0.0)].T, float)
+        # A direction that lies along the offset leaves only noise among the features.
+        whole = prior.factor[:, : prior.clear] / np.sqrt(self.noise + self.level)[:, None]
+        least = np.linalg.eigvalsh(whole.T @ whole).min(initial=pca.noise_edge(size, self.tasks, 0.0))
+        return np.asarray(factor @ axes[values**2 > 0.25 * least].T, float)
 
     def _frame(self, scale: Vector, evidence: Evidence, rng: np.random.Generator) -> _Frame:
         if len(scale) <= _FULL_SIZE:
@@ -246,10 +253,11 @@ class IncrementalCovariance:
         return mean
 
     def _wide_rise(self, evidence: Evidence, frame: _Frame, span: Matrix, past: float, tasks: float) -> float:
-        """The change of `level` that the batch asks for, from the score's trace outside the subspace."""
+        """The change of `level` that the batch asks for, from the score's trace outside `span`."""
         scale = frame.scale
         inside = evidence.rows @ (scale[:, None] * orthonormal(span / scale[:, None]))
         trace = evidence.diagonal(evidence.score) @ scale**2 - evidence.score @ np.sum(inside**2, axis=1)
+        trace /= 1 - inside.shape[1] / len(scale)
         carry = (1 - past / tasks) * np.sum((self.prior.variance - self.level) / scale**2)
         return float((trace / tasks + carry) / np.sum(1 / scale**2))
 

@@ -46,18 +46,21 @@ def noise_edge(size: int, tasks: float, margin: float) -> float:
     return float((1 + (size**0.5 + margin * size ** (-1 / 6)) / tasks**0.5) ** 2 - 1)
 
 
-def split_bulk(excess: Vector, weights: Vector, edge: float, limit: int) -> tuple[int, float]:
+def split_bulk(excess: Vector, weights: Vector, edges: tuple[float, float], limit: int) -> tuple[int, float]:
     """How many of the descending eigenvalues are spikes, and the isotropic variance left in the rest.
 
-    An isotropic variance of 1 adds `weights` to the eigenvalues.
+    An isotropic variance of 1 adds `weights` to the eigenvalues. The search starts from a high rank, since
+    spikes that are counted as bulk can raise it until they are hidden. It settles under each of `edges` in
+    turn, the stricter first.
     """
-    rank, level = 0, 0.0
-    for _ in range(5):
-        level = float(excess[rank:].sum() / weights[rank:].sum())
-        found = count_spikes(excess, weights, level, edge, min(limit, len(excess) - 1))
-        if found == rank:
-            break
-        rank = found
+    rank, level = min(limit, len(excess) // 2), 0.0
+    for edge in edges:
+        for _ in range(6):
+            level = float(excess[rank:].sum() / weights[rank:].sum())
+            found = count_spikes(excess, weights, level, edge, min(limit, len(excess) - 1))
+            if found == rank:
+                break
+            rank = found
     return rank, level
 
 
