@@ -254,7 +254,7 @@ class AdaptiveLearner(Learner[Task]):
             return self.learn(task, action, reward)
         if status & updating.BROKEN and model.mode != "known":
             model.restart()
-            self.population.leader = model.current.number
+            self.population.leader, self.population.rank = model.current.number, (0, 0)
             return (Event("outlier_reward", "the scale of rewards has changed; it is being learned afresh"),)
         if status & updating.FAR:
             events.append(

@@ -21,6 +21,7 @@ _STRAYS = 32
 _SURGE, _SURGE_MEMORY = 8, 64  # strays, among about that many tasks, that earn a representation
 _PROBATION = 96  # tasks that a newcomer has, to show that it is a switch
 _MAJORITY = 0.7
+_STEADY = 200  # tasks
 _SPLIT_GAIN = 0.5
 
 
@@ -35,6 +36,7 @@ class Population:
         surge: A fading count of strays.
         leader: The number of the representation that was in force at the last event.
         newcomer: The number of one that has been founded and not yet announced; or 0.
+        rank: The leader's highest rank so far, and the value of `arrivals` when it reached it.
     """
 
     recent: deque[Task] = field(default_factory=lambda: deque(maxlen=_RECENT))
@@ -44,6 +46,7 @@ class Population:
     surge: float = 0.0
     leader: int = 1
     newcomer: int = 0
+    rank: tuple[int, int] = (0, 0)
 
     def switch(self, model: Model) -> Events:
         """Act on odds that have become certain."""
@@ -105,7 +108,23 @@ class Population:
                 evidence = {"share": share, "previous": self.leader}
                 reason = "most tasks now follow another representation"
                 return self._announce(model, "representation_switch", reason, evidence)
-        return self._review(model) if self.arrivals >= self.review_at and model.mode == "shared" else ()
+        if model.mode != "shared":
+            return ()
+        return self._review(model) if self.arrivals >= self.review_at else self._note_rank(model)
+
+    def _note_rank(self, model: Model) -> Events:
+        """A faint new direction makes no strays. It shows as a rise of a rank that had long been steady."""
+        component, (before, since) = model.current, self.rank
+        if component.number != self.leader or component.estimate.prior.clear <= before:
+            return ()
+        rank = component.estimate.subspace().shape[1]
+        if rank <= before:
+            return ()
+        self.rank = rank, self.arrivals
+        if before == 0 or self.arrivals - since < max(_STEADY, component.age / 4):
+            return ()
+        evidence: dict[str, float | int] = {"representation": self.leader, "rank": rank}
+        return (Event("representation_growth", f"the rank has risen from {before} to {rank}", evidence),)
 
     def _review(self, model: Model) -> Events:
         self.review_at = self.arrivals + min(max(self.arrivals // 2, 24), 512)
@@ -182,7 +201,7 @@ class Population:
     def _announce(self, model: Model, kind: str, reason: str, evidence: dict[str, float | int]) -> Events:
         self.strays.clear()
         self.surge, self.leader, self.newcomer = 0.0, model.current.number, 0
-        self.review_at = min(self.review_at, self.arrivals + 32)
+        self.review_at, self.rank = min(self.review_at, self.arrivals + 32), (0, self.arrivals)
         model.install()
         return (Event(kind, reason, {"representation": self.leader} | evidence),)
 

@@ -73,11 +73,14 @@ def vote(buffer: Vector, workspace: Vector, memory: int, filters: int, teach: bo
 @inlined
 def _count_vote(model: Model, task: Any) -> bool:
     shared, votes = model.shared, model.votes
+    for slot in range(shared.slots):  # the task is weighed against the others, without its own last vote
+        shared.mass[slot] = max(shared.mass[slot] - task.weight[slot], 0.0)
+    _apportion(shared)
     weigh(shared.share[: shared.slots], model.likelihoods, votes)
     for slot in range(shared.slots):
         evidence = max(votes[slot], -CERTAIN)
         votes[slot], task.evidence[slot] = evidence - task.evidence[slot], evidence
-        shared.mass[slot] = max(shared.mass[slot] + model.weights[slot] - task.weight[slot], 0.0)
+        shared.mass[slot] += model.weights[slot]
     if shared.log_odds[BROAD] <= _LOG_HAZARD:
         shared.run_start = shared.rewards
     accumulate(shared.log_odds[: shared.slots], votes, _LOG_HAZARD)
@@ -93,13 +96,19 @@ def _count_vote(model: Model, task: Any) -> bool:
     return certain
 
 
-@routine
-def _believe(model: Model) -> None:
-    shared, total = model.shared, 1e-9
+@inlined
+def _apportion(shared: Any) -> None:
+    total = 1e-9
     for slot in range(shared.slots):
         total += shared.mass[slot]
     for slot in range(shared.slots):
         shared.share[slot] = (shared.mass[slot] / total + HAZARD) / (1 + shared.slots * HAZARD)
+
+
+@routine
+def _believe(model: Model) -> None:
+    shared = model.shared
+    _apportion(shared)
     blend(shared.share[: shared.slots], shared.log_odds, model.votes)
     for slot in range(shared.slots):
         shared.log_belief[slot] = math.log(model.votes[slot])
