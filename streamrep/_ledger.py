@@ -1,5 +1,6 @@
 """The agent's books: open tasks, pending decisions, their caps and expiry, and the counters."""
 
+import gc
 import logging
 from collections import OrderedDict, deque
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from streamrep._inputs import MAX_DIM, MAX_MAGNITUDE
 from streamrep._records import Event
 from streamrep._settings import Settings
 from streamrep._types import Action, TaskId
+from streamrep._untracked import untracked
 from streamrep.policies.base import Events, Learner, Policy
 from streamrep.storage.codec import stored
 
@@ -79,7 +81,8 @@ class Ledger:
                 f"task: {type(self.policy).__name__} plays one task at a time, and task "
                 f"{next(iter(self.tasks))!r} is still open; call end_task first"
             )
-        return Task(name, self.learner.open())
+        task = Task(name, self.learner.open())
+        return task if gc.is_tracked(task.state) else untracked(task)
 
     def touch(self, task: Task) -> None:
         """Mark a task as just used, evicting the least recently used one if that passes the cap."""

@@ -9,6 +9,7 @@ import numpy as np
 from streamrep._inputs import bad_entries
 from streamrep._records import Event, Representation
 from streamrep._types import Action, Candidates, Indices, SparseRows, Vector, count_of, row_of
+from streamrep._untracked import untracked
 from streamrep.detectors import Detector, cusum
 from streamrep.estimators.scales import HUSH_BEGUN
 from streamrep.policies.adaptive import batching, choosing, scoring, teaching, updating
@@ -47,7 +48,8 @@ class AdaptiveLearner(Learner[Task]):
     every: Indices = transient()
 
     def open(self) -> Task:
-        return Task(checked=self.vacancies)
+        task = Task(checked=self.vacancies)
+        return untracked(task) if self.detector is None else task
 
     def pick(self, state: Task, candidates: Candidates, floor: float) -> tuple[int, float, Action]:
         model = self.model

@@ -1,0 +1,17 @@
+"""Keep records of tasks out of the sight of Python's cycle collector.
+
+Each time long-lived objects have grown by a quarter, it walks all the objects of the process, and some call
+stalls for as long as that takes. Ever-new tasks would bring that about again and again.
+"""
+
+import ctypes
+from typing import TypeVar
+
+_Record = TypeVar("_Record")
+_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
+
+
+def untracked(record: _Record) -> _Record:
+    """For an instance of a class with slots that is never part of a cycle. Reference counting frees it."""
+    _untrack(record)
+    return record

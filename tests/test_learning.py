@@ -1,0 +1,100 @@
+"""The default policy learns what tasks share, and that pays."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamrep import Agent, policies
+from streamrep.adapters.synthetic import Scenario, random_basis
+from streamrep.evaluation.loop import run, subspace_error
+
+SHORT_VISITS = Scenario(dim=12, ranks=(2,), tasks=500, rounds=25, noise=0.3, candidates=40)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        SHORT_VISITS,
+        SHORT_VISITS.but(open_tasks=40, announce=False),
+        Scenario(dim=8, ranks=(3,), tasks=200, rounds=100, noise=0.2),
+        Scenario(dim=200, ranks=(2,), tasks=150, rounds=100, noise=0.1, candidates=20, entry_variance=0.05),
+    ],
+    ids=["short visits", "interleaved", "unit ball", "wide"],
+)
+def test_the_subspace_rank_and_noise_converge_and_beat_no_transfer(shape):
+    stream, agent, errors = shape.stream(1), Agent(shape.dim, 1), []
+    played = run(
+        agent, stream, lambda visit, _: errors.append(subspace_error(agent.representation.basis, visit.basis))
+    )
+    assert errors[-1] < min(0.1, errors[len(errors) // 10])
+    assert agent.stats.rank == shape.ranks[0]
+    assert agent.stats.noise == pytest.approx(shape.noise, rel=0.2)
+    assert agent.stats.representation_switches == 0
+    alone = run(Agent(shape.dim, 1, policy=policies.Independent()), stream)
+    assert np.mean(played.regret[-100:]) < 0.7 * np.mean(alone.regret[-100:])
+
+
+def test_tasks_that_share_nothing_cost_no_more_than_no_transfer():
+    stream = Scenario(dim=6, ranks=(6,), tasks=300, rounds=100, noise=0.5).stream(2)
+    agent = Agent(6, 2)
+    alone = run(Agent(6, 2, policy=policies.Independent()), stream)
+    assert sum(run(agent, stream).regret) < 1.08 * sum(alone.regret)
+    assert agent.representation.rank == 6
+
+
+def serve(agent, catalogue, thetas, rng):
+    for name, theta in enumerate(thetas):
+        for _ in range(30):
+            decision = agent.choose(catalogue[rng.integers(len(catalogue), size=40)], task=name)
+            agent.observe(decision.id, decision.action @ theta + 0.3 * rng.standard_normal())
+
+
+def test_a_shared_mean_is_learned_and_is_no_direction():
+    rng, agent = np.random.default_rng(3), Agent(10, 3)
+    mean, direction = random_basis(rng, 10, 2).T
+    serve(agent, rng.standard_normal((5_000, 10)) / 3, mean + rng.normal(0, 0.6, (500, 1)) * direction, rng)
+    found = agent.representation
+    assert np.linalg.norm(found.mean - mean) < 0.2
+    assert found.rank == 1
+    assert abs(found.basis[:, 0] @ direction) > 0.95
+
+
+def test_correlated_features_do_not_hide_the_subspace():
+    rng, agent = np.random.default_rng(4), Agent(32, 4)
+    mixing = random_basis(rng, 32, 32) / np.sqrt(np.arange(1, 33))
+    catalogue = rng.standard_normal((5_000, 32)) @ mixing.T / np.linalg.norm(mixing)
+    basis = random_basis(rng, 32, 3)
+    serve(agent, catalogue, rng.standard_normal((800, 3)) @ basis.T, rng)
+    assert agent.representation.rank == 3
+    assert subspace_error(agent.representation.basis, basis) < 0.1
+
+
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(
+    dim=st.integers(1, 12),
+    seed=st.integers(0, 2**32),
+    names=st.integers(1, 30),
+    scale=st.sampled_from([1e-9, 1.0, 1e9]),
+    noise=st.sampled_from([0.0, 0.1, 10.0]),
+)
+def test_any_stream_gives_feasible_repeatable_decisions_and_an_orthonormal_basis(
+    dim, seed, names, scale, noise
+):
+    rng = np.random.default_rng(seed)
+    root = rng.standard_normal((dim, dim)) + 4 * np.eye(dim)
+    shape, thetas = root @ root.T, rng.standard_normal((names, 2)) @ rng.standard_normal((2, dim))
+    agent, twin = (Agent(dim, seed, ellipsoid=shape) for _ in range(2))
+    for name in rng.integers(names, size=200).tolist():
+        rows = rng.standard_normal((rng.integers(1, 9), dim)) if rng.random() < 0.5 else None
+        decision, repeated = agent.choose(rows, name), twin.choose(rows, name)
+        assert decision.action.tolist() == repeated.action.tolist()
+        if rows is None:
+            assert decision.action @ np.linalg.solve(shape, decision.action) <= 1 + 1e-6
+        else:
+            assert decision.action.tolist() == rows[decision.index].tolist()
+        reward = scale * (decision.action @ thetas[name] + noise * rng.standard_normal())
+        assert agent.observe(decision.id, reward) == twin.observe(repeated.id, reward)
+    found = agent.representation
+    assert np.allclose(found.basis.T @ found.basis, np.eye(found.rank))
+    assert np.isfinite(found.mean).all()

@@ -1,0 +1,113 @@
+"""Changes of a task and of the representation are caught, and steady streams raise no alarm."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from streamrep import Agent, detectors, policies
+from streamrep.adapters.simulation import Recorder
+from streamrep.adapters.synthetic import Scenario
+from streamrep.evaluation.loop import run, subspace_error
+
+LONG_VISITS = Scenario(dim=10, ranks=(2,), tasks=240, rounds=150, noise=0.1)
+
+
+def recorded(shape, policy="adaptive"):
+    recorder = Recorder(shape, policy, 7)
+    return recorder.play(), recorder.agent
+
+
+def steady(agent, rewards, task=None):
+    """The round, from 1, and the event of each task switch on one unchanging action."""
+    seen = [agent.learn([1.0, 0.0], reward, task) for reward in rewards]
+    return [(turn, e) for turn, events in enumerate(seen, 1) for e in events if e.kind == "task_switch"]
+
+
+@pytest.mark.parametrize("task", [None, "ana"])
+@pytest.mark.parametrize("shift", [-4, 4])
+@pytest.mark.parametrize(
+    ("detector", "within"), [(detectors.Cusum(), 4), (detectors.ADWIN(), 30), (detectors.PageHinkley(), 10)]
+)
+def test_each_detector_catches_a_rise_or_a_fall(detector, within, shift, task):
+    agent, rng = Agent(2, 0, policy=policies.Adaptive(detector=detector)), np.random.default_rng(0)
+    steady(agent, rng.normal(0, 1, 600), task)
+    turn, event = steady(agent, rng.normal(shift, 1, 40), task)[0]
+    assert turn <= within
+    assert (event.task, event.step) == (task, 600 + turn)
+    assert ("above" if shift > 0 else "below") in event.reason
+
+
+def test_without_a_detector_no_switch_is_reported():
+    rewards = np.random.default_rng(0).normal(np.repeat([0, 4], 300), 1)
+    assert not steady(Agent(2, 0, policy=policies.Adaptive(detector=None)), rewards)
+
+
+@pytest.mark.parametrize(
+    ("draw", "allowed"),
+    [
+        (lambda rng: rng.standard_normal(60_000), 3),
+        (lambda rng: rng.standard_t(4, 60_000), 12),
+        (lambda rng: rng.random(60_000) < 0.3, 12),
+        (lambda rng: rng.random(60_000) < 0.02, 12),
+    ],
+    ids=["gaussian", "heavy tails", "clicks", "rare clicks"],
+)
+def test_an_unchanging_task_seldom_raises_an_alarm(draw, allowed):
+    assert len(steady(Agent(2, 1), draw(np.random.default_rng(1)).astype(float).tolist())) <= allowed
+
+
+def test_unannounced_switches_of_both_kinds_are_caught_promptly():
+    trial, _ = recorded(LONG_VISITS.but(ranks=(2, 3, 2), announce=False))
+    switches, large = trial.representation_switches, trial.large_task_switches
+    assert (switches.found, switches.extra) == (2, 0)
+    assert max(switches.delays) <= 5
+    assert trial.segment_ranks == [2, 3, 2]
+    assert large.found >= 0.98 * large.true > 100
+    assert np.median(large.delays) <= 3
+
+
+def test_a_switch_among_interleaved_tasks_is_caught():
+    shape = Scenario(dim=12, ranks=(2, 2), tasks=1_000, rounds=30, noise=0.2, candidates=30, open_tasks=50)
+    trial, _ = recorded(shape.but(announce=False))
+    assert (trial.representation_switches.found, trial.representation_switches.extra) == (1, 0)
+    assert trial.errors[-1] < 0.05
+
+
+def test_a_few_odd_tasks_are_no_switch():
+    trial, agent = recorded(LONG_VISITS.but(tasks=600, outliers=0.02))
+    assert agent.stats.representation_switches == 0
+    assert trial.errors[-1] < 0.01
+
+
+def test_a_subspace_that_gains_a_direction_grows():
+    trial, agent = recorded(LONG_VISITS.but(ranks=(2, 3), order="benign", stage=120))
+    assert [kind for kind, _ in trial.alarms] == ["representation_growth"]
+    assert trial.segment_ranks == [2, 3]
+    assert agent.stats.representations == 1
+
+
+def test_a_returning_representation_is_not_relearned():
+    trial, agent = recorded(LONG_VISITS.but(ranks=(2, 2), blocks=4))
+    assert (trial.representation_switches.found, agent.stats.representations) == (3, 2)
+    assert sum(trial.regret[180:200]) < 0.7 * sum(trial.regret[60:80])
+
+
+def test_a_mixed_population_gets_a_representation_each():
+    shape = LONG_VISITS.but(ranks=(2, 2, 2), order="mixed", tasks=400, rounds=400)
+    (trial, agent), (union, _) = recorded(shape), recorded(shape, "oracle-union")
+    assert agent.stats.representations == 3
+    assert sum(trial.regret[200:]) < sum(union.regret[200:])
+
+
+def test_slow_drift_is_followed():
+    stream, agent = LONG_VISITS.but(ranks=(4,), tasks=800).stream(7), Agent(10, 7)
+    start, end = np.split(stream.bases[0], 2, axis=1)
+
+    def turned(visit):
+        angle = np.pi / 2 * visit.number / 800
+        basis = np.cos(angle) * start + np.sin(angle) * end
+        return replace(visit, theta=basis @ (start.T @ visit.theta))
+
+    run(agent, map(turned, stream))
+    assert subspace_error(agent.representation.basis[:, :2], end) < 0.2
