@@ -77,7 +77,8 @@ def test_no_global_setting_is_changed():
     code = """
 import gc, os, numpy as np
 def settings():
-    return dict(os.environ), np.geterr(), np.random.get_state()[1].tolist(), gc.isenabled(), gc.get_threshold()
+    collector = gc.isenabled(), gc.get_threshold()
+    return dict(os.environ), np.geterr(), np.random.get_state()[1].tolist(), collector
 before = settings()
 import streamrep
 agent = streamrep.Agent(4, 0)

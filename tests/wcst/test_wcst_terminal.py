@@ -36,6 +36,8 @@ class Session:
             stdout=self.slave,
             stderr=self.slave,
             env={**inherited, "TERM": "xterm-256color", "PYTHONIOENCODING": "utf-8", **environment},
+            # A background job inherits an ignored SIGINT, which a program in a terminal does not.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.unread = b""
 
