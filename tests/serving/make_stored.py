@@ -1,0 +1,93 @@
+"""Write a recommender file and journal folders for test_stored.py: `python make_stored.py FOLDER`.
+
+Run it once for each release that changes a stored format, into a new folder of tests/serving/stored. What a
+release has written is never made again, since it stands for the files that users hold.
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from streamrep import Agent, sharing
+from streamrep.adapters.journal import Journal
+from streamrep.adapters.ray._shard import Shard
+from streamrep.adapters.recommender import Recommender
+
+ROWS = np.eye(3)
+WORTH = {"tea": 5, "jam": 1, 7: 2}
+
+
+def rated(features=None):
+    """Forty users have rated everything, and all like tea."""
+    shop = Recommender(list(WORTH), features, dim=4 if features is None else 3, seed=0)
+    rng = np.random.default_rng(0)
+    for user in range(40):
+        for item, worth in WORTH.items():
+            shop.feedback(user, item, worth + 0.3 * rng.normal())
+        shop.end_user(user)
+    return shop
+
+
+def serve_shop(shop, oil):
+    """Leaves decisions 0 and 1 pending. `oil` is the features of a new item."""
+    shop.add_items(["oil"], oil)
+    shop.retire_items(["jam"])
+    shop.recommend("ana", 2, exclude=["oil"])
+    shop.feedback("bo", "oil", 2)
+
+
+def serve_agent(journal):
+    """Every kind of line, on both sides of a checkpoint. Leaves decisions 3 to 6 pending."""
+    journal.observe(journal.choose(ROWS, "ana", key="first").id, 1)
+    journal.checkpoint()
+    journal.choose_slate(csr_array(ROWS), 2, "é", key="slate")
+    journal.choose_many(ROWS, ["ana", 7], key="batch")
+    journal.choose(task="bo", key="point")
+    journal.choose(ROWS)
+    journal.observe_many([1, 2, 2], [0, 1, 1])
+    journal.learn(ROWS[0], 1, "cy")
+    journal.end_task("cy")
+    journal.advance()
+
+
+def serve_shards(folder):
+    """Forty rewards on each of two shards, and then a merge. They are left open."""
+    starts, rng = [Agent(3, 0), Agent(3, 1)], np.random.default_rng(0)
+    sharing.start_sharing(starts[1])
+    lead, other = shards = [Shard(folder, number, 2, start) for number, start in enumerate(starts)]
+    for shard in shards:
+        for user in range(4):
+            made = shard.choose(ROWS, [user] * 10, f"choose {user}")
+            rewards = (np.array(made.indices) == 0) + rng.normal(0, 0.1, 10)
+            shard.observe(made.ids, rewards.tolist(), f"observe {user}")
+            shard.end_task(user, f"end {user}")
+    other.adopt(lead.merge([other.take_evidence("take")], "merge")[1], "adopt")
+    return shards
+
+
+def main(target):
+    """Folders are copied while they are open, as a crash leaves them, so that their logs must be read."""
+    target.mkdir(parents=True)
+    shop = rated()
+    serve_shop(shop, None)
+    shop.save(target / "recommender")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, keep_log in (("kept", True), ("trimmed", False)):
+            with Journal(Path(scratch, name), Agent(3, 0), keep_log=keep_log, clock=lambda: 1e9) as journal:
+                serve_agent(journal)
+                shutil.copytree(Path(scratch, name), target / name)
+        with Journal(Path(scratch, "shop"), rated(ROWS), clock=lambda: 1e9) as journal:
+            serve_shop(journal, [[0, 0.5, 0.5]])
+            shutil.copytree(Path(scratch, "shop"), target / "shop")
+        shards = serve_shards(Path(scratch, "shards"))
+        shutil.copytree(Path(scratch, "shards"), target / "shards")
+        for shard in shards:
+            shard.close()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,64 @@
+"""What earlier releases stored still opens. make_stored.py wrote these files."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from streamrep import Agent
+from streamrep.adapters.journal import Journal
+from streamrep.adapters.ray._shard import Shard
+from streamrep.adapters.recommender import Recommender
+
+ROWS = np.eye(3)
+
+
+@pytest.fixture(params=["1"])
+def stored(request, tmp_path):
+    return shutil.copytree(Path(__file__).with_name("stored") / request.param, tmp_path / "stored")
+
+
+def check_shop(shop, model):
+    assert model.items == ["tea", 7, "oil"]
+    assert (model.agent.stats.rewards, model.agent.stats.pending) == (121, 2)
+    assert [place.item for place in shop.recommend("ana", 3, skip_seen=True)] == ["oil"]
+    assert shop.feedback("ana", "tea", 5) == ()
+    assert (model.agent.stats.rewards, model.agent.stats.pending) == (122, 2)
+    assert {shop.recommend(user, eligible=["tea", 7])[0].item for user in range(100, 110)} == {"tea"}
+
+
+def test_a_recommender_file(stored):
+    shop = Recommender.load(stored / "recommender")
+    check_shop(shop, shop)
+
+
+def test_a_recommenders_journal(stored):
+    with Journal(stored / "shop") as journal:
+        check_shop(journal, journal.recommender)
+
+
+@pytest.mark.parametrize("name", ["kept", "trimmed"])
+def test_an_agents_journal(stored, name, logged):
+    lines = {line["id"]: line for line in logged(stored / name) if "propensity" in line}
+    with Journal(stored / name, Agent(3, 0)) as journal:
+        stats = journal.agent.stats
+        assert (stats.decisions, stats.rewards, stats.pending, stats.ignored_rewards) == (7, 4, 4, 1)
+        assert journal.choose(ROWS, "ana", key="first").id == 0
+        assert [d.id for d in journal.choose_slate(csr_array(ROWS), 2, "é", key="slate")] == [1, 2]
+        batch = journal.choose_many(ROWS, ["ana", 7], key="batch")
+        assert [(d.id, d.index) for d in batch] == [(3, lines[3]["index"]), (4, lines[4]["index"])]
+        assert journal.choose(task="bo", key="point").action.tolist() == lines[5]["action"]
+        journal.observe_many([3, 4, 5, 6], [1, 0, 1, 0])
+        assert (journal.agent.stats.rewards, journal.choose(ROWS).id) == (8, 7)
+
+
+def test_a_folder_of_shards(stored):
+    shards = [Shard(stored / "shards", number, 2, Agent(3, number)) for number in range(2)]
+    assert [shard.stats().rewards for shard in shards] == [40, 40]
+    lead, other = (shard.representation().mean for shard in shards)
+    np.testing.assert_allclose(other, lead)
+    assert lead.argmax() == 0
+    for shard in shards:
+        shard.close()
