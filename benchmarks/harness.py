@@ -28,11 +28,13 @@ class Load:
     processor's cache, as features just fetched for a request would.
     """
 
-    def __init__(self, dim: int = 20, candidates: int = 100, rank: int = 3, seed: int = 0) -> None:
+    def __init__(
+        self, dim: int = 20, candidates: int = 100, rank: int = 3, seed: int = 0, items: int = 1_000
+    ) -> None:
         self.dim, self.candidates, self.rank = dim, candidates, rank
         self.rng = np.random.default_rng(seed)
-        self.catalogue = self.rng.standard_normal((candidates + max(1_000, dim), dim)) / math.sqrt(20)
-        self.windows = [self.catalogue[start : start + candidates] for start in range(max(1_000, dim))]
+        self.catalogue = self.rng.standard_normal((candidates + items, dim)) / math.sqrt(20)
+        self.windows = [self.catalogue[start : start + candidates] for start in range(items)]
         self.made = 0
         self.switch()
 
@@ -54,10 +56,17 @@ class Load:
         return tasks
 
     def trained(self, **options: Any) -> Agent:
-        """An agent that has learned the representation. Wide features need longer tasks for that."""
-        agent = Agent(self.dim, seed=0, **options)
+        """An agent that has learned the representation. Wide features need more items and longer tasks."""
+        agent, load, tasks, rounds = Agent(self.dim, seed=0, **options), self, 40, 30
+        if self.dim > 20:
+            load, tasks, rounds = (
+                Load(self.dim, self.candidates, self.rank, 1, 20_000),
+                25,
+                min(self.dim, 400),
+            )
+            load.basis = self.basis
         for _ in range(10):
-            play(agent, self.tasks(40) if self.dim <= 20 else self.tasks(25, min(self.dim, 400)))
+            play(agent, load.tasks(tasks, rounds))
         return agent
 
 
