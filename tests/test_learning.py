@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from streamrep import Agent, policies
 from streamrep.adapters.synthetic import Scenario, random_basis
+from streamrep.estimators import pca
+from streamrep.estimators.covariance import IncrementalCovariance
 from streamrep.evaluation.loop import run, subspace_error
 
 SHORT_VISITS = Scenario(dim=12, ranks=(2,), tasks=500, rounds=25, noise=0.3, candidates=40)
@@ -98,3 +100,30 @@ def test_any_stream_gives_feasible_repeatable_decisions_and_an_orthonormal_basis
     found = agent.representation
     assert np.allclose(found.basis.T @ found.basis, np.eye(found.rank))
     assert np.isfinite(found.mean).all()
+
+
+def test_one_wild_eigenvalue_does_not_turn_the_bulk_into_spikes():
+    excess = np.r_[60.0, 30.0, np.linspace(0.5, -0.9, 18), -40.0]
+    assert pca.split_bulk(excess, np.ones(21), (3.0, 1.5), limit=32)[0] == 2
+
+
+@pytest.mark.parametrize(("tasks", "rank"), [(10, 2), (200, 2), (2_000, 3)])
+def test_a_faint_direction_is_reported_once_no_single_task_could_explain_it(tasks, rank):
+    factor, zeros = np.eye(8, 3, -1) * np.sqrt([0.4, 0.4, 0.02]), np.zeros(8)
+    estimate = IncrementalCovariance.known(pca.Prior(zeros, factor, zeros, zeros, clear=3))
+    estimate.tasks = tasks
+    assert estimate.subspace().shape[1] == rank
+
+
+@pytest.mark.parametrize(("every", "rank"), [(1_000, 2), (10, 3)], ids=["one task", "a tenth of the tasks"])
+def test_a_direction_is_reported_only_if_several_tasks_show_it(every, rank):
+    rng, agent = np.random.default_rng(4), Agent(12, 4)
+    basis = random_basis(rng, 12, 3)
+    for number in range(200):
+        odd = number % every == 150 % every
+        theta = basis @ np.r_[rng.normal(0, 0.6, 2), rng.choice([-0.6, 0.6]) * odd]
+        for _ in range(100):
+            decision = agent.choose()
+            agent.observe(decision.id, decision.action @ theta + 0.05 * rng.standard_normal())
+        agent.end_task()
+    assert agent.representation.rank == rank

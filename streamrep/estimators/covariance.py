@@ -25,6 +25,8 @@ _WELL_MEASURED = 8
 _LEAST_NOISE = 0.08  # of the usual: no direction is trusted to be measured better than this
 _KEPT = 2.0  # times `enough`: however fast things move, a shorter memory would see nothing
 _QUORUM = 30  # tasks that must have touched a feature for it to have half a say in the directions
+_LEVERAGE = 8.0  # an odd task explores more than the rest, so it can weigh as much as this many
+_FAINT = 0.06  # of the strongest direction's variance
 # A doubtful direction costs little once shrunk, so it is used well before it is reported.
 _USE_MARGIN, _SEARCH_MARGIN, _REPORT_MARGIN = -1.0, 1.0, 2.0
 
@@ -227,7 +229,7 @@ class IncrementalCovariance:
         # A direction that lies along the offset leaves only noise among the features.
         whole = prior.factor[:, : prior.clear] / np.sqrt(self.noise + self.level)[:, None]
         least = np.linalg.eigvalsh(whole.T @ whole).min(initial=pca.noise_edge(size, self.tasks, 0.0))
-        return np.asarray(factor @ axes[values**2 > 0.25 * least].T, float)
+        return _without_flukes(factor @ axes[values**2 > 0.25 * least].T, self.tasks)
 
     def _frame(self, scale: Vector, evidence: Evidence, rng: np.random.Generator) -> _Frame:
         if len(scale) <= _FULL_SIZE:
@@ -276,6 +278,13 @@ def orthonormal(vectors: Matrix) -> Matrix:
     values, axes = np.linalg.eigh(unit.T @ unit)
     basis: Matrix = unit @ (axes[:, values > 1e-7] / np.sqrt(values[values > 1e-7]))
     return basis
+
+
+def _without_flukes(factor: Matrix, tasks: float) -> Matrix:
+    """Leave out faint directions that one odd task could account for."""
+    axes, sizes, _ = np.linalg.svd(factor, full_matrices=False)
+    fluke = min(_LEVERAGE * np.sum(sizes**2) / tasks, _FAINT * sizes.max(initial=0.0) ** 2)
+    return np.asarray((axes * sizes)[:, sizes**2 > fluke], float)
 
 
 def _off_subspace(evidence: Evidence, span: Matrix) -> Vector:

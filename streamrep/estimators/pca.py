@@ -9,6 +9,10 @@ from streamrep.storage.codec import stored
 
 MAX_RANK = 32
 
+# No true variance is less than nothing, which is -1. An estimate far below it, left as it is, would drag the
+# bulk down until every other direction looked like a spike.
+_LEAST_EXCESS = -2.0
+
 
 @stored("estimators.prior")
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,7 +57,7 @@ def split_bulk(excess: Vector, weights: Vector, edges: tuple[float, float], limi
     spikes that are counted as bulk can raise it until they are hidden. It settles under each of `edges` in
     turn, the stricter first.
     """
-    rank, level = min(limit, len(excess) // 2), 0.0
+    rank, level, excess = min(limit, len(excess) // 2), 0.0, np.maximum(excess, _LEAST_EXCESS)
     for edge in edges:
         for _ in range(6):
             level = float(excess[rank:].sum() / weights[rank:].sum())
