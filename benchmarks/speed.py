@@ -61,6 +61,11 @@ def trained(dim: int, candidates: int) -> tuple[Load, Agent]:
     return load, load.trained()
 
 
+def rank_in_use(agent: Agent) -> int:
+    """The directions that a step pays for. The reported rank leaves out the doubtful ones."""
+    return agent._ledger.learner.model.current.estimate.prior.factor.shape[1]
+
+
 def step(dim: int, candidates: int, limit: float | None, aim: float | None) -> Iterator[Row]:
     load, agent = trained(dim, candidates)
     ours, theirs = (200, 200) if dim <= 20 else (100, 2_000 // dim)
@@ -69,7 +74,7 @@ def step(dim: int, candidates: int, limit: float | None, aim: float | None) -> I
         lambda: load.tasks(ours),
     )
     cost, baseline = 1e6 * seconds["agent"] / ours / 30, 1e6 * seconds["baseline"] / theirs / 30
-    detail = f"{cost:,.1f} µs against {baseline:,.1f} µs, at rank {agent.representation.rank}"
+    detail = f"{cost:,.1f} µs against {baseline:,.1f} µs, at rank {rank_in_use(agent)}"
     yield Row(f"Step, d={dim:,}, K={candidates:,}", cost / baseline, "× baseline", detail, limit, aim)
 
 
@@ -145,7 +150,7 @@ def memory(dim: int, limit: float | None, aim: float | None) -> Iterator[Row]:
     play(agent, load.tasks(800), end=False)
     size = (traced() - before) / 800
     tracemalloc.stop()
-    detail = f"at rank {agent.representation.rank}; a d × d matrix is {8 * dim**2 / 1e3:,.1f} kB"
+    detail = f"at rank {rank_in_use(agent)}; a d × d matrix is {8 * dim**2 / 1e3:,.1f} kB"
     yield Row(f"Memory for a task with 30 rewards, d={dim:,}", size / 1e3, "kB", detail, limit, aim)
     for name in range(load.made - 1_000, load.made):
         agent.end_task(name)
