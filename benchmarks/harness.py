@@ -57,14 +57,12 @@ class Load:
 
     def trained(self, **options: Any) -> Agent:
         """An agent that has learned the representation. Wide features need more items and longer tasks."""
-        agent, load, tasks, rounds = Agent(self.dim, seed=0, **options), self, 40, 30
+        agent = Agent(self.dim, seed=0, **options)
+        load, tasks, rounds = self, 40, 30
         if self.dim > 20:
-            load, tasks, rounds = (
-                Load(self.dim, self.candidates, self.rank, 1, 20_000),
-                25,
-                min(self.dim, 400),
-            )
+            load = Load(self.dim, self.candidates, self.rank, seed=1, items=20_000)
             load.basis = self.basis
+            tasks, rounds = 25, min(self.dim, 400)
         for _ in range(10):
             play(agent, load.tasks(tasks, rounds))
         return agent

@@ -11,13 +11,14 @@ from streamrep import Agent
 from streamrep.adapters.journal import Journal
 from streamrep.adapters.ray._shard import Shard
 from streamrep.adapters.recommender import Recommender
+from streamrep.storage.files import FORMAT_VERSION
 
 ROWS = np.eye(3)
 
 
-@pytest.fixture(params=["1"])
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def stored(request, tmp_path):
-    return shutil.copytree(Path(__file__).with_name("stored") / request.param, tmp_path / "stored")
+    return shutil.copytree(Path(__file__).with_name("stored") / str(request.param), tmp_path / "stored")
 
 
 def check_shop(shop, model):
