@@ -16,9 +16,9 @@ Reward = Callable[[np.random.Generator, float], float]
 REWARDS: dict[str, Reward] = {
     "Gaussian noise": lambda rng, value: value + 0.3 * rng.standard_normal(),
     "Student-t noise, 4 d.f.": lambda rng, value: value + 0.3 * rng.standard_t(4),
-    "Clicks, about 30%": lambda rng, value: float(rng.random() < 0.2 * (1 + value)),
-    "Clicks, about 3%": lambda rng, value: float(rng.random() < 0.02 * (1 + value)),
-    "Clicks, about 0.5%": lambda rng, value: float(rng.random() < 0.004 * (1 + value)),
+    "Clicks, base rate 20%": lambda rng, value: float(rng.random() < 0.2 * (1 + value)),
+    "Clicks, base rate 2%": lambda rng, value: float(rng.random() < 0.02 * (1 + value)),
+    "Clicks, base rate 0.4%": lambda rng, value: float(rng.random() < 0.004 * (1 + value)),
 }
 
 
