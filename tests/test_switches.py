@@ -87,6 +87,21 @@ def test_a_subspace_that_gains_a_direction_grows():
     assert agent.stats.representations == 1
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_switch_to_a_subspace_that_overlaps_the_old_one_is_not_growth(seed):
+    """Each new direction has 20% of its square within the old subspace, twice what chance gives."""
+    agent, rng, kinds = Agent(20, seed), np.random.default_rng(seed), []
+    axes = np.linalg.qr(rng.standard_normal((20, 4)))[0]
+    for basis in [axes[:, :2]] * 50 + [0.2**0.5 * axes[:, :2] + 0.8**0.5 * axes[:, 2:]] * 6:
+        angle = rng.uniform(0, 2 * np.pi)
+        theta = basis @ [np.cos(angle), np.sin(angle)]
+        for noise in rng.normal(0, 0.1, 200):
+            decision = agent.choose()
+            kinds += [event.kind for event in agent.observe(decision.id, decision.action @ theta + noise)]
+        kinds += [event.kind for event in agent.end_task()]
+    assert [kind for kind in kinds if kind != "task_switch"] == ["representation_switch"]
+
+
 def test_a_returning_representation_is_not_relearned():
     trial, agent = recorded(LONG_VISITS.but(ranks=(2, 2), blocks=4))
     assert (trial.representation_switches.found, agent.stats.representations) == (3, 2)

@@ -23,6 +23,7 @@ _PROBATION = 96  # tasks that a newcomer has, to show that it is a switch
 _MAJORITY = 0.7
 _STEADY = 200  # tasks
 _SPLIT_GAIN = 0.5
+_GROWTH_ODDS = 5.0  # log odds; two unrelated subspaces often overlap enough by chance to reach 1 or 2
 
 
 @stored("adaptive.population")
@@ -174,7 +175,8 @@ class Population:
         prior, broad = model.current.estimate.prior, model.broad_prior()
         half = 0.5**0.5
         grown = Prior(prior.mean, prior.factor * half, broad.variance / 2, broad.unsure)
-        return float(np.mean(model.lessons(tasks, grown)[1] - model.lessons(tasks, broad)[1])) > 0.5
+        gain = float(np.sum(model.lessons(tasks, grown)[1] - model.lessons(tasks, broad)[1]))
+        return gain > max(_GROWTH_ODDS, 0.5 * len(tasks))
 
     def _grow(self, model: Model, tasks: list[Task]) -> None:
         slot, component = model.slot, model.current
