@@ -5,8 +5,9 @@ import logging
 from collections import OrderedDict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from pydantic import Field
 
 from streamrep._errors import InputError
@@ -15,8 +16,8 @@ from streamrep._records import Event
 from streamrep._settings import Settings
 from streamrep._types import Action, TaskId
 from streamrep._untracked import untracked
-from streamrep.policies.base import Events, Learner, Policy
-from streamrep.storage.codec import stored
+from streamrep.policies.base import Actions, Events, Learner, Policy
+from streamrep.storage.codec import stored, transient
 
 _LOG = logging.getLogger("streamrep")
 _LOG.addHandler(logging.NullHandler())
@@ -51,6 +52,15 @@ class Task:
 Pending: TypeAlias = tuple[Task, Action, float]
 
 
+class Batch(NamedTuple):
+    """Decisions that one call made."""
+
+    numbers: range
+    tasks: Sequence[Task]
+    actions: Actions
+    time: float
+
+
 @stored("ledger")
 @dataclass(slots=True, eq=False)
 class Ledger:
@@ -61,6 +71,7 @@ class Ledger:
     learner: Learner[Any]
     #: Least recently used first.
     tasks: OrderedDict[TaskId, Task] = field(default_factory=OrderedDict)
+    #: Without `batch`; `awaited` gives them all.
     pending: OrderedDict[int, Pending] = field(default_factory=OrderedDict)
     #: The latest expired ids, to tell a late reward from a repeated one; and the last id dropped from them.
     expired: OrderedDict[int, None] = field(default_factory=OrderedDict)
@@ -73,6 +84,20 @@ class Ledger:
     now: float = 0.0
     #: True while there is a timeout and the caller has not taken over the time with `advance`.
     wall_clock: bool = False
+    #: The latest decisions, if one call made them. If their rewards come together too, none is filed.
+    batch: Batch | None = transient()
+
+    def awaited(self) -> OrderedDict[int, Pending]:
+        """All the decisions that await a reward, oldest first."""
+        if self.batch is not None:
+            (numbers, tasks, actions, time), self.batch = self.batch, None
+            # Rows are copied, or one decision that stayed pending would keep the whole batch in memory.
+            rows = map(np.ndarray.copy, actions) if isinstance(actions, np.ndarray) else actions
+            for number, task, action in zip(numbers, tasks, rows, strict=True):
+                self.pending[number] = task, action, time
+        return self.pending
+
+    before_saving = awaited
 
     def new_task(self, name: TaskId) -> Task:
         """A task that is not in the books until `touch`."""
@@ -100,6 +125,8 @@ class Ledger:
             self.report(task, self.learner.close(task.state))
 
     def issue(self, task: Task, action: Action) -> int:
+        if self.batch is not None:
+            self.awaited()
         number = self.next_id
         self.next_id = number + 1
         self.pending[number] = task, action, self.now
@@ -107,12 +134,10 @@ class Ledger:
             self.expire_oldest()
         return number
 
-    def issue_many(self, tasks: Sequence[Task], actions: Sequence[Action]) -> range:
-        numbers, pending, now = range(self.next_id, self.next_id + len(tasks)), self.pending, self.now
-        self.next_id = numbers.stop
-        for number, task, action in zip(numbers, tasks, actions, strict=True):
-            pending[number] = task, action, now
-        while len(pending) > self.settings.max_pending:
+    def issue_many(self, tasks: Sequence[Task], actions: Actions) -> range:
+        numbers, filed = range(self.next_id, self.next_id + len(tasks)), len(self.awaited())
+        self.next_id, self.batch = numbers.stop, Batch(numbers, tasks, actions, self.now)
+        for _ in range(filed + len(tasks) - self.settings.max_pending):
             self.expire_oldest()
         return numbers
 
@@ -128,28 +153,42 @@ class Ledger:
         while len(books) > self.settings.max_tasks:
             self._evict_oldest()
 
-    def settle_many(self, numbers: Sequence[int], rewards: Sequence[float]) -> None:
+    def _is_batch(self, numbers: list[int]) -> bool:
+        """Whether those are the ids of `batch`, and its tasks are all different, open and unswitched."""
+        if (batch := self.batch) is None or numbers != list(batch.numbers):
+            return False
+        first = numbers[0]
+        return len({task for task in batch.tasks if not task.closed and task.since <= first}) == len(numbers)
+
+    def settle_many(self, numbers: list[int], rewards: Sequence[float]) -> None:
         """Each open task's first reward goes to the learner in one batch. The rest follow one by one."""
-        pending, usual, rest = self.pending, dict[Task, tuple[Any, Action, float, int]](), []
+        if self.batch is not None and self._is_batch(numbers):
+            batch, self.batch = self.batch, None
+            return self._credit_many(batch.tasks, batch.actions, rewards, numbers)
+        pending, usual, rest = self.awaited(), dict[Task, tuple[Action, float, int]](), []
         for number, reward in zip(numbers, rewards, strict=True):
             entry = pending.get(number)
             if entry is None or (task := entry[0]) in usual or task.closed or number < task.since:
                 rest.append((number, reward))
             else:
-                usual[task] = task.state, entry[1], reward, number
+                usual[task] = entry[1], reward, number
                 del pending[number]
         if usual:
-            tasks, (states, actions, values, settled) = list(usual), zip(*usual.values(), strict=True)
-            self.rewards += len(tasks)
-            for place, events in self.learner.learn_many(states, actions, values):
-                if events:
-                    self.report(tasks[place], events, settled[place])
+            self._credit_many(list(usual), *zip(*usual.values(), strict=True))
         for number, reward in rest:
             self.settle(number, reward)
 
+    def _credit_many(
+        self, tasks: Sequence[Task], actions: Actions, rewards: Sequence[float], numbers: Sequence[int]
+    ) -> None:
+        self.rewards += len(tasks)
+        for place, events in self.learner.learn_many([task.state for task in tasks], actions, rewards):
+            if events:
+                self.report(tasks[place], events, numbers[place])
+
     def settle(self, number: int, reward: float) -> None:
         """Credit a reward to the decision that earned it."""
-        entry = self.pending.pop(number, None)
+        entry = (self.pending if self.batch is None else self.awaited()).pop(number, None)
         if entry is not None:
             self.credit(entry[0], entry[1], reward, number)
         elif number in self.expired:
@@ -174,14 +213,14 @@ class Ledger:
         """Move the clock forward, and drop what has timed out."""
         self.now = max(self.now, now)
         if (timeout := self.settings.reward_timeout) is not None:
-            while self.pending and next(iter(self.pending.values()))[2] <= self.now - timeout:
+            while self.awaited() and next(iter(self.pending.values()))[2] <= self.now - timeout:
                 self.expire_oldest()
         if (timeout := self.settings.task_timeout) is not None:
             while self.tasks and next(iter(self.tasks.values())).seen <= self.now - timeout:
                 self._evict_oldest()
 
     def expire_oldest(self) -> None:
-        number, (task, action, _) = self.pending.popitem(last=False)
+        number, (task, action, _) = self.awaited().popitem(last=False)
         self._count("expired_decisions")
         self.expired[number] = None
         if len(self.expired) > self.settings.max_pending:

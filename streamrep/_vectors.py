@@ -38,7 +38,8 @@ class _Lanes:
     """Loads and stores of eight entries of an array, as doubles. A mask of None means all eight."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self.builder, self.data = builder, context.make_array(kind)(context, builder, value).data
+        array = context.make_array(kind)(context, builder, value)
+        self.builder, self.data, self.shape = builder, array.data, cgutils.unpack_tuple(builder, array.shape)
         self.bits = kind.dtype.bitwidth
         self.vector = ir.VectorType(context.get_value_type(kind.dtype), _LANES)
 
@@ -145,28 +146,46 @@ def _add(_: Any, target: Any, weight: Any, source: Any, count: Any) -> Any:
     return types.void(target, types.float64, source, types.int64), generate
 
 
+def _weighted_sums(
+    builder: Any, weights: list[_Lanes], rows: _Lanes, count: Any, stride: Any, start: Any, mask: Any
+) -> list[Any]:
+    """For each of `weights`, one group of lanes of its sum over the first `count` rows."""
+    totals = [cgutils.alloca_once_value(builder, _ZEROS) for _ in weights]
+    with cgutils.for_range(builder, count) as loop:
+        row = rows.load(builder.add(builder.mul(loop.index, stride), start), mask)
+        for by, total in zip(weights, totals, strict=True):
+            weight = _spread(builder, builder.load(builder.gep(by.data, [loop.index])))
+            _sum_of_products(builder, total, weight, row)
+    return [builder.load(total) for total in totals]
+
+
 def _combine(_: Any, target: Any, weights: Any, rows: Any, count: Any, width: Any) -> Any:
     assert target.dtype == weights.dtype == types.float64
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         into, by, of = _arrays(context, builder, signature.args[:3], values[:3])
-        stride = builder.extract_value(
-            context.make_array(signature.args[2])(context, builder, values[2]).shape, 1
-        )
-        total = cgutils.alloca_once(builder, _DOUBLES)
 
         def body(start: Any, mask: Any) -> None:
-            builder.store(_ZEROS, total)
-            with cgutils.for_range(builder, values[3]) as loop:
-                weight = _spread(builder, builder.load(builder.gep(by.data, [loop.index])))
-                _sum_of_products(
-                    builder, total, weight, of.load(builder.add(builder.mul(loop.index, stride), start), mask)
-                )
-            into.store(builder.fadd(into.load(start, mask), builder.load(total), flags=_FLAGS), start, mask)
+            [total] = _weighted_sums(builder, [by], of, values[3], of.shape[1], start, mask)
+            into.store(builder.fadd(into.load(start, mask), total, flags=_FLAGS), start, mask)
 
         _sweep(builder, values[4], body)
 
     return types.void(target, weights, rows, types.int64, types.int64), generate
+
+
+def _four_combines(_: Any, out: Any, one: Any, two: Any, three: Any, four: Any, rows: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        into, *by, of = _arrays(context, builder, signature.args, values)
+        count, width = of.shape
+
+        def body(start: Any, mask: Any) -> None:
+            for place, total in enumerate(_weighted_sums(builder, by, of, count, width, start, mask)):
+                into.store(total, builder.add(builder.mul(_INT(place), into.shape[1]), start), mask)
+
+        _sweep(builder, width, body)
+
+    return types.void(out, one, two, three, four, rows), generate
 
 
 def _row(_: Any, table: Any, index: Any, skip: Any) -> Any:
@@ -196,6 +215,8 @@ four_dots = cast(Callable[..., tuple[float, float, float, float]], intrinsic(_fo
 add = cast(Callable[[_Array, float, _Array, int], None], intrinsic(_add))
 #: combine(target, weights, rows, count, width) is target[:width] += weights[:count] @ rows[:count, :width].
 combine = cast(Callable[[_Array, _Array, _Array, int, int], None], intrinsic(_combine))
+#: four_combines(out, one, two, three, four, rows) is out[:4] = [one, two, three, four] @ rows.
+four_combines = cast(Callable[..., None], intrinsic(_four_combines))
 #: row_at(table, index, skip) is table[index, skip:] unchecked, and does not keep the table alive.
 row_at = cast(Callable[[_Array, int, int], _Array], intrinsic(_row))
 

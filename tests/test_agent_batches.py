@@ -47,6 +47,62 @@ def test_a_batch_decides_as_a_loop_does(agent, given, each):
     assert described(agent.choose_many(given, NAMES)) == described(singly)
 
 
+def test_a_large_batch_on_one_set_decides_as_a_loop_does(agent):
+    twin, names = copy.deepcopy(agent), [*NAMES, *range(1, 40)]
+    assert described(agent.choose_many(SETS[0], names)) == described(twin.choose(SETS[0], n) for n in names)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda agent, ids: None,
+        lambda agent, ids: agent.end_task(3),
+        lambda agent, ids: agent.observe(ids[2], 1.0),
+        lambda agent, ids: agent.observe_many(ids[:10], np.ones(10)),
+        lambda agent, ids: agent.choose(SETS[0], 3),
+        lambda agent, ids: agent.choose_many(SETS[0], range(10, 30)),
+        lambda agent, ids: agent.advance(1.0),
+        lambda agent, ids: [agent.learn(SETS[0, 0], reward, 3) for reward in [0.0] * 30 + [2.0] * 9],
+    ],
+    ids=["nothing", "an end", "a reward", "some rewards", "a choice", "a batch", "time", "a task switch"],
+)
+@pytest.mark.parametrize("limits", [{}, {"max_pending": 15}, {"max_tasks": 15}])
+def test_a_batch_that_awaits_its_rewards_goes_on_as_its_saved_copy_does(between, limits):
+    agent, twin = Agent(6, 8, **limits), Agent(6, 8, **limits)
+    results = []
+    for one in (agent, twin):
+        run(one, VISITS[:20])
+        ids = [decision.id for decision in one.choose_many(SETS[0], range(20))]
+        one = one if one is agent else copy.deepcopy(one)
+        between(one, ids)
+        events = one.observe_many(ids, np.linspace(-1, 1, 20))
+        results.append((events, one.stats, described(one.choose_many(SETS[1], range(20)))))
+    assert results[0] == results[1]
+    assert results[0][1].rewards + results[0][1].expired_decisions >= 400 + 20
+
+
+def test_a_decision_left_waiting_does_not_hold_its_batch(agent):
+    ids = [decision.id for decision in agent.choose_many(SETS[0], range(40))]
+    actions = weakref.ref(agent._ledger.batch.actions)
+    agent.observe_many(ids[1:], np.zeros(39))
+    assert (actions(), agent.stats.pending) == (None, 1)
+
+
+def test_a_crowd_that_takes_turns_is_not_reread_at_every_reward(agent, monkeypatch):
+    rng, learner, names = np.random.default_rng(0), agent._ledger.learner, range(1, 601)
+
+    def serve(turns):
+        for _ in range(turns):
+            decisions = agent.choose_many(SETS[0], names)
+            agent.observe_many([d.id for d in decisions], rng.normal(0, 0.5, len(names)))
+
+    serve(40)
+    prepare, prepared = learner.prepare, []
+    monkeypatch.setattr(learner, "prepare", lambda task: prepare(task) or prepared.append(task))
+    serve(20)
+    assert 0 < len(prepared) < 0.4 * 20 * len(names)
+
+
 def test_batches_learn_as_well_as_a_loop():
     lost = []
     for batched in (True, False):

@@ -17,7 +17,7 @@ def retune(ledger: Ledger, changes: dict[str, Any]) -> None:
     if changes.keys() & {"reward_timeout", "task_timeout"}:
         ledger.wall_clock = settings.reward_timeout is not None or settings.task_timeout is not None
         start_clock(ledger, time.time())
-    while len(ledger.pending) > settings.max_pending:
+    while len(ledger.awaited()) > settings.max_pending:
         ledger.expire_oldest()
     while len(ledger.tasks) > settings.max_tasks:
         ledger._evict_oldest()
@@ -29,4 +29,4 @@ def start_clock(ledger: Ledger, now: float) -> None:
         ledger.now = now
         for task in ledger.tasks.values():
             task.seen = now
-        ledger.pending.update({number: (task, x, now) for number, (task, x, _) in ledger.pending.items()})
+        ledger.pending.update({number: (task, x, now) for number, (task, x, _) in ledger.awaited().items()})

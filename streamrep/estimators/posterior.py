@@ -15,10 +15,16 @@ from streamrep._compiled import array_at, inlined, integer, routine, unsigned, v
 from streamrep._random import bell
 from streamrep._types import Indices, Matrix, Vector
 from streamrep._vectors import add, clear, combine, dot, project, row_at
-
-# A prior is a table with a row for the reward offset and then one for each feature. Its columns are μ, ψ,
-# √ψ, a spread that is explored even when the task is not, and L.
-MEAN, VARIANCE, SPREAD, UNSURE, FACTOR = range(5)
+from streamrep.estimators.prior_table import (
+    FACTOR,
+    MEAN,
+    VARIANCE,
+    are_all,
+    deviation,
+    dot_rows,
+    mix_rows,
+    wants_all,
+)
 
 # A lesson is a table of rows r with these weights before them. See `lesson`.
 SCORE, INFORMATION, GRADIENT, ROW = range(4)
@@ -27,7 +33,7 @@ _FREEDOM = 12.0
 
 
 class History(NamedTuple):
-    """Observations: `rows[i, j]` belongs to the prior's row `columns[j]`, and `columns[0]` is the offset.
+    """Observations: `rows[i, j]` belongs to the prior's column `columns[j]`, and `columns[0]` is the offset.
 
     `rewards` have had `base` taken off, so that a huge offset does not meet single-precision rows.
     """
@@ -94,20 +100,16 @@ def unwhiten(state: Filter, values: Vector, count: int, out: Vector) -> None:
 @routine
 def extend(history: History, prior: Matrix, noise: float, state: Filter, row: int, scratch: Vector) -> None:
     """Take in one more row; `state` holds those before it."""
-    x, rank = row_at(history.rows, row, 0), len(state.loadings)
+    x, rank, whole = row_at(history.rows, row, 0), len(state.loadings), are_all(history.columns, prior)
     width = len(x)
-    loading, covariance, white = scratch[width:], scratch[width + rank :], scratch[width + rank + row + 1 :]
-    residual = history.rewards[row] - x[0] * (prior[0, MEAN] - history.base)
-    scratch[0] = prior[0, VARIANCE] * x[0]
-    for j in range(1, width):
-        column = unsigned(history.columns[j])
-        scratch[j] = prior[column, VARIANCE] * x[j]
-        residual -= prior[column, MEAN] * x[j]
+    loading, covariance = scratch[width + 1 :], scratch[width + 1 + rank :]
+    white = covariance[row + 1 :]
+    dot_rows(scratch[width:], prior[MEAN : FACTOR + rank], x, history.columns, whole)
+    residual = history.rewards[row] - (scratch[width] - x[0] * history.base)
+    for j in range(width):
+        scratch[j] = prior[VARIANCE, j if whole else unsigned(history.columns[j])] * x[j]
     for f in range(rank):
-        total = 0.0
-        for j in range(width):
-            total += prior[unsigned(history.columns[j]), FACTOR + f] * x[j]
-        loading[f] = state.loadings[f, row] = total
+        state.loadings[f, row] = loading[f]
     # The covariance of this reward with each earlier one, and last with itself.
     project(covariance, history.rows, scratch, row + 1, width)
     combine(covariance, loading, state.loadings, rank, row + 1)
@@ -153,23 +155,22 @@ def draw(
     """Write the `wanted` features of a posterior draw, its spread scaled by `spread`, into `theta[1:]`.
 
     Matheron's rule corrects a prior draw δ and a noise draw η by the data:
-    θ = μ + δ + ΣXᵀK⁻¹(y − Xμ − Xδ − η). Uses len(prior) + rank + count random numbers from `position` on.
+    θ = μ + δ + ΣXᵀK⁻¹(y − Xμ − Xδ − η). Uses dim + 1 + rank + count random numbers from `position` on.
     """
-    width, rank = len(history.columns), len(state.loadings)
-    weights, local = scratch, scratch[rank:]
-    alpha, white = scratch[rank + width :], scratch[rank + width + count :]
+    width, rank, whole = len(history.columns), len(state.loadings), are_all(history.columns, prior)
+    weights, local, size = scratch[1:], scratch[1 + rank :], prior.shape[1]
+    alpha, white = local[width:], local[width + count :]
     for f in range(rank):
-        weights[f] = spread * bell(position + len(prior) + f)
+        weights[f] = spread * bell(position + size + f)
     clear(white, count)
     if spread:
         for j in range(width):
-            column = unsigned(history.columns[j])
-            local[j] = -(spread * prior[column, SPREAD] + prior[column, UNSURE]) * bell(position + column)
+            local[j] = -deviation(prior, j if whole else unsigned(history.columns[j]), spread, position)
         project(alpha, history.rows, local, count, width)
         for f in range(rank):
             add(alpha, -weights[f], row_at(state.loadings, f, 0), count)
         for i in range(count):
-            alpha[i] -= spread * math.sqrt(noise) * bell(position + len(prior) + rank + i)
+            alpha[i] -= spread * math.sqrt(noise) * bell(position + size + rank + i)
         _whiten(state, alpha, count, white)
     add(white, 1.0, state.innovations, count)
     unwhiten(state, white, count, alpha)
@@ -177,13 +178,15 @@ def draw(
     combine(local, alpha, history.rows, count, width)
     for f in range(rank):
         weights[f] += dot(white, row_at(state.gains, f, 0), count)
+    scratch[0] = 1.0  # the weight of μ
+    mix_rows(theta, scratch, prior[MEAN : FACTOR + rank], wanted)
+    every = wants_all(wanted, prior)
     for k in range(len(wanted)):
-        column = unsigned(wanted[k] + 1)
-        own = (spread * prior[column, SPREAD] + prior[column, UNSURE]) * bell(position + column)
-        theta[column] = prior[column, MEAN] + own + dot(row_at(prior, column, FACTOR), weights, rank)
+        column = unsigned(k + 1 if every else wanted[k] + 1)
+        theta[column] += deviation(prior, column, spread, position)
     for j in range(width):
-        column = unsigned(history.columns[j])
-        theta[column] += prior[column, VARIANCE] * local[j]
+        column = unsigned(j if whole else history.columns[j])
+        theta[column] += prior[VARIANCE, column] * local[j]
 
 
 @routine
@@ -204,13 +207,9 @@ def doubt(
             pivot = math.sqrt(max(entry, 1e-12)) if f == g else pivot
             root[g, f] = pivot if f == g else min(max(entry / pivot, -1.0), 1.0)
     for g in range(len(out)):
-        for k in range(len(wanted)):
-            column = unsigned(wanted[k] + 1)
-            out[g, column] = (
-                scale * dot(row_at(prior, column, FACTOR + g), row_at(root, g, g), rank - g)
-                if g < rank
-                else 0.0
-            )
+        for f in range(g, rank):
+            root[g, f] *= scale
+        mix_rows(row_at(out, g, 0), row_at(root, g, g), prior[FACTOR + min(g, rank) : FACTOR + rank], wanted)
 
 
 @routine

@@ -13,13 +13,14 @@ from streamrep._inputs import check_entries
 from streamrep._records import Event, Representation
 from streamrep._settings import Settings
 from streamrep._space import Ellipsoid
-from streamrep._types import Action, Candidates, Vector, row_of
+from streamrep._types import Action, Candidates, Matrix, Vector, row_of
 from streamrep.policies.selection import select
 
 State = TypeVar("State")
 Events = tuple[Event, ...]
+Actions = Sequence[Action] | Matrix
 #: The indices, propensities and actions of a batch.
-Picks = tuple[Sequence[int], Sequence[float], Sequence[Action]]
+Picks = tuple[Sequence[int], Sequence[float], Actions]
 
 
 @dataclass(eq=False)
@@ -90,7 +91,7 @@ class Learner(ABC, Generic[State]):
         return indices, propensities, actions
 
     def learn_many(
-        self, states: Sequence[State], actions: Sequence[Action], rewards: Sequence[float]
+        self, states: Sequence[State], actions: Actions, rewards: Sequence[float]
     ) -> list[tuple[int, Events]]:
         """`learn` for each of some different states. Events come with the place of their state."""
         return list(enumerate(map(self.learn, states, actions, rewards)))

@@ -26,7 +26,10 @@ def register(name: str, cls: type) -> None:
 
 
 def stored(name: str) -> Callable[[_T], _T]:
-    """Let a dataclass be saved, under a name that outlives its place in the source."""
+    """Let a dataclass be saved, under a name that outlives its place in the source.
+
+    If it has a method `before_saving`, that is its chance to move transient contents into saved fields.
+    """
 
     def decorate(cls: _T) -> _T:
         register(name, cls)
@@ -67,6 +70,8 @@ class Encoder:
         self._seen[id(value)] = len(self._seen), value
         cls: Any = type(value)
         if cls in _NAMES:
+            if hasattr(value, "before_saving"):
+                value.before_saving()
             return ["object", _NAMES[cls], {key: self.encode(getattr(value, key)) for key in _fields(cls)[0]}]
         if cls is np.ndarray and value.dtype.kind in "biuf":
             start = len(self.blob)

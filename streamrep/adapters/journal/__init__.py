@@ -141,7 +141,7 @@ class Journal:
         )
 
         def act() -> _Outcome:
-            awaited = {number for number in numbers if number in self._agent._ledger.pending}
+            awaited = self._agent._ledger.awaited().keys() & numbers
             events, records = self._agent.observe_many(numbers, values), []
             for number, value in zip(numbers, values.tolist(), strict=True):
                 records.append(_records.of_reward(number, value, number in awaited) | {"batch": True})
@@ -266,7 +266,7 @@ class Journal:
 
     def _observe(self, decision_id: int, reward: float) -> _Outcome:
         number = self._agent._issued(decision_id)
-        record = _records.of_reward(number, reward, number in self._agent._ledger.pending)
+        record = _records.of_reward(number, reward, number in self._agent._ledger.awaited())
         return _Outcome([record], self._agent.observe(number, reward))
 
     def _call(self, act: Callable[[], _Outcome], key: Key, *request: object) -> _Outcome:
@@ -296,7 +296,7 @@ class Journal:
     def _tick(self) -> float:
         """Apply the timeouts. If any fell due, that is logged apart, since the call may yet be refused."""
         ledger = self._agent._ledger
-        before = len(ledger.pending), len(ledger.tasks)
+        before = len(ledger.awaited()), len(ledger.tasks)
         ledger.advance(_inputs.as_number(self._clock(), "the clock's time"))
         if before != (len(ledger.pending), len(ledger.tasks)):
             self._log.append([{"type": "advance", "read": False, "time": ledger.now}])

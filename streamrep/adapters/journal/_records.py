@@ -123,7 +123,7 @@ def _redo_decisions(call: list[Record], agent: Agent, recommender: Recommender |
     The two differ under a release whose policy has changed, and the caller has acted on the logged one.
     Where the log has no candidates, the chosen rows stand in for them.
     """
-    first, pending, whole = call[0], agent._ledger.pending, call[0]["type"] == "decision"
+    first, whole = call[0], call[0]["type"] == "decision"
     offered = [record["candidates"] if whole else [record["action"]] for record in call]
     sets = [None if first["index"] is None else unlisted(rows, agent.dim) for rows in offered]
     agent._ledger.next_id = first["id"]
@@ -135,7 +135,7 @@ def _redo_decisions(call: list[Record], agent: Agent, recommender: Recommender |
     else:
         agent.choose(sets[0], first["task"])
     left = list(range(len(offered[0]))) if whole and "place" in first else None
-    decisions = []
+    decisions, pending = [], agent._ledger.awaited()
     for record, rows in zip(call, sets, strict=True):
         number, index, task = record["id"], record["index"], record["task"]
         action = np.array(record["action"]) if rows is None else row_of(rows, index if whole else 0)

@@ -294,7 +294,9 @@ def _vacate(ledger: Ledger, columns: set[int]) -> None:
     for column in sorted(columns):
         ledger.learner.forget(column)
     stale = [
-        n for n, (_, x, _) in ledger.pending.items() if isinstance(x, tuple) and columns & set(x[0].tolist())
+        n
+        for n, (_, x, _) in ledger.awaited().items()
+        if isinstance(x, tuple) and columns & set(x[0].tolist())
     ]
     for number in stale:
         del ledger.pending[number]

@@ -9,7 +9,15 @@ from streamrep._random import uniform
 from streamrep._types import Indices, Matrix, Vector
 from streamrep._vectors import dot
 from streamrep.estimators.posterior import doubt, draw, extend, log_likelihood
-from streamrep.policies.adaptive.layout import Model, filter_at, history_at, model_of, progress_at, task_at
+from streamrep.policies.adaptive.layout import (
+    Model,
+    filter_at,
+    history_at,
+    model_of,
+    progress_at,
+    room_of,
+    task_at,
+)
 from streamrep.policies.adaptive.scoring import score_dense
 from streamrep.policies.selection import select
 
@@ -109,7 +117,6 @@ def pick(
     memory: int,
     filters: int,
     rows: Matrix,
-    checked: bool,
     floor: float,
     action: Vector,
 ) -> tuple[int, float]:
@@ -119,12 +126,19 @@ def pick(
     """
     model = model_of(buffer, workspace)
     used, scores = sample(model, memory, filters, model.every, False), model.spare[: len(rows)]
-    if not score_dense(rows, model.table[:used], scores, checked):
+    if not score_dense(rows, model.table[:used], scores, room_of(model)):
         return -1, 0.0
     index, propensity = select(scores, floor, commit(model))
     for j in range(len(action)):
         action[j] = rows[index, j]
     return index, propensity
+
+
+@lean
+def score(buffer: Vector, workspace: Vector, used: int, rows: Matrix, scores: Vector) -> bool:
+    """Score by the table that `draw_theta` left."""
+    model = model_of(buffer, workspace)
+    return score_dense(rows, model.table[:used], scores, room_of(model))
 
 
 @lean

@@ -12,8 +12,10 @@ import numpy as np
 from streamrep._compiled import array_at, inlined, integer, lean, view
 from streamrep._types import Indices, Matrix, Vector
 from streamrep.detectors.cusum import BINS, TESTS
-from streamrep.estimators.posterior import FACTOR, Filter, History, whitener_size
+from streamrep.estimators.posterior import Filter, History, whitener_size
+from streamrep.estimators.prior_table import FACTOR
 from streamrep.estimators.scales import HUSH_BEGUN, RANGE_SIZE
+from streamrep.policies.adaptive.scoring import BLOCK
 
 #: Slot 0 is the broad prior, for tasks that fit no representation. The others hold representations.
 SLOTS = 9
@@ -103,7 +105,14 @@ class Model(NamedTuple):
 @lean
 def scratch_size(size: int, top_rank: int) -> int:
     """The length of the workspace before the priors. It begins with `table` and ends with `every`."""
-    return (7 + top_rank) * size + 3 * SLOTS + SPARE
+    return (7 + top_rank) * size + 3 * SLOTS + SPARE + (size + BLOCK) * (top_rank + 5)
+
+
+@view
+def room_of(model: Model) -> Vector:
+    """Scratch space for scoring, which follows `spare`."""
+    start = integer(model.spare.ctypes.data) + 8 * len(model.spare)
+    return array_at(start, (model.shared.size + BLOCK) * (model.shared.top_rank + 5), np.float64)  # type: ignore[no-any-return]
 
 
 def memory_size(capacity: int, width: int) -> int:
@@ -124,7 +133,7 @@ def model_of(buffer: Vector, workspace: Vector) -> Model:
     return Model(
         shared,
         array_at(address + _SHARED_BYTES, (3, size), np.float64),
-        array_at(scratch + 8 * scratch_size(size, top), (shared.slots, size, FACTOR + top), np.float64),
+        array_at(scratch + 8 * scratch_size(size, top), (shared.slots, FACTOR + top, size), np.float64),
         array_at(scratch + 8 * (scratch_size(size, top) - size + 1), size - 1, np.int64),
         array_at(scratch, (top + 4, size), np.float64),
         array_at(small - 8 * size, size, np.int64),

@@ -1,5 +1,6 @@
 """The default policy's learner: it calls the kernels, and attends to the rare things that they report."""
 
+from array import array
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,11 +18,11 @@ from streamrep.policies.adaptive.layout import SCALES, SPARE, locate
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.population import Population
 from streamrep.policies.adaptive.tasks import NOWHERE, FilterCache, Task
-from streamrep.policies.base import Events, Learner, Picks
+from streamrep.policies.base import Actions, Events, Learner, Picks
 from streamrep.policies.selection import select
 from streamrep.storage.codec import stored, transient
 
-_WAITING = 256
+_WAITING, _MOST_WAITING = 256, 4_096
 
 
 @stored("adaptive.learner")
@@ -61,14 +62,7 @@ class AdaptiveLearner(Learner[Task]):
             self.prepare(state)
         action = np.empty(self.space.dim)
         index, propensity = choosing.pick(
-            model.buffer,
-            model.workspace,
-            state.address,
-            state.filters_address,
-            candidates,
-            False,
-            floor,
-            action,
+            model.buffer, model.workspace, state.address, state.filters_address, candidates, floor, action
         )
         if index < 0:
             raise bad_entries()
@@ -77,16 +71,8 @@ class AdaptiveLearner(Learner[Task]):
     def pick_many(self, states: Sequence[Task], sets: Sequence[Candidates], floor: float) -> Picks:
         if not isinstance(sets, np.ndarray) or sets.shape[1] > SPARE or len(states) > self._batch_limit():
             return Learner.pick_many(self, states, sets, floor)
-        model, count = self.model, len(states)
         places, _alive = self._places(states)
-        indices, propensities = np.empty(count, np.int64), np.empty(count)
-        actions = np.empty((count, self.space.dim))
-        if not batching.pick_many(
-            model.buffer, model.workspace, places, sets, floor, indices, propensities, actions
-        ):
-            raise bad_entries()
-        # Copies, or one decision that stayed pending would keep the whole batch in memory.
-        return indices.tolist(), propensities.tolist(), list(map(np.ndarray.copy, actions))
+        return batching.choose(self.model, places, sets, floor)
 
     def score(self, state: Task, candidates: Candidates) -> Vector:
         return self._scores(state, candidates)[1]
@@ -116,29 +102,27 @@ class AdaptiveLearner(Learner[Task]):
         return ()
 
     def learn_many(
-        self, states: Sequence[Task], actions: Sequence[Action], rewards: Sequence[float]
+        self, states: Sequence[Task], actions: Actions, rewards: Sequence[float]
     ) -> list[tuple[int, Events]]:
         model, count, shared = self.model, len(states), self.model.shared
         usual = self.detector is None and shared["patience"] and 4 <= count <= self._batch_limit()
-        if not usual or tuple in set(map(type, actions)):
+        if not usual or (not isinstance(actions, np.ndarray) and tuple in set(map(type, actions))):
             return Learner.learn_many(self, states, actions, rewards)
-        for index in [index for index, task in enumerate(states) if task.memory is None]:
-            self._make_room(states[index], actions[index], rewards[index])
+        unlisted = [index for index, task in enumerate(states) if not task.waiting or task.memory is None]
+        for index in unlisted:
+            if states[index].memory is None:
+                self._make_room(states[index], actions[index], rewards[index])
         places, _alive = self._places(states)
-        statuses, residuals, epoch = np.empty(count, np.int64), np.empty(count), int(shared["epoch"])
-        rows = np.concatenate(actions).reshape(count, -1)
-        batching.update_many(
-            model.buffer, model.workspace, places, rows, np.array(rewards), statuses, residuals
-        )
-        due, found = bool((statuses & updating.REFIT).any()), []
-        for index, (task, status) in enumerate(
-            zip(states, (statuses & ~updating.REFIT).tolist(), strict=True)
-        ):
-            if (status or not task.waiting) and (status == updating.NO_ROOM or shared["epoch"] == epoch):
+        epoch, found = int(shared["epoch"]), []
+        statuses, residuals = batching.learn(model, places, np.asarray(actions), rewards)
+        due = (statuses & updating.REFIT).any()
+        statuses &= ~updating.REFIT
+        for index in sorted({*unlisted, *np.flatnonzero(statuses).tolist()}):
+            if (status := statuses.item(index)) == updating.NO_ROOM or shared["epoch"] == epoch:
                 shared["residual"] = residuals[index]
-                found.append((index, self._attend(task, actions[index], rewards[index], status)))
+                found.append((index, self._attend(states[index], actions[index], rewards[index], status)))
         if due:
-            model.refit()
+            self._refit()
         return found
 
     def close(self, state: Task) -> Events:
@@ -231,6 +215,9 @@ class AdaptiveLearner(Learner[Task]):
 
     def _places(self, tasks: Sequence[Task]) -> tuple[Indices, list[Vector | None]]:
         """The tasks' addresses for a batch kernel, and their filters, which must be kept until it returns."""
+        if self.cache is None:
+            self.prepare(tasks[0])
+        self.cache.expect(len(tasks))
         version, addresses, filters, alive = self.model.version, [], [], []
         for task in tasks:
             if task.version != version:
@@ -238,7 +225,14 @@ class AdaptiveLearner(Learner[Task]):
             addresses.append(task.address)
             filters.append(task.filters_address)
             alive.append(task.filters)
-        return np.array([addresses, filters], np.int64), alive
+        return np.frombuffer(array("q", addresses + filters), np.int64).reshape(2, -1), alive
+
+    def _refit(self) -> None:
+        """Open tasks must then work through their rows again, so the more there are, the longer the wait."""
+        self.model.refit()
+        self.model.postpone(
+            4 * sum(teaching.untaught(task.memory) for task in self.waiting if task.memory is not None)
+        )
 
     def _react(self, task: Task, status: int) -> Events:
         population, model = self.population, self.model
@@ -265,7 +259,7 @@ class AdaptiveLearner(Learner[Task]):
         if status & updating.ALARM or self.detector is not None:
             events += self._switch(task, status)
         if status & updating.REFIT:
-            model.refit()
+            self._refit()
         if status & (updating.FULL | updating.TEACH | updating.VOTE):
             events += self.teach(task, not status & updating.VOTE)
         if status & updating.FULL:
@@ -275,7 +269,9 @@ class AdaptiveLearner(Learner[Task]):
         if not task.waiting:
             task.waiting = True
             self.waiting.append(task)
-            if len(self.waiting) > min(8 + model.settled[1] // 32, _WAITING):
+            # A task that is back was taught too soon, so it lengthens the queue and pushes no other out.
+            room = _WAITING if status & updating.BEGUN else _MOST_WAITING
+            if len(self.waiting) > min(8 + model.settled[1] // 32, room):
                 quiet = self.waiting.popleft()
                 quiet.waiting = False
                 if quiet.memory is not None and teaching.has_news(quiet.memory):
@@ -328,15 +324,14 @@ class AdaptiveLearner(Learner[Task]):
         """A uniform number for the choice, and the score of each candidate."""
         size, sparse = self.space.dim + 1, candidates if isinstance(candidates, SparseRows) else None
         position = int(self.model.shared["position"])
-        uniform, count = self._draw(
-            task, sparse.columns if sparse and len(sparse.columns) < size else None, False
-        )
-        table = self.model.workspace[: count * size].reshape(-1, size)
-        scores = np.empty(count_of(candidates))
+        few = sparse is not None and 8 * len(sparse.columns) < size
+        uniform, count = self._draw(task, np.unique(sparse.columns) if sparse and few else None, False)
+        model, scores = self.model, np.empty(count_of(candidates))
         if isinstance(candidates, SparseRows):
+            table = model.workspace[: count * size].reshape(-1, size)
             bounded = scoring.score_sparse(*candidates[:3], table, scores)
         else:
-            bounded = scoring.score_dense(candidates, table, scores, False)
+            bounded = choosing.score(model.buffer, model.workspace, count, candidates, scores)
         if not bounded:
             self.model.shared["position"] = position
             raise bad_entries()

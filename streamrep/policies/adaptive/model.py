@@ -14,7 +14,7 @@ from streamrep.estimators import scales
 from streamrep.estimators.covariance import IncrementalCovariance
 from streamrep.estimators.evidence import Evidence, Lesson
 from streamrep.estimators.pca import MAX_RANK, Prior
-from streamrep.estimators.posterior import FACTOR, MEAN, SPREAD, UNSURE, VARIANCE
+from streamrep.estimators.prior_table import FACTOR, MEAN, SPREAD, UNSURE, VARIANCE
 from streamrep.policies.adaptive import teaching
 from streamrep.policies.adaptive.layout import COUNTS, SCALES, SHARED, SLOTS, SQUARES, record, scratch_size
 from streamrep.policies.adaptive.tasks import Task
@@ -23,6 +23,7 @@ from streamrep.storage.codec import stored, transient
 _WARM_UP = 16
 _PATIENCE = 32
 _REFIT_EVERY = 3_000
+_LESSON_NUMBERS = 300_000  # that may pile up for a postponed refit
 _MEMORY = 5_000  # tasks
 _FADING = 0.2
 _MASS = 200.0
@@ -180,6 +181,12 @@ class Model:
         shared["due"] = rewards + min(max(_interval(rewards - self.settled[0]), least), _REFIT_EVERY)
         self.install()
 
+    def postpone(self, wait: int) -> None:
+        """Let that many rewards pass before the next refit, if the estimate is old enough to bear it."""
+        shared = self.shared
+        rewards, most = int(shared["rewards"]), _LESSON_NUMBERS // int(shared["size"])
+        shared["due"] = max(shared["due"], rewards + min(wait, (rewards - self.settled[0]) // 5, most))
+
     def _warm_up(self, rewards: int, width: float) -> None:
         """Until there is more to go on, half of the rewards' variance is noise and half is signal."""
         shared = self.shared
@@ -272,7 +279,7 @@ class Model:
     def lessons(self, tasks: Sequence[Task], prior: Prior) -> tuple[list[Lesson], Vector]:
         """Each task's whole lesson and log likelihood under a prior."""
         rank = prior.factor.shape[1]
-        table = np.zeros((len(prior.mean), FACTOR + rank))
+        table = np.zeros((FACTOR + rank, len(prior.mean)))
         self._tabulate(prior, table)
         lessons, likelihoods = list[Lesson](), np.empty(len(tasks))
         for index, task in enumerate(tasks):
@@ -298,7 +305,7 @@ class Model:
         shared["top_rank"], start = max(ranks), scratch_size(size, max(ranks))
         self.workspace = np.zeros(start + len(priors) * size * (FACTOR + max(ranks)))
         self.workspace[start - size + 1 : start].view(np.int64)[:] = np.arange(size - 1)
-        tables = self.workspace[start:].reshape(len(priors), size, -1)
+        tables = self.workspace[start:].reshape(len(priors), -1, size)
         for prior, table in zip(priors, tables, strict=True):
             self._tabulate(prior, table)
         teaching.believe(self.buffer, self.workspace)
@@ -306,12 +313,12 @@ class Model:
 
     def _tabulate(self, prior: Prior, table: Matrix) -> None:
         divisors = self.features[SCALES]
-        table[:, MEAN] = prior.mean / divisors
-        table[:, VARIANCE] = prior.variance / divisors**2
-        table[:, SPREAD] = np.sqrt(table[:, VARIANCE])
+        table[MEAN] = prior.mean / divisors
+        table[VARIANCE] = prior.variance / divisors**2
+        table[SPREAD] = np.sqrt(table[VARIANCE])
         # Features about which the mean is less sure than about the rest are explored for later tasks' sake.
-        table[1:, UNSURE] = np.sqrt(prior.unsure[1:] - prior.unsure[1:].min()) / divisors[1:]
-        table[:, FACTOR : FACTOR + prior.factor.shape[1]] = prior.factor / divisors[:, None]
+        table[UNSURE, 1:] = np.sqrt(prior.unsure[1:] - prior.unsure[1:].min()) / divisors[1:]
+        table[FACTOR : FACTOR + prior.factor.shape[1]] = prior.factor.T / divisors
 
     def representation(self) -> Representation:
         estimate, divisors = self.current.estimate, self.features[SCALES, 1:]

@@ -1,75 +1,111 @@
-"""Kernels that score candidates: xᵀθ, plus a bonus ‖Dx‖ for what x would reveal within the subspace."""
+"""Kernels that score candidates: xᵀθ, plus a bonus ‖Dx‖ for what x would reveal within the subspace.
+
+`table` is θ above D, and its column 0 is the offset's. Its length is 1, or a multiple of four.
+"""
 
 import math
 
 import numpy as np
 
-from streamrep._compiled import array_at, inlined, integer, lean
+from streamrep._compiled import array_at, inlined, integer, lean, routine
 from streamrep._inputs import MAX_MAGNITUDE
 from streamrep._types import Indices, Matrix, Vector
-from streamrep._vectors import four_dots, project, row_at
+from streamrep._vectors import clear, dot, four_combines, project, row_at
 
-_BLOCK = 64  # candidates checked at a time, so that scoring finds them in the cache
-_SHORTLIST = 128  # of more candidates, only about this many of the best are considered for the bonus
+#: Of more candidates, only about this many of the best are considered for the bonus.
+SHORTLIST = 128
+#: Candidates taken at a time, so that scoring finds those just checked in the cache.
+BLOCK = 32
 
 
 @inlined
-def _all_bounded(values: Vector) -> bool:
-    bad = 0
+def all_bounded(rows: Matrix) -> bool:
+    values, bad = array_at(integer(rows.ctypes.data), rows.size, np.float64), 0
     for i in range(len(values)):
         bad += not abs(values[i]) <= MAX_MAGNITUDE
     return bad == 0
 
 
 @lean
-def score_dense(rows: Matrix, table: Matrix, scores: Vector, checked: bool) -> bool:
-    """False if an entry is out of bounds, unless already `checked`.
-
-    `table` is θ above D, and its column 0 is the offset's.
-    """
-    count, dim = rows.shape
-    flat, theta = array_at(integer(rows.ctypes.data), count * dim, np.float64), row_at(table, 0, 1)
-    both = len(table) > 1 and count <= _SHORTLIST
-    for start in range(0, count, _BLOCK):
-        stop = min(start + _BLOCK, count)
-        if not (checked or _all_bounded(flat[start * dim : stop * dim])):
+def score_dense(rows: Matrix, table: Matrix, scores: Vector, room: Vector) -> bool:
+    """False if an entry is out of bounds. `room` has (dim + BLOCK) × len(table) + BLOCK numbers."""
+    (count, dim), depth, start = rows.shape, len(table), integer(room.ctypes.data)
+    means_first = depth == 1 or count > SHORTLIST
+    for first in range(0, count, BLOCK):
+        block = rows[first : first + BLOCK]
+        if not all_bounded(block):
             return False
-        if both:
-            for i in range(start, stop):
-                scores[i] = _score(row_at(rows, i, 0), table)
-        else:
-            project(scores[start:], rows[start:], theta, stop - start, dim)
-    if len(table) > 1 and not both:
-        bar = _shortlist_bar(scores)
-        for i in range(count):
-            if scores[i] >= bar:
-                scores[i] = _score(row_at(rows, i, 0), table)
+        if means_first:
+            project(scores[first:], block, row_at(table, 0, 1), len(block), dim)
+    if depth == 1:
+        return True
+    chosen, products = (
+        array_at(start, BLOCK, np.int64),
+        array_at(start + 8 * BLOCK, (BLOCK, depth), np.float64),
+    )
+    turned = array_at(start + 8 * BLOCK * (1 + depth), (dim, depth), np.float64)
+    for j in range(dim):
+        for f in range(depth):
+            turned[j, f] = table[f, j + 1]
+    bar, held = _shortlist_bar(scores), 0
+    for i in range(count):
+        chosen[held] = i
+        held += not means_first or scores[i] >= bar
+        if held == BLOCK or (held and i == count - 1):
+            _score_chosen(rows, chosen[:held], turned, products, scores)
+            held = 0
     return True
 
 
 @inlined
-def _score(x: Vector, table: Matrix) -> float:
-    """Four rows of the table at a time, so that x is read once for the four."""
-    mean, b, c, d = four_dots(
-        x, row_at(table, 0, 1), row_at(table, 1, 1), row_at(table, 2, 1), row_at(table, 3, 1), len(x)
-    )
-    variance = b * b + c * c + d * d
-    for f in range(4, len(table), 4):
-        a, b, c, d = four_dots(
-            x,
-            row_at(table, f, 1),
-            row_at(table, f + 1, 1),
-            row_at(table, f + 2, 1),
-            row_at(table, f + 3, 1),
-            len(x),
+def _score_chosen(rows: Matrix, chosen: Indices, turned: Matrix, products: Matrix, scores: Vector) -> None:
+    """Four candidates at a time, so that the table is read once for the four."""
+    last, depth = len(chosen) - 1, turned.shape[1]
+    for k in range(0, len(chosen), 4):
+        four_combines(
+            products[k:],
+            row_at(rows, chosen[k], 0),
+            row_at(rows, chosen[min(k + 1, last)], 0),
+            row_at(rows, chosen[min(k + 2, last)], 0),
+            row_at(rows, chosen[min(k + 3, last)], 0),
+            turned,
         )
-        variance += a * a + b * b + c * c + d * d
-    return mean + math.sqrt(variance)
+    for k in range(len(chosen)):
+        doubts = row_at(products, k, 1)
+        scores[chosen[k]] = products[k, 0] + math.sqrt(dot(doubts, doubts, depth - 1))
+
+
+@routine
+def score_columns(columns: Matrix, table: Matrix, scores: Vector, products: Matrix) -> None:
+    """For a few checked candidates that many tasks share, which it pays to turn into columns.
+
+    `products` has five rows as long as `scores`.
+    """
+    variances = row_at(products, 4, 0)
+    clear(variances, len(scores))
+    last = len(table) - 1
+    for f in range(0, len(table), 4):
+        four_combines(
+            products,
+            row_at(table, f, 1),
+            row_at(table, min(f + 1, last), 1),
+            row_at(table, min(f + 2, last), 1),
+            row_at(table, min(f + 3, last), 1),
+            columns,
+        )
+        if f == 0:
+            for i in range(len(scores)):
+                scores[i] = products[0, i]
+        for g in range(f == 0, min(4, len(table))):
+            for i in range(len(scores)):
+                variances[i] += products[g, i] ** 2
+    for i in range(len(scores)):
+        scores[i] += math.sqrt(variances[i])
 
 
 @inlined
 def _shortlist_bar(scores: Vector) -> float:
-    if len(scores) <= _SHORTLIST:
+    if len(scores) <= SHORTLIST:
         return -math.inf
     low = high = scores[0]
     for i in range(0, len(scores), 8):
@@ -79,8 +115,8 @@ def _shortlist_bar(scores: Vector) -> float:
         above = 0
         for i in range(len(scores)):
             above += scores[i] >= middle
-        low, high = (middle, high) if above >= _SHORTLIST // 2 else (low, middle)
-        if _SHORTLIST // 2 <= above <= _SHORTLIST:
+        low, high = (middle, high) if above >= SHORTLIST // 2 else (low, middle)
+        if SHORTLIST // 2 <= above <= SHORTLIST:
             break
         middle = (low + high) / 2
     return float(low)
@@ -98,4 +134,4 @@ def score_sparse(starts: Indices, columns: Indices, values: Vector, table: Matri
                 doubt += values[k] * table[f, columns[k] + 1]
             variance += doubt * doubt
         scores[i] = mean + math.sqrt(variance)
-    return _all_bounded(values)
+    return all_bounded(values)

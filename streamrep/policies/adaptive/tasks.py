@@ -128,7 +128,7 @@ class Task:
 class FilterCache:
     """Filters are larger than the history that they come from, so only recent tasks hold theirs.
 
-    The `limit` rises only when a task that lost its filters comes back for them.
+    The `limit` rises only for a batch, or when a task that lost its filters comes back for them.
     """
 
     holders: OrderedDict[Task, int] = field(default_factory=OrderedDict)
@@ -138,7 +138,7 @@ class FilterCache:
     def give(self, task: Task, size: int) -> None:
         self.total -= self.holders.pop(task, 0)
         if task.evicted:
-            task.evicted, self.limit = False, min(self.limit + 1, _CACHED_TASKS)
+            task.evicted, self.limit = False, self.limit + (self.limit < _CACHED_TASKS)
         task.filters = np.zeros(size)
         task.filters_address = address_of(task.filters)
         while self.holders and (len(self.holders) >= self.limit or self.total + size > _CACHED_NUMBERS):
@@ -147,6 +147,10 @@ class FilterCache:
             oldest.evicted = True
         self.holders[task] = size
         self.total += size
+
+    def expect(self, tasks: int) -> None:
+        """A batch holds that many tasks' filters at once, and wants them again with the rewards."""
+        self.limit = max(self.limit, tasks)
 
     def take(self, task: Task) -> None:
         self.total -= self.holders.pop(task, 0)

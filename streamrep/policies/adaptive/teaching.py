@@ -172,6 +172,12 @@ def clear_suspicion(memory: Vector) -> None:
 
 
 @lean
+def untaught(memory: Vector) -> int:
+    task = task_at(integer(memory.ctypes.data))
+    return integer(task.count - task.taught)
+
+
+@lean
 def has_news(memory: Vector) -> bool:
     """Whether enough of a quiet task is untaught to be worth a lesson. Its suspect rows then count too.
 

@@ -23,7 +23,7 @@ from streamrep.policies.adaptive.layout import (
 )
 
 # What `update` asks Python to attend to. After NO_ROOM nothing has changed.
-NO_ROOM, FAR, BROKEN, ALARM, FULL, TEACH, VOTE, REFIT = (1 << bit for bit in range(8))
+NO_ROOM, FAR, BROKEN, ALARM, FULL, TEACH, VOTE, REFIT, BEGUN = (1 << bit for bit in range(9))
 
 _MOST_SUSPECT = 12
 _SUSPICION = 3.0
@@ -44,7 +44,7 @@ def update(
     shared, row = model.shared, integer(task.count)
     if row == task.capacity or not _store(model, task, history, columns, values):
         return NO_ROOM
-    status = _measure(model, columns, values)
+    status: int = _measure(model, columns, values) | BEGUN * (task.rounds == 0)
     history.rewards[row] = reward - task.base
     task.count, task.raw, task.rounds = row + 1, task.raw + 1, task.rounds + 1
     state = filter_at(filters, shared, task, weigh_slots(model, memory, filters, row + 1))

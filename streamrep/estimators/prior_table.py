@@ -1,0 +1,66 @@
+"""A prior as kernels read it: a column for the reward offset, and then one for each feature.
+
+Dense actions use whole rows, which vectorise. Sparse ones read only their own columns.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrep._compiled import inlined, routine, unsigned
+from streamrep._random import bell
+from streamrep._types import Indices, Matrix, Vector
+from streamrep._vectors import combine, project
+
+# The rows are ψ, √ψ, a spread that is explored even when the task is not, μ, and Lᵀ.
+VARIANCE, SPREAD, UNSURE, MEAN, FACTOR = range(5)
+
+
+@inlined
+def are_all(columns: NDArray[np.int32], prior: Matrix) -> bool:
+    """Whether a history's columns are the prior's own, in order."""
+    misplaced = 0
+    for j in range(len(columns)):
+        misplaced |= columns[j] ^ j
+    return misplaced == 0 and len(columns) == prior.shape[1]
+
+
+@inlined
+def deviation(prior: Matrix, column: int, spread: float, position: int) -> float:
+    """One feature's own part of a prior draw."""
+    return float((spread * prior[SPREAD, column] + prior[UNSURE, column]) * bell(position + column))
+
+
+@inlined
+def dot_rows(
+    out: Vector, rows: Matrix, x: NDArray[np.float32], columns: NDArray[np.int32], whole: bool
+) -> None:
+    """out[:len(rows)] = rows[:, columns] @ x. `whole` is what `are_all` said."""
+    if whole:
+        project(out, rows, x, len(rows), len(x))
+        return
+    for f in range(len(rows)):
+        total = 0.0
+        for j in range(len(x)):
+            total += rows[f, unsigned(columns[j])] * x[j]
+        out[f] = total
+
+
+@inlined
+def wants_all(wanted: Indices, prior: Matrix) -> bool:
+    """`wanted` lists features in order, none twice."""
+    return bool(len(wanted) == prior.shape[1] - 1)
+
+
+@routine
+def mix_rows(out: Vector, weights: Vector, rows: Matrix, wanted: Indices) -> None:
+    """out = weights @ rows, for the `wanted` features at least."""
+    if wants_all(wanted, rows):
+        for column in range(len(out)):
+            out[column] = 0.0
+        combine(out, weights, rows, len(rows), len(out))
+        return
+    for k in range(len(wanted)):
+        column, total = unsigned(wanted[k] + 1), 0.0
+        for f in range(len(rows)):
+            total += weights[f] * rows[f, column]
+        out[column] = total
