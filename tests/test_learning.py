@@ -127,3 +127,15 @@ def test_a_direction_is_reported_only_if_several_tasks_show_it(every, rank):
             agent.observe(decision.id, decision.action @ theta + 0.05 * rng.standard_normal())
         agent.end_task()
     assert agent.representation.rank == rank
+
+
+def test_short_tasks_do_not_erase_what_long_ones_taught():
+    agent, rng = Agent(60, 0), np.random.default_rng(0)
+    basis = np.linalg.qr(rng.standard_normal((60, 6)))[0]
+    for tasks, rounds in [(60, 100), (1_500, 3)]:
+        for actions in rng.standard_normal((tasks, rounds, 60)):
+            rewards = actions @ basis @ rng.standard_normal(6) + rng.normal(0, 2, rounds)
+            for action, reward in zip(actions, rewards, strict=True):
+                agent.learn(action, reward)
+            agent.end_task()
+        assert agent.representation.rank == 6

@@ -26,6 +26,7 @@ _LEAST_NOISE = 0.08  # of the usual: no direction is trusted to be measured bett
 _KEPT = 2.0  # times `enough`: however fast things move, a shorter memory would see nothing
 _QUORUM = 30  # tasks that must have touched a feature for it to have half a say in the directions
 _LEVERAGE = 8.0  # an odd task explores more than the rest, so it can weigh as much as this many
+_FEW = 30  # tasks
 _FAINT = 0.06  # of the strongest direction's variance
 # A doubtful direction costs little once shrunk, so it is used well before it is reported.
 _USE_MARGIN, _SEARCH_MARGIN, _REPORT_MARGIN = -1.0, 1.0, 2.0
@@ -199,6 +200,10 @@ class IncrementalCovariance:
         )
         self.prior = Prior(mean, loadings, variance, unsure, int(clear.sum()))
         self.fade(max(trending, min(1.0, _KEPT * self.enough(broad) / tasks)))
+
+    def full_length(self) -> float:
+        """The rewards from which a task counts as a whole one. While there are few, each does at once."""
+        return self.rows / self.tasks if self.tasks > _FEW else 0.0
 
     def enough(self, broad: float) -> float:
         """About as many tasks as it takes to see a direction at all."""

@@ -185,7 +185,7 @@ class AdaptiveLearner(Learner[Task]):
         if model.mode != "known":
             for slot, component in enumerate(model.components, 1):
                 if status >> slot & 1:
-                    table, tasks, whole = teaching.lesson_for(*place, slot)
+                    table, tasks, whole = teaching.lesson_for(*place, slot, component.estimate.full_length())
                     component.lessons.append((None if whole else task.columns(), table, tasks))
         if status & teaching.TAUGHT:
             teaching.mark_taught(task.address)

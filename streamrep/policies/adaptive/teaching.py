@@ -141,7 +141,7 @@ def _credit(shared: Any, task: Any, slot: int) -> float:
 
 @kernel
 def lesson_for(
-    buffer: Vector, workspace: Vector, memory: int, filters: int, slot: int
+    buffer: Vector, workspace: Vector, memory: int, filters: int, slot: int, full_length: float
 ) -> tuple[Matrix, float, bool]:
     """The lesson that `vote` found a slot is owed, the share of a new task that it stands for, and whether
     its columns are simply all of them, in order."""
@@ -157,7 +157,18 @@ def lesson_for(
     columns, whole = history_at(memory).columns, task.used == shared.size
     for j in range(task.used):
         whole &= columns[j] == j
-    return table[:used], max(now - before, 0.0), whole
+    rounds = task.rounds - task.suspect
+    worth = now * _worth(rounds, full_length) - before * _worth(rounds - (count - task.taught), full_length)
+    return table[:used], max(worth, 0.0), whole
+
+
+@inlined
+def _worth(rounds: int, full_length: float) -> float:
+    """What a task adds to the effective count (Σh)²/Σh² of tasks with information h.
+
+    Counted as whole ones, short tasks would make what long ones had taught look like noise.
+    """
+    return 1.0 if rounds >= full_length else 1 - (1 - max(rounds, 0) / full_length) ** 2
 
 
 @lean
