@@ -188,6 +188,43 @@ def _four_combines(_: Any, out: Any, one: Any, two: Any, three: Any, four: Any, 
     return types.void(out, one, two, three, four, rows), generate
 
 
+def _highest(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        [of] = _arrays(context, builder, signature.args, values)
+        top = cgutils.alloca_once_value(builder, ir.Constant(_DOUBLES, [float("-inf")] * _LANES))
+
+        def body(start: Any, mask: Any) -> None:
+            new, old = of.load(start, mask), builder.load(top)
+            higher = builder.fcmp_ordered(">", new, old)
+            builder.store(
+                builder.select(higher if mask is None else builder.and_(higher, mask), new, old), top
+            )
+
+        _sweep(builder, of.shape[0], body)
+        return _call(builder, f"llvm.vector.reduce.fmax.v{_LANES}f64", _DOUBLE, builder.load(top))
+
+    return types.float64(vector), generate
+
+
+def _within(_: Any, vector: Any, bound: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Without their signs, doubles order as their bits do, and NaN comes last.
+        [of], words = _arrays(context, builder, signature.args[:1], values[:1]), ir.VectorType(_INT, _LANES)
+        top = cgutils.alloca_once_value(builder, ir.Constant(words, None))
+
+        def body(start: Any, mask: Any) -> None:
+            new = builder.and_(
+                builder.bitcast(of.load(start, mask), words), _spread(builder, _INT(2**63 - 1))
+            )
+            builder.store(_call(builder, f"llvm.smax.v{_LANES}i64", words, new, builder.load(top)), top)
+
+        _sweep(builder, of.shape[0], body)
+        largest = _call(builder, f"llvm.vector.reduce.smax.v{_LANES}i64", _INT, builder.load(top))
+        return builder.icmp_signed("<=", largest, builder.bitcast(values[1], _INT))
+
+    return types.boolean(vector, types.float64), generate
+
+
 def _row(_: Any, table: Any, index: Any, skip: Any) -> Any:
     assert table.layout == "C"
     kind = types.Array(table.dtype, 1, "C")
@@ -217,6 +254,10 @@ add = cast(Callable[[_Array, float, _Array, int], None], intrinsic(_add))
 combine = cast(Callable[[_Array, _Array, _Array, int, int], None], intrinsic(_combine))
 #: four_combines(out, one, two, three, four, rows) is out[:4] = [one, two, three, four] @ rows.
 four_combines = cast(Callable[..., None], intrinsic(_four_combines))
+#: highest(vector) passes over NaN.
+highest = cast(Callable[[_Array], float], intrinsic(_highest))
+#: within(vector, bound) is whether every entry is at most `bound` in size. NaN is not.
+within = cast(Callable[[_Array, float], bool], intrinsic(_within))
 #: row_at(table, index, skip) is table[index, skip:] unchecked, and does not keep the table alive.
 row_at = cast(Callable[[_Array, int, int], _Array], intrinsic(_row))
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from streamrep import Agent, policies
-from streamrep._vectors import add, combine, dot, project
+from streamrep._vectors import add, combine, dot, highest, project, within
 from streamrep.estimators import posterior
 from streamrep.policies.adaptive import choosing, layout
 
@@ -102,3 +102,18 @@ def test_vector_instructions_match_numpy_and_stay_within_their_length(dtype):
             assert projected == pytest.approx([*rows[:count, :width] @ x[:width], *[7] * (20 - count)])
             expected = 7 + x[:count] @ rows[:count, :width] + 2 * rows[0, :width]
             assert summed == pytest.approx([*expected, *[7] * (20 - width)])
+
+
+@numba.njit
+def _extremes(values):
+    return highest(values), within(values, 1e30)
+
+
+@pytest.mark.parametrize("odd", [-0.5, -1e30, 1e30, 1.1e30, -1.1e30, np.inf, -np.inf, np.nan, -np.nan])
+def test_one_odd_entry_is_seen_wherever_it_is_and_not_past_the_end(odd):
+    for count in range(2, 20):
+        for place in range(count + 1):
+            values = -np.arange(1.0, 21)
+            values[place] = odd
+            seen = values[:count]
+            assert _extremes(seen) == (np.nanmax(seen), (np.abs(seen) <= 1e30).all())

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamrep._compiled import kernel, lean, routine
 from streamrep._types import Candidates, SparseRows, Vector
+from streamrep._vectors import highest
 
 _TIE = 1e-12  # relative; equal rows can differ by rounding in a vectorised product
 
@@ -11,9 +12,7 @@ _TIE = 1e-12  # relative; equal rows can differ by rounding in a vectorised prod
 @routine
 def _bar(scores: Vector) -> tuple[float, int]:
     """The score at or above which a candidate ties for first place, and how many do."""
-    top = scores[0]
-    for i in range(len(scores)):
-        top = scores[i] if scores[i] > top else top
+    top = highest(scores)
     bar = top - _TIE * abs(top) if abs(top) < np.inf else top
     ties = 0
     for i in range(len(scores)):

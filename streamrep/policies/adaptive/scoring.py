@@ -7,23 +7,20 @@ import math
 
 import numpy as np
 
-from streamrep._compiled import array_at, inlined, integer, lean, routine
+from streamrep._compiled import array_at, inlined, integer, lean, routine, unsigned
 from streamrep._inputs import MAX_MAGNITUDE
 from streamrep._types import Indices, Matrix, Vector
-from streamrep._vectors import clear, dot, four_combines, project, row_at
+from streamrep._vectors import clear, dot, four_combines, project, row_at, within
 
 #: Of more candidates, only about this many of the best are considered for the bonus.
 SHORTLIST = 128
-#: Candidates taken at a time, so that scoring finds those just checked in the cache.
+#: Candidates taken at a time, so that a second pass finds them in the cache.
 BLOCK = 32
 
 
 @inlined
 def all_bounded(rows: Matrix) -> bool:
-    values, bad = array_at(integer(rows.ctypes.data), rows.size, np.float64), 0
-    for i in range(len(values)):
-        bad += not abs(values[i]) <= MAX_MAGNITUDE
-    return bad == 0
+    return within(array_at(integer(rows.ctypes.data), rows.size, np.float64), MAX_MAGNITUDE)
 
 
 @lean
@@ -33,10 +30,10 @@ def score_dense(rows: Matrix, table: Matrix, scores: Vector, room: Vector) -> bo
     means_first = depth == 1 or count > SHORTLIST
     for first in range(0, count, BLOCK):
         block = rows[first : first + BLOCK]
+        if means_first:  # before the check, so that the wait for memory is spent on arithmetic
+            project(scores[first:], block, row_at(table, 0, 1), len(block), dim)
         if not all_bounded(block):
             return False
-        if means_first:
-            project(scores[first:], block, row_at(table, 0, 1), len(block), dim)
     if depth == 1:
         return True
     chosen, products = (
@@ -47,13 +44,14 @@ def score_dense(rows: Matrix, table: Matrix, scores: Vector, room: Vector) -> bo
     for j in range(dim):
         for f in range(depth):
             turned[j, f] = table[f, j + 1]
-    bar, held = _shortlist_bar(scores), 0
-    for i in range(count):
-        chosen[held] = i
-        held += not means_first or scores[i] >= bar
-        if held == BLOCK or (held and i == count - 1):
-            _score_chosen(rows, chosen[:held], turned, products, scores)
-            held = 0
+    bar, done = _shortlist_bar(scores), 0
+    while done < count:
+        held = 0
+        while held < BLOCK and done < count:  # no branch on the score, which could not be predicted
+            chosen[unsigned(held)] = done
+            held += (not means_first) | (scores[unsigned(done)] >= bar)
+            done += 1
+        _score_chosen(rows, chosen[:held], turned, products, scores)
     return True
 
 
