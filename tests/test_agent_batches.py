@@ -103,6 +103,15 @@ def test_a_crowd_that_takes_turns_is_not_reread_at_every_reward(agent, monkeypat
     assert 0 < len(prepared) < 0.4 * 20 * len(names)
 
 
+def test_visitors_among_regulars_do_not_pile_up_in_the_state():
+    agent, rng = Agent(6, 0, max_tasks=1_000), np.random.default_rng(0)
+    for step in range(40_000):
+        agent.learn(
+            rng.standard_normal(6), rng.standard_normal(), step % 300 if step % 3 else f"visitor {step}"
+        )
+    assert len(agent._ledger.learner.waiting) < 500
+
+
 def test_batches_learn_as_well_as_a_loop():
     lost = []
     for batched in (True, False):

@@ -118,3 +118,15 @@ def test_a_copy_goes_on_alike_and_apart(agent, clone):
     assert twin.observe(0, 1.0) == agent.observe(0, 1.0)
     assert play(twin, 100) == play(agent, 100)
     assert twin.stats == agent.stats
+
+
+def test_a_copy_goes_on_alike_when_a_feature_came_late():
+    agent, rng = Agent(12, 0), np.random.default_rng(0)
+    for task in range(150):
+        actions = rng.standard_normal((4, 12))
+        actions[0, -1] = 0.0
+        for action in actions:
+            agent.learn(action, action[0] * task % 3 + rng.standard_normal(), task)
+        if task >= 130:
+            twin = copy.deepcopy(agent)
+            assert twin.choose(task=task).action.tolist() == agent.choose(task=task).action.tolist()

@@ -201,9 +201,15 @@ class IncrementalCovariance:
         self.prior = Prior(mean, loadings, variance, unsure, int(clear.sum()))
         self.fade(max(trending, min(1.0, _KEPT * self.enough(broad) / tasks)))
 
-    def full_length(self) -> float:
-        """The rewards from which a task counts as a whole one. While there are few, each does at once."""
-        return self.rows / self.tasks if self.tasks > _FEW else 0.0
+    def full_length(self, noise: float) -> float:
+        """The rewards from which a task counts as a whole one. While there are few, each does at once.
+
+        It is their mean length, or less if they measured less, as when one of them had most rewards.
+        """
+        if self.tasks <= _FEW:
+            return 0.0
+        measured = noise * float(np.sum(1 / (self.noise + self.prior.variance)))
+        return min(self.rows / self.tasks, measured)
 
     def enough(self, broad: float) -> float:
         """About as many tasks as it takes to see a direction at all."""

@@ -80,7 +80,7 @@ class Learner(ABC, Generic[State]):
     def checked_score(self, state: State, candidates: Candidates) -> Vector:
         """`score`, for entries that arrive unchecked."""
         check_entries(candidates)
-        return self.score(state, candidates)
+        return np.ascontiguousarray(self.score(state, candidates), float)
 
     def pick_many(self, states: Sequence[State], sets: Sequence[Candidates], floor: float) -> Picks:
         """`pick` for each state, from one set for all or one each. One bad set refuses the whole batch."""

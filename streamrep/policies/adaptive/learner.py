@@ -13,7 +13,7 @@ from streamrep._types import Action, Candidates, Indices, SparseRows, Vector, co
 from streamrep._untracked import untracked
 from streamrep.detectors import Detector, cusum
 from streamrep.estimators.scales import HUSH_BEGUN
-from streamrep.policies.adaptive import batching, choosing, scoring, teaching, updating
+from streamrep.policies.adaptive import batching, choosing, scoring, teaching, updating, waiting
 from streamrep.policies.adaptive.layout import SCALES, SPARE, locate
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.population import Population
@@ -22,16 +22,13 @@ from streamrep.policies.base import Actions, Events, Learner, Picks
 from streamrep.policies.selection import select
 from streamrep.storage.codec import stored, transient
 
-_WAITING, _MOST_WAITING = 256, 4_096
-
 
 @stored("adaptive.learner")
 @dataclass(eq=False)
 class AdaptiveLearner(Learner[Task]):
     """Attributes:
     detector: A task-switch detector in place of the compiled one, or None.
-    waiting: Open tasks in the order of their first untaught reward. The oldest is made to teach, so a task
-        that goes quiet without ending still counts.
+    waiting: Open tasks in the order of their first untaught reward.
     outbox: For another shard, tasks as they were just before they taught; None unless sharing.
     leading: False on a shard that leaves changes of representation to another.
     vacated: For each column, the count of `vacancies` when it was last forgotten. Tasks catch up when used.
@@ -185,7 +182,7 @@ class AdaptiveLearner(Learner[Task]):
         if model.mode != "known":
             for slot, component in enumerate(model.components, 1):
                 if status >> slot & 1:
-                    table, tasks, whole = teaching.lesson_for(*place, slot, component.estimate.full_length())
+                    table, tasks, whole = teaching.lesson_for(*place, slot, component.full_length)
                     component.lessons.append((None if whole else task.columns(), table, tasks))
         if status & teaching.TAUGHT:
             teaching.mark_taught(task.address)
@@ -230,9 +227,7 @@ class AdaptiveLearner(Learner[Task]):
     def _refit(self) -> None:
         """Open tasks must then work through their rows again, so the more there are, the longer the wait."""
         self.model.refit()
-        self.model.postpone(
-            4 * sum(teaching.untaught(task.memory) for task in self.waiting if task.memory is not None)
-        )
+        self.model.postpone(4 * waiting.untaught_rows(self.waiting))
 
     def _react(self, task: Task, status: int) -> Events:
         population, model = self.population, self.model
@@ -267,16 +262,8 @@ class AdaptiveLearner(Learner[Task]):
                 self.prepare(task)
             teaching.shorten(model.buffer, model.workspace, task.address, task.filters_address)
         if not task.waiting:
-            task.waiting = True
-            self.waiting.append(task)
-            # A task that is back was taught too soon, so it lengthens the queue and pushes no other out.
-            room = _WAITING if status & updating.BEGUN else _MOST_WAITING
-            if len(self.waiting) > min(8 + model.settled[1] // 32, room):
-                quiet = self.waiting.popleft()
-                quiet.waiting = False
-                if quiet.memory is not None and teaching.has_news(quiet.memory):
-                    quiet.evicted = False  # it is not coming back of its own accord
-                    events += self.teach(quiet)
+            for quiet in waiting.join(self.waiting, task, bool(status & updating.BEGUN), model.settled[1]):
+                events += self.teach(quiet)
         return tuple(events)
 
     def _make_room(self, task: Task, action: Action, reward: float) -> None:

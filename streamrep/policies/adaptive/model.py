@@ -53,6 +53,7 @@ class Component:
     lessons: list[Lesson] = field(default_factory=list)
     age: float = 0.0
     used: int = 0
+    full_length: float = transient(0.0)
 
 
 @stored("adaptive.model")
@@ -308,6 +309,8 @@ class Model:
         tables = self.workspace[start:].reshape(len(priors), -1, size)
         for prior, table in zip(priors, tables, strict=True):
             self._tabulate(prior, table)
+        for component in self.components:
+            component.full_length = component.estimate.full_length(self.noise.variance)
         teaching.believe(self.buffer, self.workspace)
         self.version += 1
 

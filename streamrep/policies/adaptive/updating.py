@@ -5,6 +5,7 @@ from typing import Any
 
 from streamrep._compiled import inlined, integer, lean, routine
 from streamrep._types import Indices, Vector
+from streamrep._vectors import clear
 from streamrep.detectors import cusum
 from streamrep.estimators import scales
 from streamrep.estimators.compression import row_limit
@@ -41,9 +42,11 @@ def update(
     reward: float,
 ) -> int:
     model, task, history = model_of(buffer, workspace), task_at(memory), history_at(memory)
-    shared, row = model.shared, integer(task.count)
+    shared, row, used = model.shared, integer(task.count), integer(task.used)
     if row == task.capacity or not _store(model, task, history, columns, values):
         return NO_ROOM
+    if used < task.used == shared.size:  # sums now run in another order, as they would after loading
+        clear(progress_at(filters), shared.slots)
     status: int = _measure(model, columns, values) | BEGUN * (task.rounds == 0)
     history.rewards[row] = reward - task.base
     task.count, task.raw, task.rounds = row + 1, task.raw + 1, task.rounds + 1
