@@ -190,7 +190,13 @@ class Ledger:
         """Credit a reward to the decision that earned it."""
         entry = (self.pending if self.batch is None else self.awaited()).pop(number, None)
         if entry is not None:
-            self.credit(entry[0], entry[1], reward, number)
+            task, action, _ = entry
+            if task.closed or number < task.since:
+                return self.credit(task, action, reward, number)
+            events = self.learner.learn(task.state, action, reward)  # the usual case of `credit`, in place
+            self.rewards += 1
+            if events:
+                self.report(task, events, number)
         elif number in self.expired:
             self._ignore(None, number, "the decision had expired")
         elif number > self.forgotten:

@@ -41,9 +41,11 @@ def score_dense(rows: Matrix, table: Matrix, scores: Vector, room: Vector) -> bo
         array_at(start + 8 * BLOCK, (BLOCK, depth), np.float64),
     )
     turned = array_at(start + 8 * BLOCK * (1 + depth), (dim, depth), np.float64)
-    for j in range(dim):
-        for f in range(depth):
-            turned[j, f] = table[f, j + 1]
+    for f in range(0, depth, 4):
+        for j in range(dim):
+            line = row_at(turned, j, f)
+            for g in range(4):
+                line[g] = row_at(table, f + g, j)[1]
     bar, done = _shortlist_bar(scores), 0
     while done < count:
         held = 0
