@@ -60,6 +60,13 @@ class Batch(NamedTuple):
     actions: Actions
     time: float
 
+    def settles_whole(self, numbers: list[int]) -> bool:
+        """Whether those are its ids, and its tasks are all different, open and unswitched."""
+        if numbers != list(self.numbers):
+            return False
+        first = numbers[0]
+        return len({task for task in self.tasks if not task.closed and task.since <= first}) == len(numbers)
+
 
 @stored("ledger")
 @dataclass(slots=True, eq=False)
@@ -153,16 +160,9 @@ class Ledger:
         while len(books) > self.settings.max_tasks:
             self._evict_oldest()
 
-    def _is_batch(self, numbers: list[int]) -> bool:
-        """Whether those are the ids of `batch`, and its tasks are all different, open and unswitched."""
-        if (batch := self.batch) is None or numbers != list(batch.numbers):
-            return False
-        first = numbers[0]
-        return len({task for task in batch.tasks if not task.closed and task.since <= first}) == len(numbers)
-
     def settle_many(self, numbers: list[int], rewards: Sequence[float]) -> None:
         """Each open task's first reward goes to the learner in one batch. The rest follow one by one."""
-        if self.batch is not None and self._is_batch(numbers):
+        if self.batch is not None and self.batch.settles_whole(numbers):
             batch, self.batch = self.batch, None
             return self._credit_many(batch.tasks, batch.actions, rewards, numbers)
         pending, usual, rest = self.awaited(), dict[Task, tuple[Action, float, int]](), []
@@ -193,7 +193,8 @@ class Ledger:
             task, action, _ = entry
             if task.closed or number < task.since:
                 return self.credit(task, action, reward, number)
-            events = self.learner.learn(task.state, action, reward)  # the usual case of `credit`, in place
+            # The usual case of `credit`, in place: the call is a fiftieth of a step among few candidates.
+            events = self.learner.learn(task.state, action, reward)
             self.rewards += 1
             if events:
                 self.report(task, events, number)

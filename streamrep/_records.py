@@ -1,8 +1,6 @@
 """What the agent hands back: decisions, events, the representation and the counters."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
 
 from streamrep._types import Action, Matrix, TaskId, Vector, densify
 from streamrep.storage.codec import stored
@@ -37,24 +35,6 @@ class Decision:
 
     def __repr__(self) -> str:
         return f"Decision(id={self.id}, index={self.index}, propensity={self.propensity}, task={self.task!r})"
-
-
-def decisions_of(
-    numbers: range,
-    tasks: Sequence[TaskId],
-    indices: Sequence[int],
-    propensities: Sequence[float],
-    actions: Iterable[Action],
-    dim: int,
-) -> list[Decision]:
-    """A batch's decisions. Filling them in here takes half the time of calling the class for each."""
-    decisions = list(map(object.__new__, repeat(Decision, len(numbers))))
-    for decision, number, task, index, propensity, action in zip(
-        decisions, numbers, tasks, indices, propensities, actions, strict=True
-    ):
-        decision.id, decision.index, decision.propensity = number, index, propensity
-        decision.task, decision._action, decision._dim = task, action, dim
-    return decisions
 
 
 @stored("event")

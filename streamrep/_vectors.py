@@ -147,12 +147,12 @@ def _add(_: Any, target: Any, weight: Any, source: Any, count: Any) -> Any:
 
 
 def _weighted_sums(
-    builder: Any, weights: list[_Lanes], rows: _Lanes, count: Any, stride: Any, start: Any, mask: Any
+    builder: Any, weights: list[_Lanes], rows: _Lanes, count: Any, start: Any, mask: Any
 ) -> list[Any]:
     """For each of `weights`, one group of lanes of its sum over the first `count` rows."""
     totals = [cgutils.alloca_once_value(builder, _ZEROS) for _ in weights]
     with cgutils.for_range(builder, count) as loop:
-        row = rows.load(builder.add(builder.mul(loop.index, stride), start), mask)
+        row = rows.load(builder.add(builder.mul(loop.index, rows.shape[1]), start), mask)
         for by, total in zip(weights, totals, strict=True):
             weight = _spread(builder, builder.load(builder.gep(by.data, [loop.index])))
             _sum_of_products(builder, total, weight, row)
@@ -166,7 +166,7 @@ def _combine(_: Any, target: Any, weights: Any, rows: Any, count: Any, width: An
         into, by, of = _arrays(context, builder, signature.args[:3], values[:3])
 
         def body(start: Any, mask: Any) -> None:
-            [total] = _weighted_sums(builder, [by], of, values[3], of.shape[1], start, mask)
+            [total] = _weighted_sums(builder, [by], of, values[3], start, mask)
             into.store(builder.fadd(into.load(start, mask), total, flags=_FLAGS), start, mask)
 
         _sweep(builder, values[4], body)
@@ -180,7 +180,7 @@ def _four_combines(_: Any, out: Any, one: Any, two: Any, three: Any, four: Any, 
         count, width = of.shape
 
         def body(start: Any, mask: Any) -> None:
-            for place, total in enumerate(_weighted_sums(builder, by, of, count, width, start, mask)):
+            for place, total in enumerate(_weighted_sums(builder, by, of, count, start, mask)):
                 into.store(total, builder.add(builder.mul(_INT(place), into.shape[1]), start), mask)
 
         _sweep(builder, width, body)

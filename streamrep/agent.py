@@ -15,7 +15,7 @@ from streamrep import _inputs
 from streamrep._errors import InputError, StateError
 from streamrep._inputs import FLOAT, MAX_CANDIDATES, MAX_MAGNITUDE
 from streamrep._ledger import AgentSettings, Ledger, Task
-from streamrep._records import Decision, Event, Representation, Stats, decisions_of
+from streamrep._records import Decision, Event, Representation, Stats
 from streamrep._space import Ellipsoid
 from streamrep._types import Action, Candidates, TaskId, Vector, row_of
 from streamrep.policies import Adaptive
@@ -201,7 +201,7 @@ class Agent:
             picks = ledger.learner.pick_many([record.state for record in records], sets, self._floor)
             ledger.touch_many(records)
             numbers = ledger.issue_many(records, picks[2])
-            return decisions_of(numbers, names, *picks, self._dim)
+            return list(map(Decision, numbers, picks[0], picks[1], names, picks[2], repeat(self._dim)))
 
     def observe_many(self, decision_ids: Iterable[int], rewards: ArrayLike) -> tuple[Event, ...]:
         """`observe` each pair, a task's own in order. One bad pair refuses the whole batch."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamrep._compiled import inlined, routine, unsigned
 from streamrep._random import bell
 from streamrep._types import Indices, Matrix, Vector
-from streamrep._vectors import combine, project
+from streamrep._vectors import clear, combine, project
 
 # The rows are ψ, √ψ, a spread that is explored even when the task is not, μ, and Lᵀ.
 VARIANCE, SPREAD, UNSURE, MEAN, FACTOR = range(5)
@@ -55,8 +55,7 @@ def wants_all(wanted: Indices, prior: Matrix) -> bool:
 def mix_rows(out: Vector, weights: Vector, rows: Matrix, wanted: Indices) -> None:
     """out = weights @ rows, for the `wanted` features at least."""
     if wants_all(wanted, rows):
-        for column in range(len(out)):
-            out[column] = 0.0
+        clear(out, len(out))
         combine(out, weights, rows, len(rows), len(out))
         return
     for k in range(len(wanted)):

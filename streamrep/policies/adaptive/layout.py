@@ -102,17 +102,22 @@ class Model(NamedTuple):
     spare: Vector
 
 
+@inlined
+def _room_size(size: int, top_rank: int) -> int:
+    return (size + BLOCK) * (top_rank + 5)
+
+
 @lean
 def scratch_size(size: int, top_rank: int) -> int:
     """The length of the workspace before the priors. It begins with `table` and ends with `every`."""
-    return (7 + top_rank) * size + 3 * SLOTS + SPARE + (size + BLOCK) * (top_rank + 5)
+    return (7 + top_rank) * size + 3 * SLOTS + SPARE + _room_size(size, top_rank)
 
 
 @view
 def room_of(model: Model) -> Vector:
     """Scratch space for scoring, which follows `spare`."""
     start = integer(model.spare.ctypes.data) + 8 * len(model.spare)
-    return array_at(start, (model.shared.size + BLOCK) * (model.shared.top_rank + 5), np.float64)  # type: ignore[no-any-return]
+    return array_at(start, _room_size(model.shared.size, model.shared.top_rank), np.float64)  # type: ignore[no-any-return]
 
 
 def memory_size(capacity: int, width: int) -> int:

@@ -309,18 +309,19 @@ class AdaptiveLearner(Learner[Task]):
 
     def _scores(self, task: Task, candidates: Candidates) -> tuple[float, Vector]:
         """A uniform number for the choice, and the score of each candidate."""
-        size, sparse = self.space.dim + 1, candidates if isinstance(candidates, SparseRows) else None
-        position = int(self.model.shared["position"])
-        few = sparse is not None and 8 * len(sparse.columns) < size
-        uniform, count = self._draw(task, np.unique(sparse.columns) if sparse and few else None, False)
-        model, scores = self.model, np.empty(count_of(candidates))
+        model, size, wanted = self.model, self.space.dim + 1, None
+        if isinstance(candidates, SparseRows) and 8 * len(candidates.columns) < size:
+            wanted = np.unique(candidates.columns)
+        position = int(model.shared["position"])
+        uniform, count = self._draw(task, wanted, False)
+        scores = np.empty(count_of(candidates))
         if isinstance(candidates, SparseRows):
             table = model.workspace[: count * size].reshape(-1, size)
             bounded = scoring.score_sparse(*candidates[:3], table, scores)
         else:
             bounded = choosing.score(model.buffer, model.workspace, count, candidates, scores)
         if not bounded:
-            self.model.shared["position"] = position
+            model.shared["position"] = position
             raise bad_entries()
         return uniform, scores
 

@@ -46,6 +46,7 @@ class Component:
         lessons: Read under its present prior, and not yet learned.
         age: Tasks since it was founded or last grew.
         used: The last era in which it was in force.
+        full_length: The estimate's, as of the last `install`; too slow to work out for every lesson.
     """
 
     number: int

@@ -19,7 +19,7 @@ BLOCK = 32
 
 
 @inlined
-def all_bounded(rows: Matrix) -> bool:
+def _all_bounded(rows: Matrix) -> bool:
     return within(array_at(integer(rows.ctypes.data), rows.size, np.float64), MAX_MAGNITUDE)
 
 
@@ -32,7 +32,7 @@ def score_dense(rows: Matrix, table: Matrix, scores: Vector, room: Vector) -> bo
         block = rows[first : first + BLOCK]
         if means_first:  # before the check, so that the wait for memory is spent on arithmetic
             project(scores[first:], block, row_at(table, 0, 1), len(block), dim)
-        if not all_bounded(block):
+        if not _all_bounded(block):
             return False
     if depth == 1:
         return True
@@ -134,4 +134,4 @@ def score_sparse(starts: Indices, columns: Indices, values: Vector, table: Matri
                 doubt += values[k] * table[f, columns[k] + 1]
             variance += doubt * doubt
         scores[i] = mean + math.sqrt(variance)
-    return all_bounded(values)
+    return _all_bounded(values)

@@ -19,6 +19,7 @@ from streamrep.estimators.posterior import (
     precision,
     whitener_size,
 )
+from streamrep.estimators.prior_table import are_all
 from streamrep.policies.adaptive.choosing import weigh_slots
 from streamrep.policies.adaptive.layout import (
     BROAD,
@@ -145,7 +146,8 @@ def lesson_for(
 ) -> tuple[Matrix, float, bool]:
     """The lesson that `vote` found a slot is owed, the share of a new task that it stands for, and whether
     its columns are simply all of them, in order."""
-    shared, task = model_of(buffer, workspace).shared, task_at(memory)
+    model, task = model_of(buffer, workspace), task_at(memory)
+    shared = model.shared
     count, before, now = (
         integer(task.count - task.suspect),
         float(task.credited[slot]),
@@ -154,9 +156,7 @@ def lesson_for(
     table, state = np.zeros((count + 2, ROW + task.used)), filter_at(filters, shared, task, slot)
     used = lesson(history_at(memory), shared.noise, state, integer(task.taught), count, before, now, table)
     task.credited[slot] = max(before, now)
-    columns, whole = history_at(memory).columns, task.used == shared.size
-    for j in range(task.used):
-        whole &= columns[j] == j
+    whole = are_all(history_at(memory).columns, model.priors[slot])
     rounds = task.rounds - task.suspect
     worth = now * _worth(rounds, full_length) - before * _worth(rounds - (count - task.taught), full_length)
     return table[:used], max(worth, 0.0), whole
