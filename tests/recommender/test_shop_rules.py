@@ -182,3 +182,13 @@ def test_slates_obey_the_rules_and_each_propensity_is_true(rows, dearest, most, 
     for cell, count in chances.items():
         assert abs(weights[cell] - count) < 4 * variances[cell] ** 0.5
     assert sum(weights.values()) == pytest.approx(sum(chances.values()), rel=0.12)
+
+
+@pytest.mark.parametrize("bias", [0.0, 1.0])
+def test_attention_is_learned_from_slates_that_put_the_best_items_first(bias):
+    shop, rng = Recommender(range(12), seed=0), np.random.default_rng(0)
+    chances, attention = np.linspace(0.05, 0.6, 12), np.arange(1.0, 5) ** -bias
+    for _ in range(1_500):
+        for place, shown in enumerate(shop.recommend(None, 4)):
+            shop.observe(shown.id, float(rng.random() < attention[place] * chances[shown.item]))
+    assert shop.agent._ledger.learner.attention.shares[:4] == pytest.approx(attention, abs=0.2)

@@ -5,68 +5,83 @@ from typing import Annotated
 
 import numpy as np
 
-from streamrep.core.types import Vector
 from streamrep.storage.schema import Size
 
 #: Places are pooled in bands that begin at these, counted from 0.
 _BANDS = (0, 1, 2, 3, 4, 6, 9, 14, 24, 50)
 _BAND_OF = [sum(start <= place for start in _BANDS) - 1 for place in range(_BANDS[-1] + 1)]
+_DEPTH = np.log1p(_BANDS)
+#: The prior covariance of the bands' log rates: any level, a power of the place, and a random walk about it.
+_PRIOR = 100 + 0.25 * np.outer(_DEPTH, _DEPTH) + 0.03 * np.minimum.outer(_DEPTH, _DEPTH)
+#: The shape of the gamma prior on an item's rate. It is wide, so that an item is mostly compared with itself.
+_SHAPE = 1.0
+#: Attention is learned from at most this many items, which are the most shown.
+_WATCHED = 1_000
+_LEAST_ATTENTION = 0.02
 #: A wait has stages, which begin at these shares of its whole length.
 STAGES = (0.0, 1 / 256, 1 / 32, 1 / 4)
-_MEMORY = 20_000
+#: Showings over which the delays are averaged, and rewards over which the attention is.
+_MEMORY, _ATTENTION_MEMORY = 20_000, 200_000
 
 _ByBand = Annotated[list[float], Size("bands")]
 _ByStage = Annotated[list[float], Size("stages")]
 
 
-def falling(values: Vector, weights: Vector) -> Vector:
-    """The nearest sequence that never rises. Importing SciPy's isotonic regression would slow each start.
-
-    >>> falling(np.array([4.0, 1.0, 3.0, 0.0]), np.array([1.0, 1.0, 3.0, 1.0]))
-    array([4. , 2.5, 2.5, 0. ])
-    """
-    fitted = list[float]()
-    while (done := len(fitted)) < len(values):
-        means = np.cumsum((values * weights)[done:]) / np.cumsum(weights[done:])
-        fitted += [means.max()] * (int(means.argmax()) + 1)
-    return np.array(fitted)
-
-
 @dataclass(slots=True)
 class Attention:
-    """The position-based model (Chuklin et al., 2015): a place's attention is what it earns over what its
-    items are predicted to earn, relative to the first place. Items that change places tell the two apart.
+    """The position-based model (Chuklin et al., 2015), as a Poisson regression with an effect for each item.
+
+        reward ~ Poisson(exp(βₚ) · qᵢ · lift),    qᵢ ~ Gamma,    attention of place p = exp(βₚ − β₀)
+
+    Items that change places tell β from q. The policy's own qualities cannot stand for q: they were learned
+    under the attention so far, and would confirm it.
+
+    Attributes:
+        items: For each watched item, the sums by band of its showings' lifts, and of their rewards.
+        moments: The sum of all rewards and of their squares, whose ratio is the reward that counts as one.
+        rates: β.
     """
 
-    earned: _ByBand = field(default_factory=lambda: [0.0] * len(_BANDS))
-    predicted: _ByBand = field(default_factory=lambda: [0.0] * len(_BANDS))
-    #: Sums of squared residuals, from which each ratio has its standard error.
-    squares: _ByBand = field(default_factory=lambda: [0.0] * len(_BANDS))
+    items: dict[int, tuple[_ByBand, _ByBand]] = field(default_factory=dict)
+    moments: tuple[float, float] = (0.0, 0.0)
+    rates: _ByBand = field(default_factory=lambda: [0.0] * len(_BANDS))
     shares: _ByBand = field(default_factory=lambda: [1.0] * len(_BANDS))
 
     def of(self, place: int) -> float:
         return self.shares[_BAND_OF[min(place, _BANDS[-1])]]
 
-    def add(self, place: int, earned: float, predicted: float) -> None:
-        """Both are counted from the reward of an item that is ignored."""
+    def add(self, item: int, place: int, earned: float, lift: float) -> None:
+        """`earned` is counted from the reward of being ignored. `lift` is how many times its usual reward
+        the item was predicted to earn from this user.
+        """
+        if (sums := self.items.get(item)) is None:
+            if len(self.items) >= _WATCHED:
+                return
+            sums = self.items[item] = [0.0] * len(_BANDS), [0.0] * len(_BANDS)
         band = _BAND_OF[min(place, _BANDS[-1])]
-        self.earned[band] += earned
-        self.predicted[band] += predicted
-        self.squares[band] += (earned - self.shares[band] * predicted) ** 2
+        sums[0][band] += lift
+        if earned > 0:
+            sums[1][band] += earned
+            self.moments = self.moments[0] + earned, self.moments[1] + earned**2
 
-    def refit(self, kept: float) -> None:
-        """Shrink the ratios toward no bias as far as their errors allow, and let none rise down the slate."""
-        earned, predicted, squares = map(np.array, (self.earned, self.predicted, self.squares))
-        seen = (predicted > 0) & (squares > 0)
-        if seen[0] and seen.sum() > 1 and earned[0] > 0:
-            ratios, weights = earned[seen] / predicted[seen], predicted[seen] ** 2 / squares[seen]
-            ratios = falling(ratios, weights)
-            evidence = weights @ (ratios - np.average(ratios, weights=weights)) ** 2
-            trust = max(0.0, 1 - 6 / max(evidence, 1e-9))
-            shares = np.interp(np.arange(len(seen)), np.flatnonzero(seen), ratios / ratios[0])
-            self.shares = np.clip(1 + trust * (shares - 1), 0.02, 1).tolist()
-        self.earned, self.predicted = (kept * earned).tolist(), (kept * predicted).tolist()
-        self.squares = (kept**2 * squares).tolist()
+    def refit(self, rewards: int) -> None:
+        """Take a Newton step on β, with q integrated out. `rewards` have come since the last one."""
+        if not (self.items and self.moments[1]):
+            return
+        sums, rates = np.array(list(self.items.values())), np.array(self.rates)
+        lifts, counts = sums[:, 0], sums[:, 1] * self.moments[0] / self.moments[1]
+        shapes, expected = _SHAPE + counts.sum(axis=1, keepdims=True), lifts * np.exp(rates)
+        expected *= shapes / (_SHAPE + expected.sum(axis=1, keepdims=True))
+        information = np.diag(expected.sum(axis=0)) - expected.T @ (expected / shapes)
+        pull = information @ rates + (counts - expected).sum(axis=0)
+        step = _PRIOR @ np.linalg.solve(np.eye(len(rates)) + information @ _PRIOR, pull) - rates
+        rates += step / max(np.abs(step).max(), 1.0)
+        self.rates = rates.tolist()
+        self.shares = np.maximum(np.exp(np.minimum.accumulate(rates) - rates[0]), _LEAST_ATTENTION).tolist()
+        # The least shown make room for others.
+        names, kept = list(self.items), np.argsort(-lifts.sum(axis=1), kind="stable")[: _WATCHED * 3 // 4]
+        faded = (sums[kept] * np.exp(-rewards / _ATTENTION_MEMORY)).tolist()
+        self.items = {names[k]: (one[0], one[1]) for k, one in zip(kept.tolist(), faded, strict=True)}
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ from streamrep.policies.catalogue.exposure import Attention, Delays
 from streamrep.policies.catalogue.likes import LIKE, Likes
 from streamrep.policies.catalogue.model import Model
 from streamrep.policies.catalogue.prior import Prior
-from streamrep.policies.catalogue.records import GAINS, LIKERS, PARTS, SHIFTS, WAITING
+from streamrep.policies.catalogue.records import GAINS, LIKERS, PARTS, QUALITY, SHIFTS, WAITING
 from streamrep.policies.catalogue.sharing import Sharing
 from streamrep.policies.catalogue.showings import Showing
 from streamrep.policies.catalogue.units import Units
@@ -168,7 +168,9 @@ class CatalogueLearner(Learner[User]):
         if liked and user.key:
             self.likes.add(np.array([(user.key, row, 1.0)], LIKE))
         if waited == 1 and self.attention and showing.place is not None:
-            self.attention.add(showing.place, credited, max(showing.predicted - base, 0.0))
+            self.attention.add(
+                row | showing.generation << 32, showing.place, credited, self._lift(showing, base)
+            )
         if reward is not None:
             self.upkeep.count(user)
             self.tend()
@@ -211,7 +213,7 @@ class CatalogueLearner(Learner[User]):
         upkeep, model = self.upkeep, self.model
         if upkeep.rewards >= upkeep.due:
             if self.attention:
-                self.attention.refit(1 - min((upkeep.rewards // 16) / 50_000, 0.01))
+                self.attention.refit(upkeep.interval(model))
             upkeep.refit(model, self.units)
         elif self.likes.due and (found := self.likes.step()):
             model.adopt(*found)
@@ -256,6 +258,14 @@ class CatalogueLearner(Learner[User]):
     def noise(self) -> float | None:
         noise = float(self.model.prior.record[0]["noise"]) ** 0.5 * self.units.unit
         return noise if self.upkeep.rewards and noise else None
+
+    def _lift(self, showing: Showing, base: float) -> float:
+        """A showing's predicted reward over its item's usual one. Neither is trusted to be near nothing."""
+        assert showing.parts is not None
+        record = self.model.prior.record[0]
+        least = max(float(record["mean"]) - base, 1e-9) / 2
+        usual = float(record["level"] + record["scale"] * showing.parts[QUALITY])
+        return max(showing.predicted - base, least) / max(usual - base, least)
 
     def _base(self) -> float:
         """What an ignored showing earns, in the model's units."""

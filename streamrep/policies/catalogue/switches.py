@@ -113,10 +113,12 @@ def judge(
     predicted = low + attention * (min(max(predicted, low), high) - low)
     residual, error = reward - predicted, prior["error"]
     kept = forgetting(prior, 1.0) if prior["traffic"] > 200 else 1 - 1 / (prior["traffic"] + 5)
-    prior["error"] = max(math.sqrt(kept * error**2 + (1 - kept) * residual**2), 1e-3 * prior["scale"])
+    # The error is that of a whole exposure. A low place varies less, which must not pass for knowledge.
+    variance = error**2 + (1 - kept) * (residual**2 - attention * error**2)
+    prior["error"] = max(math.sqrt(variance), 1e-3 * prior["scale"])
     # The variance of a click depends on its chance.
     widest = max((mean - low) * (high - mean), prior["scale"] ** 2)
-    deviation = error * math.sqrt(max((predicted - low) * (high - predicted) / widest, 1.0))
+    deviation = error * math.sqrt(max((predicted - low) * (high - predicted) / widest, attention))
     depth = min(max((predicted - low) / deviation, 0.01), 4.0)
     lift = min(max((predicted - prior["level"]) / deviation, min(depth / 2, 0.4)), depth)
     z, two_valued = max(residual / deviation, -4.0), prior["scale"] ** 2 / widest
