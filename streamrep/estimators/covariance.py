@@ -23,7 +23,6 @@ from streamrep.storage.schema import FINITE, Shape
 
 _FULL_SIZE = 160
 _SPARE = 32  # directions kept beyond the rank, in which the next spike can grow
-_WELL_MEASURED = 8
 _LEAST_NOISE = 0.08  # of the usual: no direction is trusted to be measured better than this
 _KEPT = 2.0  # times `enough`: however fast things move, a shorter memory would see nothing
 _LEVERAGE = 8.0  # an odd task explores more than the rest, so it can weigh as much as this many
@@ -52,11 +51,8 @@ class _Frame:
         return np.diag(scaled) if self.axes is None else (self.axes.T * scaled) @ self.axes
 
     def rows(self, evidence: Evidence) -> Matrix:
-        rows: Matrix = (
-            evidence.rows @ (self.axes * self.scale[:, None])
-            if self.axes is not None
-            else evidence.rows * self.scale
-        )
+        rows, scale = evidence.rows, self.scale
+        rows = rows * scale if self.axes is None else rows @ (self.axes * scale[:, None])
         return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
@@ -85,17 +81,8 @@ class IncrementalCovariance:
     def starting_at(cls, prior: Prior, variance: float) -> "IncrementalCovariance":
         """No evidence yet. The first batch is to be read under `prior`."""
         size, empty = len(prior.mean), np.zeros((0, 0))
-        mean = Prior.broad(size, prior.mean[0], variance).mean
-        return cls(
-            prior,
-            mean,
-            variance,
-            np.full(size, variance),
-            np.zeros((size, 0)),
-            empty,
-            empty,
-            Trend.of(size),
-        )
+        mean, noise = Prior.broad(size, prior.mean[0], variance).mean, np.full(size, variance)
+        return cls(prior, mean, variance, noise, np.zeros((size, 0)), empty, empty, Trend.of(size))
 
     @classmethod
     def known(cls, prior: Prior) -> "IncrementalCovariance":
@@ -118,11 +105,11 @@ class IncrementalCovariance:
         self.rows = keep * self.rows + float(evidence.information.sum())
         self.squares = keep**2 * self.squares + evidence.tasks + 1 - keep
         sample = tasks**2 / self.squares  # fading weights average as well as this many equal ones
-        span = orthonormal(prior.factor)
+        span, measured = orthonormal(prior.factor), evidence.diagonal(evidence.information)
         features = np.r_[0.0, self.mean[1:]]
-        learned = np.maximum(1 - (self.noise + prior.variance) / (2 * broad * self.tasks), 0.0)
+        learned = np.maximum(1 - (self.noise + prior.variance) / (2 * broad * self.tasks), 0.0) * measured
         self.shrinkage.update(evidence, features - span @ (span.T @ features), learned, prior.mean, keep)
-        information = past / (self.noise + prior.variance) + _off_subspace(evidence, span) + refill
+        information = past / (self.noise + prior.variance) + measured + refill
         noise = np.maximum(tasks / information - prior.variance, 1e-3 * prior.variance)
         frame = self._frame(np.sqrt(noise + self.level), evidence, rng)
 
@@ -141,10 +128,7 @@ class IncrementalCovariance:
         estimate = sigma + tasks * inverse @ score @ inverse
         gradient = frame.inward((evidence.gradient * frame.scale**2)[:, None])
         shift = inverse @ (gradient + past * old_view @ shift)
-        if frame.axes is None:
-            self.mean = prior.mean + frame.outward(shift)[:, 0]
-        else:
-            self.mean = self._wide_mean(evidence, frame, past, tasks, information, shift)
+        self.mean = prior.mean + frame.outward(shift)[:, 0]
         watched = frame.inward(
             prior.variance[:, None] * self.trend.probes + prior.factor @ (prior.factor.T @ self.trend.probes)
         )
@@ -181,10 +165,14 @@ class IncrementalCovariance:
         self.excess = estimate - self.level * identity - (rise - step) * weights[rank:].mean() * metric
         self.noise_excess = view - frame.diagonal(noise)
         self.noise, self.tasks = noise, tasks
-        self._keep_directions(frame, np.hstack([spikes[:, : rank + _SPARE], view_axes[:, :_WELL_MEASURED]]))
+        kept = np.eye(size) if frame.axes is None else orthonormal(spikes[:, : rank + _SPARE])
+        self.directions = frame.outward(kept)
+        self.excess, self.noise_excess = kept.T @ self.excess @ kept, kept.T @ self.noise_excess @ kept
 
-        strength = excess[:rank] - rise * weights[:rank]
-        loadings, doubtful = pca.denoise(frame.outward(spikes[:, :rank]), strength, frame.scale**2, sample)
+        strength, directions = excess[:rank] - rise * weights[:rank], frame.outward(spikes[:, :rank])
+        loadings, doubtful = pca.denoise(directions, strength, frame.scale**2, sample)
+        # A direction is disbelieved as far as noise alone could give it all of a task's variance.
+        loadings /= np.hypot(1, edge * np.sum(directions**2, axis=0) / (size * broad))
         # Only as much of `level` is used as exceeds its standard error.
         scatter = float(np.median(noise)) * (2 / (size * sample)) ** 0.5
         variance = max(self.level - scatter, 1e-6 * broad) + doubtful + unsure
@@ -248,16 +236,6 @@ class IncrementalCovariance:
         parts = [offset, self.prior.factor / column, known, pointed, means]
         return _Frame(scale, orthonormal(np.hstack(parts)))
 
-    def _wide_mean(
-        self, evidence: Evidence, frame: _Frame, past: float, tasks: float, information: Vector, shift: Matrix
-    ) -> Vector:
-        """The step feature by feature, with its part within the frame replaced by the exact `shift`."""
-        prior = self.prior
-        pull = evidence.gradient + past / (self.noise + prior.variance) * (self.mean - prior.mean)
-        step = (pull / information)[:, None]
-        mean: Vector = prior.mean + (step + frame.outward(shift - frame.inward(step)))[:, 0]
-        return mean
-
     def _wide_rise(self, evidence: Evidence, frame: _Frame, span: Matrix, past: float, tasks: float) -> float:
         """The change of `level` that the batch asks for, from the score's trace outside `span`."""
         scale = frame.scale
@@ -266,14 +244,6 @@ class IncrementalCovariance:
         trace /= 1 - inside.shape[1] / len(scale)
         carry = (1 - past / tasks) * np.sum((self.prior.variance - self.level) / scale**2)
         return float((trace / tasks + carry) / np.sum(1 / scale**2))
-
-    def _keep_directions(self, frame: _Frame, wanted: Matrix) -> None:
-        if frame.axes is None:
-            self.directions = np.diag(frame.scale)
-            return
-        kept = orthonormal(wanted)
-        self.directions = frame.outward(kept)
-        self.excess, self.noise_excess = kept.T @ self.excess @ kept, kept.T @ self.noise_excess @ kept
 
 
 def orthonormal(vectors: Matrix) -> Matrix:
@@ -289,12 +259,3 @@ def _without_flukes(factor: Matrix, tasks: float) -> Matrix:
     axes, sizes, _ = np.linalg.svd(factor, full_matrices=False)
     fluke = min(_LEVERAGE * np.sum(sizes**2) / tasks, _FAINT * sizes.max(initial=0.0) ** 2)
     return np.asarray((axes * sizes)[:, sizes**2 > fluke], float)
-
-
-def _off_subspace(evidence: Evidence, span: Matrix) -> Vector:
-    """The batch's information about each feature, leaving out what it has only by way of the subspace."""
-    whole = evidence.diagonal(evidence.information)
-    mixed = evidence.times(evidence.information, span)
-    outside = whole + np.sum(span * (span @ (span.T @ mixed) - 2 * mixed), axis=1)
-    share = 1 - np.sum(span**2, axis=1)
-    return np.where(share > 0.05, np.clip(outside / np.maximum(share, 0.05), 0.0, whole), whole)

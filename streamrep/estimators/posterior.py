@@ -12,17 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrep.core.types import Indices, Matrix, Vector
-from streamrep.estimators.prior_table import (
-    FACTOR,
-    MEAN,
-    VARIANCE,
-    are_all,
-    deviation,
-    dot_rows,
-    mix_rows,
-    wants_all,
-)
-from streamrep.native.compiled import inlined, routine, unsigned, view
+from streamrep.estimators.prior_table import FACTOR, MEAN, VARIANCE, are_all, deviation, dot_rows, mix_rows
+from streamrep.native.compiled import inlined, lean, routine, unsigned, view
 from streamrep.native.random import bell
 from streamrep.native.vectors import add, clear, combine, dot, project
 from streamrep.native.views import part, row_at
@@ -49,17 +40,21 @@ class History(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """What one prior makes of a history. Every part grows by one entry for each row.
+    """What one prior makes of a history. Each part from `whitener` on grows by one entry for each row.
 
     Attributes:
+        prior: As prior_table.py lays it out.
+        noise: σ².
         whitener: W, in blocks of eight rows, each block as wide as its last row. Keeping W, and not its
             inverse, the Cholesky factor, leaves no step waiting for the one before.
         innovations: e = W(y − Xμ), standard normal if the prior is right.
         log_volume: −log det W, for the rows up to and including each.
-        loadings: XL, transposed.
-        gains: WXL, transposed.
+        loadings, gains: XL and WXL, transposed.
     """
 
+    history: History
+    prior: Matrix
+    noise: float
     whitener: Vector
     innovations: Vector
     log_volume: Vector
@@ -68,42 +63,54 @@ class Filter(NamedTuple):
 
 
 @inlined
-def whitener_size(rows: int) -> int:
+def _whitener_size(rows: int) -> int:
     blocks = (rows + 7) // 8
     return 32 * blocks * (blocks + 1)
 
 
+@lean
+def filter_size(rows: int, rank: int) -> int:
+    return _whitener_size(rows) + 2 * rows * (1 + rank)
+
+
+@inlined
+def filter_at(space: Vector, start: int, history: History, prior: Matrix, rank: int, noise: float) -> Filter:
+    """The filter that lies in `space` from `start` on."""
+    rows = len(history.rewards)
+    whitener = part(space, start + 2 * rows * (1 + rank), _whitener_size(rows), np.float64)
+    innovations, log_volume = (
+        part(space, start, rows, np.float64),
+        part(space, start + rows, rows, np.float64),
+    )
+    loadings = part(space, start + 2 * rows, (rank, rows), np.float64)
+    gains = part(space, start + (2 + rank) * rows, (rank, rows), np.float64)
+    return Filter(history, prior, noise, whitener, innovations, log_volume, loadings, gains)
+
+
 @view
-def _block(state: Filter, first: int) -> Matrix:
+def _block(whitener: Vector, first: int) -> Matrix:
     """The eight rows of W from `first`, a multiple of eight."""
-    block: Matrix = part(state.whitener, whitener_size(first), (8, first + 8), np.float64)
+    block: Matrix = part(whitener, _whitener_size(first), (8, first + 8), np.float64)
     return block
 
 
 @inlined
 def precision(state: Filter, row: int) -> float:
     """One over the standard deviation with which that row's reward was predicted."""
-    return float(_block(state, row - row % 8)[row % 8, row])
+    return float(_block(state.whitener, row - row % 8)[row % 8, row])
 
 
 @routine
-def _whiten(state: Filter, values: Vector, count: int, out: Vector) -> None:
+def _whiten(whitener: Vector, values: Vector, count: int, out: Vector) -> None:
     """out = W values."""
     for first in range(0, count, 8):
-        project(out[first:], _block(state, first), values, min(8, count - first), min(first + 8, count))
+        project(out[first:], _block(whitener, first), values, min(8, count - first), min(first + 8, count))
 
 
 @routine
-def unwhiten(state: Filter, values: Vector, count: int, out: Vector) -> None:
-    """out = Wᵀ values."""
-    clear(out, count)
-    for first in range(0, count, 8):
-        combine(out, values[first:], _block(state, first), min(8, count - first), min(first + 8, count))
-
-
-@routine
-def extend(history: History, prior: Matrix, noise: float, state: Filter, row: int, scratch: Vector) -> None:
+def extend(state: Filter, row: int, scratch: Vector) -> None:
     """Take in one more row; `state` holds those before it."""
+    history, prior, whitener = state.history, state.prior, state.whitener
     x, rank, whole = row_at(history.rows, row, 0), len(state.loadings), are_all(history.columns, prior)
     width = len(x)
     loading, covariance = scratch[width + 1 :], scratch[width + 1 + rank :]
@@ -117,13 +124,13 @@ def extend(history: History, prior: Matrix, noise: float, state: Filter, row: in
     # The covariance of this reward with each earlier one, and last with itself.
     project(covariance, history.rows, scratch, row + 1, width)
     combine(covariance, loading, state.loadings, rank, row + 1)
-    _whiten(state, covariance, row, white)
+    _whiten(whitener, covariance, row, white)
     # v = xᵀΣx − cᵀc + σ². Rounding could take the difference below zero; the floor keeps K positive definite.
-    variance = max(covariance[row] - dot(white, white, row), 1e-12 * covariance[row]) + noise
-    scale, line = 1 / math.sqrt(variance), row_at(_block(state, row - row % 8), row % 8, 0)
+    variance = max(covariance[row] - dot(white, white, row), 1e-12 * covariance[row]) + state.noise
+    scale, line = 1 / math.sqrt(variance), row_at(_block(whitener, row - row % 8), row % 8, 0)
     clear(line, len(line))
     for first in range(0, row, 8):  # Wᵀc, in whole blocks, which need no mask
-        combine(line, white[first:], _block(state, first), min(8, row - first), first + 8)
+        combine(line, white[first:], _block(whitener, first), min(8, row - first), first + 8)
     for j in range(len(line)):
         line[j] *= -scale
     line[row] = scale
@@ -147,22 +154,14 @@ def log_likelihood(state: Filter, count: int) -> float:
 
 @routine
 def draw(
-    history: History,
-    count: int,
-    prior: Matrix,
-    noise: float,
-    state: Filter,
-    spread: float,
-    position: int,
-    wanted: Indices,
-    theta: Vector,
-    scratch: Vector,
+    state: Filter, count: int, spread: float, position: int, wanted: Indices, theta: Vector, scratch: Vector
 ) -> None:
     """Write the `wanted` features of a posterior draw, its spread scaled by `spread`, into `theta[1:]`.
 
     Matheron's rule corrects a prior draw δ and a noise draw η by the data:
     θ = μ + δ + ΣXᵀK⁻¹(y − Xμ − Xδ − η). Uses dim + 1 + rank + count random numbers from `position` on.
     """
+    history, prior = state.history, state.prior
     width, rank, whole = len(history.columns), len(state.loadings), are_all(history.columns, prior)
     weights, local, size = scratch[1:], scratch[1 + rank :], prior.shape[1]
     alpha, white = local[width:], local[width + count :]
@@ -176,17 +175,20 @@ def draw(
         for f in range(rank):
             add(alpha, -weights[f], row_at(state.loadings, f, 0), count)
         for i in range(count):
-            alpha[i] -= spread * math.sqrt(noise) * bell(position + size + rank + i)
-        _whiten(state, alpha, count, white)
+            alpha[i] -= spread * math.sqrt(state.noise) * bell(position + size + rank + i)
+        _whiten(state.whitener, alpha, count, white)
     add(white, 1.0, state.innovations, count)
-    unwhiten(state, white, count, alpha)
+    clear(alpha, count)
+    for first in range(0, count, 8):  # α = Wᵀ white
+        block = _block(state.whitener, first)
+        combine(alpha, white[first:], block, min(8, count - first), min(first + 8, count))
     clear(local, width)
     combine(local, alpha, history.rows, count, width)
     for f in range(rank):
         weights[f] += dot(white, row_at(state.gains, f, 0), count)
     scratch[0] = 1.0  # the weight of μ
     mix_rows(theta, scratch, prior[MEAN : FACTOR + rank], wanted)
-    every = wants_all(wanted, prior)
+    every = len(wanted) == size - 1
     for k in range(len(wanted)):
         column = unsigned(k + 1 if every else wanted[k] + 1)
         theta[column] += deviation(prior, column, spread, position)
@@ -196,14 +198,12 @@ def draw(
 
 
 @routine
-def doubt(
-    prior: Matrix, state: Filter, count: int, scale: float, wanted: Indices, out: Matrix, root: Matrix
-) -> None:
+def doubt(state: Filter, count: int, scale: float, wanted: Indices, out: Matrix, root: Matrix) -> None:
     """Write D, with ‖Dx‖ = `scale` × the posterior standard deviation of xᵀLw, for the `wanted` features.
 
     The covariance of w is I − (WXL)ᵀ(WXL). With its Cholesky factor R, kept in `root`, D = scale·(LR)ᵀ.
     """
-    rank = len(root)
+    rank, prior = len(root), state.prior
     for g in range(rank):  # `root` holds Rᵀ
         pivot = 1.0
         for f in range(g, rank):
@@ -221,27 +221,17 @@ def doubt(
 
 
 @routine
-def statistics(
-    history: History,
-    noise: float,
-    state: Filter,
-    contributed: int,
-    count: int,
-    before: float,
-    now: float,
-    out: Matrix,
-) -> int:
+def statistics(state: Filter, contributed: int, count: int, before: float, now: float, out: Matrix) -> int:
     """What `count` rows say about the prior, beyond what the first `contributed` said at weight `before`.
 
     With Z = WX, a = Zᵀe and A = ZᵀZ, the log likelihood has gradient a in μ and (aaᵀ − A)/2 in Σ. Each row
     r of `out` adds SCORE·rrᵀ to the second, INFORMATION·rrᵀ to A and GRADIENT·r to the first. `out` is zero
     on entry and has count + 2 rows; the number in use is returned.
     """
-    width = out.shape[1] - ROW
-    used = 2
+    width, used = out.shape[1] - ROW, 2
     for i in range(count):
         z = row_at(out, 2 + i, ROW)
-        combine(z, row_at(_block(state, i - i % 8), i % 8, 0), history.rows, i + 1, width)
+        combine(z, row_at(_block(state.whitener, i - i % 8), i % 8, 0), state.history.rows, i + 1, width)
         add(row_at(out, 0, ROW), state.innovations[i], z, width)
         if i < contributed:
             add(row_at(out, 1, ROW), state.innovations[i], z, width)
@@ -253,7 +243,7 @@ def statistics(
         if weight > _LEAST_RISE * now:
             # The size of an innovation speaks of Σ only as far as Σ, and not the noise, made its variance.
             # Leaving out the rest keeps the mean at zero, and stops heavy tails from posing as structure.
-            signal = 1 - noise * precision(state, i) ** 2
+            signal = 1 - state.noise * precision(state, i) ** 2
             for j in range(ROW, ROW + width):
                 out[used, j] = out[2 + i, j]
             out[used, SCORE] = -weight * (signal + (1 - signal) * state.innovations[i] ** 2)

@@ -54,16 +54,10 @@ def dot_rows(
         out[f] = total
 
 
-@inlined
-def wants_all(wanted: Indices, prior: Matrix) -> bool:
-    """`wanted` lists features in order, none twice."""
-    return bool(len(wanted) == prior.shape[1] - 1)
-
-
 @routine
 def mix_rows(out: Vector, weights: Vector, rows: Matrix, wanted: Indices) -> None:
-    """out = weights @ rows, for the `wanted` features at least."""
-    if wants_all(wanted, rows):
+    """out = weights @ rows, for the `wanted` features at least. Those are in order, with none twice."""
+    if len(wanted) == rows.shape[1] - 1:
         clear(out, len(out))
         combine(out, weights, rows, len(rows), len(out))
         return

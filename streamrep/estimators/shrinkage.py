@@ -29,14 +29,12 @@ class MeanShrinkage:
     def update(
         self, evidence: Evidence, estimate: Vector, learned: Vector, used: Vector, keep: float
     ) -> None:
-        """Test `estimate` (m) on a batch that was read under the mean `used`. `learned` is t."""
+        """Test `estimate` (m) on a batch that was read under the mean `used`. `learned` is tⱼAⱼⱼ."""
         vectors = np.column_stack([estimate, used])
         vectors[0] = 0.0  # the offset is never shrunk
         own, given = evidence.times(evidence.information, vectors).T
         self.agreement = keep * self.agreement + float(vectors[:, 0] @ (evidence.gradient + given))
-        self.expected = keep * self.expected + float(
-            learned[1:] @ evidence.diagonal(evidence.information)[1:]
-        )
+        self.expected = keep * self.expected + float(learned[1:].sum())
         self.scatter = keep**2 * self.scatter + float(vectors[:, 0] @ own)
 
     def variance(self, broad: float) -> float:

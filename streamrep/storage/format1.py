@@ -132,6 +132,7 @@ def _take_queues(learner: dict[str, Any]) -> dict[_Node, dict[str, list[int]]]:
     places: dict[_Node, dict[str, list[int]]] = defaultdict(dict)
     population = learner["population"].fields
     population["outliers"] = population.pop("strays")
+    del population["surge"], population["newcomer"]
     for name, owner in (("waiting", learner), ("recent", population), ("outliers", population)):
         for place, state in enumerate(owner.pop(name)):
             places[state].setdefault(name, []).append(place)
@@ -194,7 +195,7 @@ def _task_memory(memory: Any) -> Plain:
     require(min(capacity, width, count) >= 0, "a task has a negative size")
     start = _TASK.itemsize + 8 * capacity
     return {
-        "head": head,
+        "head": head[[name for name in head.dtype.names if name not in ("suspect", "dropped")]],
         "columns": np.ndarray(width, np.int32, memory, start),
         "rows": np.ndarray((capacity, width), np.float32, memory, start + 4 * width)[:count],
         "rewards": np.ndarray(capacity, np.float64, memory, _TASK.itemsize)[:count],

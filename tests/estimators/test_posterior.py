@@ -31,9 +31,8 @@ def posterior_mean(agent, task=None):
 def _mean(buffer, workspace, memory):
     parts, count = layout.parts_of(buffer, workspace), np.int64(layout.task_in(memory).count)
     c = choosing.responsibilities(parts, memory, count, np.inf)
-    state, theta = layout.filter_in(parts.ring, memory, parts.shared, c), np.zeros(parts.shared.size)
-    history, prior = layout.history_in(memory), parts.priors[c]
-    posterior.draw(history, count, prior, parts.shared.noise, state, 0.0, 0, parts.every, theta, parts.spare)
+    theta = np.zeros(parts.shared.size)
+    posterior.draw(layout.filter_in(parts, memory, c), count, 0.0, 0, parts.every, theta, parts.spare)
     return theta
 
 

@@ -34,7 +34,7 @@ def posterior_mean(learner, state):
 def gaussian_mean(model, state):
     """μ + ΣXᵀ(XΣXᵀ + σ²I)⁻¹(y − Xμ), under the representation in force."""
     prior, history, count = model.current.estimate.prior, state.history(), int(state.head["count"])
-    columns, x = state.columns(), np.zeros((count, len(prior.mean)))
+    columns, x = state.history().columns, np.zeros((count, len(prior.mean)))
     x[:, columns] = history.rows[:count, : len(columns)]
     y = history.rewards[:count] + history.base * x[:, 0]
     x /= model.features[-1]

@@ -78,7 +78,6 @@ def first(found, ending):
 @pytest.mark.parametrize(
     ("ending", "entry", "value"),
     [
-        *[("memory.head", name, -1) for name in ("suspect", "dropped")],
         *[("memory.head", name, 999) for name in ("width", "used")],
         *[
             ("memory.head", name, n)
@@ -86,7 +85,6 @@ def first(found, ending):
             for n in (-1, 999)
         ],
         *[("memory.head", "tests", value) for value in (-1.0, 1e300, np.nan)],
-        ("memory.head", "suspect", 999),
         ("memory.head", "used", 0),
         ("memory.head", "capacity", 2**31 - 1),
         ("memory.columns", -1, DIM + 1),

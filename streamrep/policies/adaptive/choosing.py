@@ -13,15 +13,7 @@ from streamrep.native.compiled import inlined, integer, lean, routine
 from streamrep.native.random import uniform
 from streamrep.native.vectors import dot
 from streamrep.native.views import part
-from streamrep.policies.adaptive.layout import (
-    Parts,
-    claim,
-    filter_in,
-    history_in,
-    parts_of,
-    progress_in,
-    task_in,
-)
+from streamrep.policies.adaptive.layout import Parts, claim, filter_in, parts_of, progress_in, task_in
 from streamrep.policies.adaptive.scoring import score_dense
 from streamrep.policies.selection import select
 
@@ -40,9 +32,9 @@ MARGIN = 2.3
 @inlined
 def _caught_up(parts: Parts, memory: Vector, c: int, count: int) -> Filter:
     """Component c's filter, once it has taken in `count` rows."""
-    state, done = filter_in(parts.ring, memory, parts.shared, c), progress_in(parts.ring, memory)
-    while done[c] < count:
-        extend(history_in(memory), parts.priors[c], parts.shared.noise, state, done[c], parts.spare)
+    state, done = filter_in(parts, memory, c), progress_in(parts, memory)
+    while count and done[c] < count:
+        extend(state, done[c], parts.spare)
         done[c] += 1
     return state
 
@@ -51,36 +43,31 @@ def _caught_up(parts: Parts, memory: Vector, c: int, count: int) -> Filter:
 def responsibilities(parts: Parts, memory: Vector, count: int, margin: float) -> int:
     """Fill in log p(task | c) and p(c | task), given `count` rows. Return the likeliest c.
 
-    The favourite is read first. A rival can gain little more than the favourite's excess of squared
-    innovations, so one that would still trail by `margin` is not read, and gets no weight.
+    The favourite of the task's last assignment is read first. A rival can gain little more than its excess
+    of squared innovations, so one that would still trail by `margin` is not read, and gets no weight.
     """
-    claim(parts.shared, parts.cache, parts.ring, memory)
-    shared, task, lead = parts.shared, task_in(memory), -1
+    claim(parts, memory)
+    shared, past, weights, lead = (
+        parts.shared,
+        task_in(memory).evidence,
+        parts.work.weights,
+        parts.shared.first,
+    )
+    for c in range(shared.first, shared.components):
+        lead = c if shared.log_belief[c] + past[c] > shared.log_belief[lead] + past[lead] else lead
+    innovations = _caught_up(parts, memory, lead, count).innovations
+    excess = max(dot(innovations, innovations, count) - count, 0.0) / 2 if count else math.inf
+    bar, top, total = shared.log_belief[lead] + past[lead] - margin - excess, -math.inf, 0.0
     for c in range(shared.components):
-        live = c >= shared.first and not task.dropped >> c & 1
-        parts.likelihoods[c], parts.weights[c] = -math.inf, shared.log_belief[c] if live else -math.inf
-        if live and (lead < 0 or parts.weights[c] > parts.weights[lead]):
-            lead = c
-    favourite, bar = lead, -math.inf
-    for turn in range(shared.components):
-        c = favourite if turn == 0 else turn - (turn <= favourite)
-        if turn == 0 or parts.weights[c] > bar:
-            parts.likelihoods[c] = 0.0
-            if count:
-                state = _caught_up(parts, memory, c, count)
-                parts.likelihoods[c] = log_likelihood(state, count)
-                if turn == 0:
-                    excess = (dot(state.innovations, state.innovations, count) - count) / 2
-                    bar = parts.weights[c] - margin - max(excess, 0.0)
-        parts.weights[c] += parts.likelihoods[c]
-        lead = c if parts.weights[c] > parts.weights[lead] else lead
-    top = parts.weights[lead]
-    total = 0.0
+        read = c >= shared.first and shared.log_belief[c] + past[c] > bar
+        likelihood = log_likelihood(_caught_up(parts, memory, c, count), count) if read else -math.inf
+        parts.work.likelihoods[c], weights[c] = likelihood, likelihood + shared.log_belief[c]
+        lead, top = (c, weights[c]) if weights[c] > top else (lead, top)
     for c in range(shared.components):
-        parts.weights[c] = math.exp(parts.weights[c] - top) if c != lead else 1.0
-        total += parts.weights[c]
+        weights[c] = math.exp(weights[c] - top) if c != lead else 1.0
+        total += weights[c]
     for c in range(shared.components):
-        parts.weights[c] /= total
+        weights[c] /= total
     return int(lead)
 
 
@@ -109,30 +96,17 @@ def sample(parts: Parts, memory: Vector, wanted: Indices, on_ellipsoid: bool) ->
     c = responsibilities(parts, memory, count, MARGIN)
     chance = uniform(shared.position)
     for other in range(shared.components):
-        chance -= parts.weights[other]
+        chance -= parts.work.weights[other]
         if chance < 0:
             c = other
             break
-    prior, state, rank = parts.priors[c], filter_in(parts.ring, memory, shared, c), shared.rank[c]
+    state, rank = filter_in(parts, memory, c), shared.rank[c]
     spread, bonus = _exploration(task.rounds, shared.horizon, on_ellipsoid)
-    position = shared.position + 2
-    draw(
-        history_in(memory),
-        count,
-        prior,
-        shared.noise,
-        state,
-        spread,
-        position,
-        wanted,
-        parts.table[0],
-        parts.spare,
-    )
+    draw(state, count, spread, shared.position + 2, wanted, parts.table[0], parts.spare)
     if bonus == 0 or rank == 0:
         return 1
     doubts = parts.table[1 : rank // 4 * 4 + 4]
-    root = part(parts.spare, 0, (rank, rank), np.float64)
-    doubt(prior, state, count, bonus, wanted, doubts, root)
+    doubt(state, count, bonus, wanted, doubts, part(parts.spare, 0, (rank, rank), np.float64))
     return 1 + len(doubts)
 
 
@@ -146,12 +120,7 @@ def commit(parts: Parts) -> float:
 
 @lean
 def pick(
-    buffer: Vector,
-    workspace: Vector,
-    memory: Vector,
-    rows: Matrix,
-    floor: float,
-    action: Vector,
+    buffer: Vector, workspace: Vector, memory: Vector, rows: Matrix, floor: float, action: Vector
 ) -> tuple[int, float]:
     """The chosen row, copied to `action`, and its propensity.
 

@@ -12,7 +12,7 @@ from streamrep.storage.schema import Scope, require, transient
 
 #: The most tasks that an estimate remembers.
 _MEMORY = 5_000
-#: Early tasks were read under a poor prior, so a task's weight falls as this power of the count since.
+#: Early tasks were read without the subspace. Once there is one, weights fall as this power of the count.
 _FADING = 0.2
 
 
@@ -43,7 +43,7 @@ class Component:
     def learn(self, scales: Vector, broad: float, limit: int, rng: np.random.Generator) -> None:
         """Take one Fisher scoring step on the batch. `limit` is the highest rank."""
         evidence, estimate = Evidence.of(self.batch, scales), self.estimate
-        keep = (estimate.tasks / (estimate.tasks + evidence.tasks)) ** _FADING
+        keep = (estimate.tasks / (estimate.tasks + evidence.tasks)) ** (_FADING * bool(estimate.prior.clear))
         estimate.update(evidence, min(keep, _MEMORY / estimate.tasks), broad, limit, rng)
         self.age += evidence.tasks
         self.batch = []

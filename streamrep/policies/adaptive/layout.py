@@ -4,9 +4,9 @@ A call from Python into compiled code pays for each array that it passes, so a s
 
 - `buffer` holds what all tasks share: a `SHARED` record, and the features' sizes.
 - `memory` holds one task: a `TASK` record, and its `History`.
-- `workspace` holds what is derived and never saved: scratch space, the priors, and a cache of `Filter`s.
+- `workspace` holds what is derived and never saved: a `WORK` record, the priors, and a cache of `Filter`s.
 
-The two records are saved by their fields' names, and a new field is zero in an older file.
+The first two records are saved by their fields' names, and a new field is zero in an older file.
 """
 
 from typing import Any, NamedTuple
@@ -16,10 +16,10 @@ import numpy as np
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.detectors.cusum import BINS, TESTS
 from streamrep.estimators.compression import most_rows
-from streamrep.estimators.posterior import Filter, History, whitener_size
+from streamrep.estimators.posterior import Filter, History, filter_at, filter_size
 from streamrep.estimators.prior_table import FACTOR
 from streamrep.estimators.scales import QUIET_BEGUN, RANGE_SIZE
-from streamrep.native.compiled import inlined, integer, lean, routine, view
+from streamrep.native.compiled import inlined, integer, lean, view
 from streamrep.native.views import part
 from streamrep.policies.adaptive.scoring import BLOCK
 
@@ -39,7 +39,7 @@ SHARED = np.dtype(
         ("first", "i8"),  # the components in use are first to components - 1
         ("components", "i8"),
         ("top_rank", "i8"),
-        ("catch_all", "i8"),  # a young or vague representation that learns from the outliers too; or 0
+        ("catch_all", "i8"),  # the representation that learns from the outliers too; or 0
         ("young", "i8"),  # 1 while it is young, when a run of such tasks is no sign of a switch
         ("rewards", "i8"),  # since the last fresh start
         ("due", "i8"),  # the reward count at which to refit
@@ -74,8 +74,6 @@ TASK = np.dtype(
         ("used", "i4"),  # columns in use
         ("raw", "i4"),  # the last rows, which are still single rewards
         ("contributed", "i4"),  # the first rows, which the representation has learned from
-        ("suspect", "i4"),  # the last rows, which may belong to a new task
-        ("dropped", "i4"),  # a bit for each component that this task has ruled out
         ("assigned_at", "i8"),  # the shared reward count at its last assignment
         ("restarts", "i8"),
         ("regime", "i8"),
@@ -92,15 +90,23 @@ TASK = np.dtype(
     align=True,
 )
 
-#: The cache is a ring. `clock` counts the numbers that it has handed out, and stood at `since` when the
-#: priors last changed; `claims` tasks have asked since then. A task's memory begins with a `CLAIM`.
-CACHE = np.dtype([("clock", "i8"), ("since", "i8"), ("claims", "i8")])
+WORK = np.dtype(
+    [
+        ("clock", "i8"),  # how many numbers the cache, which is a ring, has handed out
+        ("since", "i8"),  # the clock when the priors last changed
+        ("contributed", "i8"),  # the task's, before its latest assignment
+        ("likelihoods", "f8", COMPONENTS),  # log p(task | c)
+        ("weights", "f8", COMPONENTS),  # p(c | task)
+        ("log_ratios", "f8", COMPONENTS),  # what the task adds to λ
+    ]
+)
+#: A task's memory begins with the clock at which it claimed its place in the cache, and that place.
 CLAIM = np.dtype([("clock", "i8"), ("start", "i8")])
 
-#: The cache holds the filters of about this many tasks, if they fit in that many numbers.
-_CACHED_TASKS, _CACHED_NUMBERS = 320, 8_000_000
+#: The cache holds the filters of this many tasks, while they have the rows that a task starts with.
+_CACHED_TASKS, FIRST_ROWS = 320, 32
 
-_FEATURES, _SCRATCH, _HEAD = (kind.itemsize // 8 for kind in (SHARED, CACHE, CLAIM))
+_FEATURES, _SCRATCH, _HEAD = (kind.itemsize // 8 for kind in (SHARED, WORK, CLAIM))
 _REWARDS = _HEAD + TASK.itemsize // 8
 
 # Rows of the table that follows the shared record.
@@ -112,12 +118,9 @@ class Parts(NamedTuple):
 
     shared: Any
     features: Matrix
-    cache: Any
+    work: Any
     table: Matrix  # a draw θ̃, above the rows D of its bonus
     places: Indices  # each feature's column in the history at hand
-    likelihoods: Vector  # log p(task | c)
-    weights: Vector  # p(c | task)
-    log_ratios: Vector  # what a task adds to λ
     spare: Vector
     room: Vector  # for scoring
     every: Indices  # 0 to dim - 1
@@ -131,7 +134,7 @@ def starts_of(buffer: Vector) -> tuple[int, int, int, int]:
     shared = part(buffer, 0, 1, SHARED)[0]
     size, top = shared.size, shared.top_rank
     places = _SCRATCH + (top + 4) * size
-    room = places + 2 * size + 3 * COMPONENTS + SPARE
+    room = places + 2 * size + SPARE
     priors = room + (size + BLOCK) * (top + 5) + size
     return places, room, priors, priors + shared.components * (FACTOR + top) * size
 
@@ -143,13 +146,10 @@ def parts_of(buffer: Vector, workspace: Vector) -> Parts:
     return Parts(
         shared,
         part(buffer, _FEATURES, (3, size), np.float64),
-        part(workspace, 0, 1, CACHE)[0],
+        part(workspace, 0, 1, WORK)[0],
         part(workspace, _SCRATCH, (top + 4, size), np.float64),
         part(workspace, places, size, np.int64),
-        part(workspace, places + size, shared.components, np.float64),
-        part(workspace, places + size + COMPONENTS, shared.components, np.float64),
-        part(workspace, places + size + 2 * COMPONENTS, shared.components, np.float64),
-        part(workspace, places + size + 3 * COMPONENTS, size + SPARE, np.float64),
+        part(workspace, places + size, size + SPARE, np.float64),
         part(workspace, room, priors - size - room, np.float64),
         part(workspace, priors - size + 1, size - 1, np.int64),
         part(workspace, priors, (shared.components, FACTOR + top, size), np.float64),
@@ -178,6 +178,18 @@ def history_of(memory: Vector) -> History:
     )
 
 
+def pack(head: Any, columns: Any, rows: Any, rewards: Vector, **changes: int) -> Vector:
+    """New memory that holds those rows, under a copy of the record `head` with some fields changed."""
+    head = head.copy()
+    for name, value in changes.items():
+        head[name] = value
+    memory = np.zeros(memory_size(head["capacity"].item(), head["width"].item()))
+    record(memory, TASK)[...] = head
+    new, (count, used) = history_of(memory), rows.shape
+    new.rows[:count, :used], new.columns[:used], new.rewards[:count] = rows, columns, rewards
+    return memory
+
+
 @view
 def task_in(memory: Vector) -> Any:
     return part(memory, _HEAD, 1, TASK)[0]
@@ -196,51 +208,58 @@ def history_in(memory: Vector) -> History:
 
 
 @inlined
-def _filter_start(shared: Any, capacity: int, c: int) -> int:
+def _filter_start(shared: Any, rows: int, c: int) -> int:
     """Where a component's filter begins among a task's. Past the last, the length of them all."""
     start = COMPONENTS
     for earlier in range(shared.first, c):
-        start += whitener_size(capacity) + capacity * (2 + 2 * shared.rank[earlier])
+        start += filter_size(rows, shared.rank[earlier])
     return start
 
 
 @lean
-def longest_claim(buffer: Vector) -> int:
+def _cache_size(buffer: Vector, longest: int) -> int:
     shared = part(buffer, 0, 1, SHARED)[0]
-    return _filter_start(shared, most_rows(shared.size), shared.components)
+    usual = _filter_start(shared, integer(FIRST_ROWS), shared.components)
+    return max(_CACHED_TASKS * usual, 4 * _filter_start(shared, longest, shared.components))
 
 
 def renewed(workspace: Vector | None, buffer: Vector) -> Vector:
-    """A workspace with no priors and an empty cache, grown to what tasks asked of it since the last time."""
-    clock, since, claims = (1, 1, 0) if workspace is None else record(workspace, CACHE).item()
-    asked = min((clock - since) * min(_CACHED_TASKS / max(claims, 1), 1.0), _CACHED_NUMBERS)
-    start = starts_of(buffer)[3]
-    length = start + max(int(asked), 4 * longest_claim(buffer))
+    """A workspace with no priors and an empty cache."""
+    clock, start = 1 if workspace is None else record(workspace, WORK)["clock"].item(), starts_of(buffer)[3]
+    length = start + _cache_size(buffer, most_rows(record(buffer, SHARED)["size"].item()))
     if workspace is None or len(workspace) < length:
         workspace = np.zeros(length + length // 8)
     workspace[:start] = 0.0
-    record(workspace, CACHE)[...] = clock, clock, 0
+    record(workspace, WORK)[["clock", "since"]] = clock, clock
     return workspace
 
 
-@routine
-def claim(shared: Any, cache: Any, ring: Vector, memory: Vector) -> None:
+@inlined
+def claim(parts: Parts, memory: Vector) -> None:
     """Give the task empty filters in the cache, unless those that it has are still there and valid."""
-    task, held = task_in(memory), part(memory, 0, 1, CLAIM)[0]
-    if task.capacity == 0 or held.clock >= max(cache.since, cache.clock - len(ring)):
+    task, held, work, size = task_in(memory), part(memory, 0, 1, CLAIM)[0], parts.work, len(parts.ring)
+    if task.capacity == 0 or held.clock >= max(work.since, work.clock - size):
         return
-    length, start = (
-        _filter_start(shared, integer(task.capacity), shared.components),
-        cache.clock - cache.since,
-    )
-    if (start := start % len(ring)) + length > len(ring):
-        cache.clock, start = cache.clock + len(ring) - start, 0
-    held.clock, held.start = cache.clock, start
-    cache.clock, cache.claims = cache.clock + length, cache.claims + 1
+    length = _filter_start(parts.shared, integer(task.capacity), parts.shared.components)
+    start = (work.clock - work.since) % size
+    if start + length > size:
+        work.clock, start = work.clock + size - start, 0
+    held.clock, held.start, work.clock = work.clock, start, work.clock + length
     for c in range(COMPONENTS):
-        progress_in(ring, memory)[c] = 0
-    if task.dropped | (1 << shared.first) - 1 >= (1 << shared.components) - 1:
-        task.dropped = 0  # the components that it had kept are gone
+        progress_in(parts, memory)[c] = 0
+
+
+@view
+def progress_in(parts: Parts, memory: Vector) -> Any:
+    """How many of the task's rows each of its filters has taken in."""
+    return part(parts.ring, part(memory, 0, 1, CLAIM)[0].start, COMPONENTS, np.int64)
+
+
+@inlined
+def filter_in(parts: Parts, memory: Vector, c: int) -> Filter:
+    shared, history = parts.shared, history_in(memory)
+    start = part(memory, 0, 1, CLAIM)[0].start + _filter_start(shared, len(history.rewards), c)
+    return filter_at(parts.ring, start, history, parts.priors[c], shared.rank[c], shared.noise)
 
 
 @lean
@@ -249,36 +268,11 @@ def release(memory: Vector) -> None:
     part(memory, 0, 1, CLAIM)[0].clock = 0
 
 
-@view
-def progress_in(ring: Vector, memory: Vector) -> Any:
-    """How many of the task's rows each of its filters has taken in."""
-    return part(ring, part(memory, 0, 1, CLAIM)[0].start, COMPONENTS, np.int64)
-
-
-@inlined
-def filter_in(ring: Vector, memory: Vector, shared: Any, c: int) -> Filter:
-    capacity, rank = integer(task_in(memory).capacity), shared.rank[c]
-    start = part(memory, 0, 1, CLAIM)[0].start + _filter_start(shared, capacity, c)
-    return Filter(
-        part(ring, start + 2 * capacity * (1 + rank), whitener_size(capacity), np.float64),
-        part(ring, start, capacity, np.float64),
-        part(ring, start + capacity, capacity, np.float64),
-        part(ring, start + 2 * capacity, (rank, capacity), np.float64),
-        part(ring, start + capacity * (2 + rank), (rank, capacity), np.float64),
-    )
-
-
 @lean
 def begin(buffer: Vector, memory: Vector, capacity: int, width: int, reward: float) -> None:
     """Make zeroed memory into a task that awaits its first reward."""
     shared, task = part(buffer, 0, 1, SHARED)[0], task_in(memory)
-    task.capacity, task.width, task.used, task.restarts, task.regime = (
-        capacity,
-        width,
-        1,
-        shared.restarts,
-        shared.regime,
-    )
+    task.capacity, task.width, task.used = capacity, width, 1
+    task.restarts, task.regime = shared.restarts, shared.regime
     task.base = shared.moments[0] if shared.rewards else reward
-    shared.begun += 1
-    shared.range[QUIET_BEGUN] = 1
+    shared.begun, shared.range[QUIET_BEGUN] = shared.begun + 1, 1

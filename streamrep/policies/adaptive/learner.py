@@ -18,8 +18,7 @@ from streamrep.policies.adaptive.conditioning import Conditioning
 from streamrep.policies.adaptive.layout import SCALES, SPARE
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.population import Population
-from streamrep.policies.adaptive.rereading import log_density
-from streamrep.policies.adaptive.saved import MOST_SUSPECT
+from streamrep.policies.adaptive.rereading import guides, log_density
 from streamrep.policies.adaptive.tasks import NOTHING, Task
 from streamrep.policies.base import Events, Learner
 from streamrep.policies.selection import select
@@ -29,6 +28,10 @@ from streamrep.storage.schema import Shape, stored, transient
 _QUEUE, _LONGEST_QUEUE = 256, 16_384
 #: This many contributions bring the refit forward, so that a crowd in step does not hold them all at once.
 _LARGEST_BATCH = 512
+#: A quiet task contributes once this share of its rewards is new.
+_NEWS = 1 / 8
+#: After a task switch, the new task keeps this many of the rewards since the change at most.
+_MOST_KEPT = 24
 
 
 @stored("adaptive.learner")
@@ -104,9 +107,6 @@ class AdaptiveLearner(Learner[Task]):
         return ()
 
     def close(self, state: Task) -> Events:
-        if state.memory is None:
-            return ()
-        contributing.clear_suspicion(state.memory)
         return self.contribute(state)
 
     def learn_late(self, state: Task, action: Action, reward: float) -> Events:
@@ -114,14 +114,14 @@ class AdaptiveLearner(Learner[Task]):
 
     def learn_before_switch(self, state: Task, action: Action, reward: float) -> Events:
         """The reward goes to the task as it is now or as it was, whichever makes it the likelier."""
-        memory = self.prepare(state)
+        self.prepare(state)
         if state.earlier is not None:
-            x, y = action, reward
+            x, y, earlier = action, reward, Task(state.earlier.copy(), checked=self.vacancies)
             if self.conditioning is not None:
                 x, y = self.conditioning.action(x), self.conditioning.reward(y)
             density = partial(log_density, self.model, action=densify(x, self.space.dim), reward=y)
-            if density(state.earlier) > density(memory):
-                events = self.learn_late(Task(state.earlier.copy(), checked=self.vacancies), action, reward)
+            if density(earlier) > density(state):
+                events = self.learn_late(earlier, action, reward)
                 return tuple(event for event in events if event.kind != "task_switch")
         return self.learn(state, action, reward)
 
@@ -173,25 +173,23 @@ class AdaptiveLearner(Learner[Task]):
             task.version = model.version
         return NOTHING if task.memory is None else task.memory
 
-    def contribute(self, task: Task, fully: bool = True) -> Events:
-        """Assign the task to the components and, if `fully`, hand in its contributions."""
+    def contribute(self, task: Task, fully: bool = True, news: float = 0.0) -> Events:
+        """Assign the task, if over that share of it is `news`; and if `fully`, hand in its contributions."""
         model, memory = self.model, self.prepare(task)
         if memory is NOTHING:
             return ()
         before = memory.copy() if self.outbox is not None and fully else None
         place = model.buffer, model.workspace, memory
-        status = contributing.assign(*place, fully)
+        status = contributing.assign(*place, fully, news)
         if model.mode != "known":
             for c, component in enumerate(model.components, 1):
                 if status >> c & 1:
                     table, tasks, whole = contributing.contribution_to(*place, c, component.full_length)
-                    component.batch.append((None if whole else task.columns(), table, tasks))
+                    component.batch.append((None if whole else task.history().columns.copy(), table, tasks))
                     if len(component.batch) >= _LARGEST_BATCH:
                         model.shared["due"] = 0
-        if status & contributing.CONTRIBUTED:
-            contributing.mark_contributed(memory)
-            if self.outbox is not None:
-                self.outbox.append(Task(before))
+        if self.outbox is not None and status & contributing.CONTRIBUTED:
+            self.outbox.append(Task(before))
         return self._react(task, status) if status >= contributing.OUTLIER else ()
 
     def absorb(self, tasks: list[Task]) -> Events:
@@ -231,9 +229,9 @@ class AdaptiveLearner(Learner[Task]):
         population, model = self.population, self.model
         if not self.leading or model.mode == "independent":
             return ()
-        events = population.note_outlier(model, task) if status & contributing.OUTLIER else ()
-        if status & contributing.SWITCH:
-            events += population.switch(model)
+        if status & contributing.OUTLIER:
+            population.outliers.append(task)
+        events = population.switch(model) if status & contributing.SWITCH else ()
         return events + population.note_arrival(model, task) if status & contributing.FIRST else events
 
     def _attend(self, task: Task, action: Action, reward: float, status: int) -> Events:
@@ -255,8 +253,7 @@ class AdaptiveLearner(Learner[Task]):
         if status & (updating.FULL | updating.CONTRIBUTE | updating.ASSIGN):
             events += self.contribute(task, not status & updating.ASSIGN)
         if status & updating.FULL:
-            memory = self.prepare(task)
-            contributing.shorten(model.buffer, model.workspace, memory)
+            task.shorten(partial(guides, model, task))
         if not task.waiting:
             events += self._enqueue(task, bool(status & updating.BEGUN))
         return tuple(events)
@@ -269,8 +266,7 @@ class AdaptiveLearner(Learner[Task]):
         for _ in range(min(len(self.waiting) - room, 2)):
             quiet = self.waiting.popleft()
             quiet.waiting = False
-            if quiet.memory is not None and contributing.has_news(quiet.memory):
-                events += self.contribute(quiet)
+            events += self.contribute(quiet, news=_NEWS)
         return tuple(events)
 
     def _make_room(self, task: Task, action: Action, reward: float) -> Vector:
@@ -295,11 +291,10 @@ class AdaptiveLearner(Learner[Task]):
             rose = evidence["residual"] > 0
         if delay <= 0:
             return ()
-        earlier = task.split(min(delay, int(head["raw"]), MOST_SUSPECT), int(shared["regime"]))
-        task.watch = None
+        earlier = task.split(min(delay, int(head["raw"]), _MOST_KEPT), int(shared["regime"]))
         self.population.replace(task, earlier)
         events = self.contribute(earlier)
-        task.earlier = earlier.trusted()
+        task.earlier = self.prepare(earlier).copy()
         task.head["regime"] = shared["regime"]
         shared["begun"] += 1
         shared["range"][QUIET_BEGUN] = 1

@@ -13,19 +13,10 @@ from streamrep.estimators import scales
 from streamrep.estimators.covariance import IncrementalCovariance
 from streamrep.estimators.pca import MAX_RANK, Prior
 from streamrep.estimators.prior_table import UNSURE, tabulate
-from streamrep.policies.adaptive import contributing
+from streamrep.policies.adaptive import layout
 from streamrep.policies.adaptive.component import Component
-from streamrep.policies.adaptive.layout import (
-    CACHE,
-    COMPONENTS,
-    COUNTS,
-    SCALES,
-    SHARED,
-    SQUARES,
-    record,
-    renewed,
-    starts_of,
-)
+from streamrep.policies.adaptive.contributing import LOG_HAZARD, believe
+from streamrep.policies.adaptive.layout import BROAD, COMPONENTS, COUNTS, SCALES, SHARED, SQUARES
 from streamrep.policies.adaptive.saved import SavedBuffer
 from streamrep.storage.schema import As, Scope, require, transient
 
@@ -33,38 +24,25 @@ from streamrep.storage.schema import As, Scope, require, transient
 _WARM_UP = 16
 #: A task contributes each reward just after a change, one more at a time for every `_BATCH_GROWTH` since.
 _BATCH_SIZE, _BATCH_GROWTH = 32, 400
-#: Rewards between refits at most. One costs about as much as two hundred steps.
-_REFIT_EVERY = 3_000
+#: Rewards between refits at most, since one costs about two hundred steps. Until then they are this share
+#: of those since the last change; or the second share while a mean is all that tasks are known to share.
+_REFIT_EVERY, _REFIT_SHARE, _POOLED_SHARE = 3_000, 1 / 10, 1 / 30
 #: Tasks over which the shares and the horizon are averaged, and rewards for the residuals and the scales.
 _RECENT_TASKS, _RECENT_RESIDUALS, _RECENT_ACTIONS = 200.0, 20_000, 10_000
 #: A representation that takes over starts with the share of this many tasks.
 _HEAD_START = 20.0
 #: One with fewer tasks than this is not worth keeping through a change of units.
 _ESTABLISHED = 16
-#: One is vague while this share of its variance is outside its subspace. It is young until it has had
-#: `_YOUTH` rewards for each of up to `_YOUTH_FEATURES` features.
-_VAGUE, _YOUTH, _YOUTH_FEATURES = 0.25, 40, 64
+#: One is vague while this share of its variance is outside its subspace.
+_VAGUE = 0.25
+#: This many outliers among the recent tasks, if they come in no run, are a minority that is worth learning.
+_MINORITY = 12.0
 #: A quiet run of this many rewards, times the noise's kurtosis, shows that their units have shrunk.
 _QUIET_RUN = 40
 #: The noise's standard deviation is at least this share of the rewards' range.
 _LEAST_NOISE = 1e-4
-_ADOPTED = (
-    "regime",
-    "catch_all",
-    "young",
-    "batch_size",
-    "actions",
-    "histogram",
-    "drifts",
-    "mass",
-    "log_odds",
-)
-_LOG_HAZARD = float(np.log(contributing.HAZARD))
-
-
-def _interval(age: int) -> int:
-    """Rewards between refits: a tenth of those since the last change, and later a twentieth."""
-    return min(age // 10, 500 + age // 20)
+#: What a shard takes over of the lead's record.
+_ADOPTED = "regime catch_all young batch_size actions histogram drifts mass log_odds"
 
 
 @dataclass(slots=True, eq=False)
@@ -117,7 +95,7 @@ class Model:
 
     @property
     def shared(self) -> Any:
-        return record(self.buffer, SHARED)
+        return layout.record(self.buffer, SHARED)
 
     @property
     def features(self) -> Matrix:
@@ -135,7 +113,7 @@ class Model:
     def table(self, rows: int) -> Matrix:
         """The latest draw, and the rows of its bonus."""
         size = len(self.buffer) - SHARED.itemsize // 8
-        return np.ndarray((rows, size // 3), float, self.workspace, CACHE.itemsize)
+        return np.ndarray((rows, size // 3), float, self.workspace, layout.WORK.itemsize)
 
     def restart(self) -> None:
         """Learn the units of reward afresh. Established representations are kept, in case they return."""
@@ -174,7 +152,7 @@ class Model:
     def new_regime(self, c: int, young: bool) -> None:
         shared = self.shared
         shared["regime"] += 1
-        shared["log_odds"], shared["catch_all"], shared["young"] = _LOG_HAZARD, c * young, young
+        shared["log_odds"], shared["catch_all"], shared["young"] = LOG_HAZARD, c * young, young
         self.components[c - 1].used = int(shared["regime"])
         if young:
             self.components[c - 1].age = 0.0
@@ -206,9 +184,9 @@ class Model:
         shared["range"][scales.LONG_QUIET] = _QUIET_RUN * self.noise.kurtosis
         self._measure_horizon(rewards - self.settled[1])
         self.settled = self.settled[0], rewards
-        size = int(shared["size"])
-        least = 1 + (size // 64 if shared["batch_size"] else 0)
-        shared["due"] = rewards + min(max(_interval(rewards - self.settled[0]), least), _REFIT_EVERY)
+        share = _REFIT_SHARE if self.current.estimate.prior.clear else _POOLED_SHARE
+        least = 1 + (int(shared["size"]) // 64 if shared["batch_size"] else 0)
+        shared["due"] = rewards + min(max(int(share * (rewards - self.settled[0])), least), _REFIT_EVERY)
         self.install()
 
     def _measure_horizon(self, new: int) -> None:
@@ -244,23 +222,20 @@ class Model:
         # Few rewards cannot show that the tasks' variance is far below the noise.
         resolution = max(1 / (1 + rewards / (16 * shared["size"])), 0.01)
         self.broad = max(self.current.estimate.prior.energy(), resolution * self.noise.variance)
-        shared["noise_sums"], shared["batch_size"] = (
-            0.0,
-            min(1 + (rewards - self.settled[0]) // _BATCH_GROWTH, _BATCH_SIZE),
-        )
+        shared["noise_sums"] = 0.0
+        shared["batch_size"] = min(1 + (rewards - self.settled[0]) // _BATCH_GROWTH, _BATCH_SIZE)
         self._mature()
 
     def _mature(self) -> None:
-        """A young or vague representation is the catch-all: it learns from the outliers too."""
+        """Decide whether a representation is the catch-all, which learns from the outliers too."""
         shared = self.shared
         c = int(shared["catch_all"]) if shared["young"] else self.dominant
         component = self.components[c - 1]
         prior = component.estimate.prior
         vague = prior.variance[1:].mean() > _VAGUE * prior.energy()
-        few_tasks = component.age < (_RECENT_TASKS if vague else 8 + 2 * prior.factor.shape[1])
-        few_rewards = shared["rewards"] - self.settled[0] < _YOUTH * min(len(prior.mean), _YOUTH_FEATURES)
-        shared["young"] *= few_tasks or few_rewards
-        shared["catch_all"] = c if vague or shared["young"] else 0
+        shared["young"] *= component.age < (_RECENT_TASKS if vague else 8 + 2 * prior.factor.shape[1])
+        minority = shared["mass"][BROAD] > _MINORITY and shared["log_odds"][BROAD] < 0
+        shared["catch_all"] = c if vague or minority or shared["young"] else 0
 
     def _rescale(self) -> None:
         squares, counts, divisors = self.features[[SQUARES, COUNTS, SCALES], 1:]
@@ -277,7 +252,7 @@ class Model:
             raise InputError("model: it is of another dimension or policy than this agent")
         if theirs["batch_size"] == 0:
             return
-        for name in _ADOPTED:
+        for name in _ADOPTED.split():
             shared[name] = theirs[name]
         self.features[:] = lead.features
         self.components, self.founded = lead.components, lead.founded
@@ -302,14 +277,10 @@ class Model:
         shared = self.shared
         priors = [self.broad_prior(), *(component.estimate.prior for component in self.components)]
         ranks, size = [prior.factor.shape[1] for prior in priors], int(shared["size"])
-        shared["components"], shared["rank"][: len(ranks)], shared["noise"] = (
-            len(ranks),
-            ranks,
-            self.noise.variance,
-        )
-        shared["top_rank"] = max(ranks)
-        start, end = starts_of(self.buffer)[2:]
-        self.workspace = renewed(self.workspace, self.buffer)
+        shared["components"], shared["rank"][: len(ranks)] = len(ranks), ranks
+        shared["top_rank"], shared["noise"] = max(ranks), self.noise.variance
+        start, end = layout.starts_of(self.buffer)[2:]
+        self.workspace = layout.renewed(self.workspace, self.buffer)
         self.workspace[start - size + 1 : start].view(np.int64)[:] = np.arange(size - 1)
         tables = self.workspace[start:end].reshape(len(priors), -1, size)
         for prior, table in zip(priors, tables, strict=True):
@@ -318,7 +289,7 @@ class Model:
             tables[:, UNSURE, 1:] = self._optimism() / self.features[SCALES, 1:]
         for component in self.components:
             component.full_length = component.estimate.full_length(self.noise.variance)
-        contributing.believe(self.buffer, self.workspace)
+        believe(self.buffer, self.workspace)
 
     def _optimism(self) -> Vector:
         """The spread with which each feature is explored for later tasks' sake.

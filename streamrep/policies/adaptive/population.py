@@ -1,8 +1,8 @@
-"""Changes to the set of representations: a switch, a return, growth, a newcomer or a split."""
+"""Changes to the set of representations: a switch, a return, growth or a split."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from streamrep.core.records import Event
 from streamrep.estimators import clusters
 from streamrep.estimators.pca import Prior
 from streamrep.estimators.posterior import INFORMATION, ROW
-from streamrep.policies.adaptive.contributing import CERTAIN, HAZARD
+from streamrep.policies.adaptive.contributing import CERTAIN, LOG_HAZARD
 from streamrep.policies.adaptive.layout import BROAD, COMPONENTS, SCALES
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.rereading import fit, read
@@ -18,16 +18,17 @@ from streamrep.policies.adaptive.tasks import Task
 from streamrep.policies.base import Events
 from streamrep.storage.schema import transient
 
-_RECENT = 96
-_OUTLIERS = 32
-_SURGE, _SURGE_MEMORY = 8, 64  # outliers, among about that many tasks, that earn a representation
-_OWN_EVIDENCE = 3.0  # log odds; a task with less is an outlier only because the tasks before it were
-_PROBATION = 96  # tasks that a newcomer has, to show that it is a switch
-_MAJORITY = 0.7
-_STEADY = 200  # tasks
+#: How many of the latest tasks are kept whole, and of the latest outliers.
+_RECENT, _OUTLIERS = 96, 32
+#: A representation has taken over once it has this share of at least that many recent tasks.
+_MAJORITY, _QUORUM = 0.7, 24.0
+#: A rise of the rank is growth if it had been steady for this many tasks.
+_STEADY = 200
+#: Arrivals between two looks for a split, at least and at most.
+_SOON, _SELDOM = 24, 512
 #: A vague representation is beaten by the broad prior now and then, and a rival founded on that would last.
 _CERTAIN_IF_VAGUE = 3 * CERTAIN
-_SPLIT_GAIN = 0.5
+_SPLIT_GAIN = 0.5  # in log likelihood, for each task
 _GROWTH_ODDS = 5.0  # log odds; two unrelated subspaces often overlap enough by chance to reach 1 or 2
 
 
@@ -38,20 +39,15 @@ class Population:
     Attributes:
         outliers: Tasks that fitted no representation.
         review_at: The value of `arrivals` at which to look for splits.
-        surge: A fading count of outliers, as of the reward count `surge_at`.
         leader: The number of the representation that was in force at the last event.
-        newcomer: The number of one that has been founded and not yet announced; or 0.
         rank: The leader's highest rank so far, and the value of `arrivals` when it reached it.
     """
 
     recent: deque[Task] = transient(factory=lambda: deque(maxlen=_RECENT))
     outliers: deque[Task] = transient(factory=lambda: deque(maxlen=_OUTLIERS))
     arrivals: int = 0
-    review_at: int = 24
-    surge: float = 0.0
-    surge_at: int = 0
+    review_at: int = _SOON
     leader: int = 1
-    newcomer: int = 0
     rank: tuple[int, int] = (0, 0)
 
     def switch(self, model: Model) -> Events:
@@ -61,9 +57,10 @@ class Population:
         log_odds = float(shared["log_odds"][c])
         if log_odds <= (_CERTAIN_IF_VAGUE if c == BROAD and shared["catch_all"] else CERTAIN):
             return ()
-        run = [task for task in self._outliers(model) if task.head["assigned_at"] >= shared["run_start"]]
+        outliers = _members(model, dict.fromkeys(self.outliers), BROAD)
+        run = [task for task in outliers if task.head["assigned_at"] >= shared["run_start"]]
         if c == model.dominant or (c == BROAD and (len(run) < 2 or model.mode != "shared")):
-            shared["log_odds"][c] = np.log(HAZARD)
+            shared["log_odds"][c] = LOG_HAZARD
             model.install()
             return ()
         model.refit()
@@ -79,36 +76,6 @@ class Population:
             kind, reason = "representation_switch", f"{len(run)} tasks in a run fit no known representation"
         return self._announce(model, kind, reason, evidence)
 
-    def note_outlier(self, model: Model, task: Task) -> Events:
-        """Many outliers among tasks that fit are a newcomer, or a switch blurred by interleaving."""
-        self.outliers.append(task)
-        if task.head["evidence"][BROAD] < _OWN_EVIDENCE:
-            return ()
-        rewards = int(model.shared["rewards"])
-        length = np.mean([one.head["rounds"] for one in (task, *islice(reversed(self.recent), _SURGE))])
-        kept = np.exp(-abs(rewards - self.surge_at) / (_SURGE_MEMORY * length))
-        self.surge, self.surge_at = (
-            0.0 if model.shared["catch_all"] else float(kept * self.surge + 1),
-            rewards,
-        )
-        if self.surge < _SURGE or model.mode != "shared" or len(outliers := self._outliers(model)) < _SURGE:
-            return ()
-        model.refit()
-        if self._extends(model, outliers):
-            self._grow(model, outliers)
-            reason = f"{len(outliers)} tasks add a direction to the representation"
-            return self._announce(model, "representation_growth", reason, {"tasks": len(outliers)})
-        # Which of the two it is shows only in the tasks to come, so nothing is announced yet.
-        c, mass = self._found(model, outliers), model.shared["mass"]
-        mass[[BROAD, c]] = 0.0
-        mass *= 4 / max(mass.sum(), 4.0)
-        mass[c] = 4.0
-        model.new_regime(c, young=True)
-        model.install()
-        self.outliers.clear()
-        self.surge, self.newcomer, self.review_at = 0.0, model.founded, self.arrivals + _PROBATION
-        return ()
-
     def note_arrival(self, model: Model, task: Task) -> Events:
         """Count a task's first assignment, and now and then look for what no run of tasks would show."""
         self.recent.append(task)
@@ -117,7 +84,7 @@ class Population:
             return ()
         if len(model.components) > 1 and model.current.number != self.leader:
             mass = model.shared["mass"]
-            if (share := float(mass[model.dominant] / max(mass.sum(), 24.0))) > _MAJORITY:
+            if (share := float(mass[model.dominant] / max(mass.sum(), _QUORUM))) > _MAJORITY:
                 evidence = {"share": share, "previous": self.leader}
                 reason = "most tasks now follow another representation"
                 return self._announce(model, "representation_switch", reason, evidence)
@@ -140,10 +107,7 @@ class Population:
         return (Event("representation_growth", f"the rank has risen from {before} to {rank}", evidence),)
 
     def _review(self, model: Model) -> Events:
-        self.review_at = self.arrivals + min(max(self.arrivals // 2, 24), 512)
-        if self.newcomer:
-            reason = "a lasting share of tasks fitted nothing, and now has a representation of its own"
-            return self._announce(model, "representation_split", reason, {"representation": self.newcomer})
+        self.review_at = self.arrivals + min(max(self.arrivals // 2, _SOON), _SELDOM)
         if model.shared["young"]:
             return ()
         model.refit()
@@ -155,7 +119,7 @@ class Population:
     def _split(self, model: Model, c: int) -> Events:
         component = model.components[c - 1]
         prior = component.estimate.prior
-        tasks = [task for task in self.recent if self._usable(model, task) and task.head["weight"][c] > 0.5]
+        tasks = _members(model, self.recent, c)
         rank = prior.factor.shape[1]
         if rank < 2 or len(tasks) < max(16, 3 * rank):
             return ()
@@ -185,7 +149,7 @@ class Population:
         prior, broad = model.current.estimate.prior, model.broad_prior()
         half = 0.5**0.5
         grown = Prior(prior.mean, prior.factor * half, broad.variance / 2, broad.unsure)
-        gain = float(np.sum(read(model, tasks, grown)[1] - read(model, tasks, broad)[1]))
+        gain = read(model, tasks, grown)[1] - read(model, tasks, broad)[1]
         return gain > max(_GROWTH_ODDS, 0.5 * len(tasks))
 
     def _grow(self, model: Model, tasks: list[Task]) -> None:
@@ -208,25 +172,23 @@ class Population:
         for task in tasks:
             head = task.head
             head["weight"] = head["credited"] = np.arange(COMPONENTS) == c
-            head["contributed"], head["dropped"] = head["count"] - head["suspect"], 0
+            head["contributed"] = head["count"]
 
     def _announce(self, model: Model, kind: str, reason: str, evidence: dict[str, float | int]) -> Events:
         self.outliers.clear()
-        self.surge, self.leader, self.newcomer = 0.0, model.current.number, 0
-        self.review_at, self.rank = min(self.review_at, self.arrivals + 32), (0, self.arrivals)
+        self.leader = model.current.number
+        self.review_at, self.rank = min(self.review_at, self.arrivals + _SOON), (0, self.arrivals)
         model.install()
         return (Event(kind, reason, {"representation": self.leader} | evidence),)
-
-    def _outliers(self, model: Model) -> list[Task]:
-        outliers = dict.fromkeys(self.outliers)
-        return [task for task in outliers if self._usable(model, task) and task.head["weight"][BROAD] > 0.5]
-
-    def _usable(self, model: Model, task: Task) -> bool:
-        head = task.head
-        return bool(head["restarts"] == model.shared["restarts"] and head["count"] > head["suspect"])
 
     def replace(self, task: Task, earlier: Task) -> None:
         """After a task switch, what was kept of the task is the part before it."""
         for pool in (self.recent, self.outliers):
             while task in pool:
                 pool[pool.index(task)] = earlier
+
+
+def _members(model: Model, tasks: Iterable[Task], c: int) -> list[Task]:
+    """Those that belong mostly to component c, and have rewards in the present units."""
+    usable = (task for task in tasks if task.head["restarts"] == model.shared["restarts"])
+    return [task for task in usable if task.head["count"] and task.head["weight"][c] > 0.5]

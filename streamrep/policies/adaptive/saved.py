@@ -12,11 +12,8 @@ from numpy.typing import NDArray
 from streamrep.core.types import Matrix, Vector
 from streamrep.detectors.cusum import AGE
 from streamrep.estimators.compression import most_rows
-from streamrep.policies.adaptive.layout import COMPONENTS, SHARED, TASK, history_of, memory_size, record
+from streamrep.policies.adaptive.layout import SHARED, TASK, history_of, pack, record
 from streamrep.storage.schema import FINITE, Scope, Shape, require
-
-#: Suspect rows are not compressed. A task switch marks this many at most.
-MOST_SUSPECT = 24
 
 
 @dataclass(slots=True)
@@ -57,21 +54,10 @@ class SavedMemory:
         require(1 <= head["used"] <= width <= size, "it has more columns than there is room for")
         require(columns[0] == min(columns) == 0 and max(columns) < size, "a column is out of range")
         require(len(set(columns[: head["used"]])) == head["used"], "it has a column twice")
-        parts = head["raw"], head["contributed"], head["suspect"]
+        parts = head["raw"], head["contributed"]
         require(min(parts) >= 0 and max(parts) <= count, "it counts rows that it does not have")
-        require(head["suspect"] <= MOST_SUSPECT, "too many of its rows are suspect")
-        require(0 <= head["dropped"] < 1 << COMPONENTS, "it has ruled out a component that does not exist")
         ages = head["rounds"], *head["tests"][AGE].tolist()
         require(all(0 <= age < 2**53 for age in ages), "its age is out of range")
 
     def restore(self) -> Vector:
-        count, width = self.rows.shape
-        memory = np.zeros(memory_size(self.head["capacity"].item(), width))
-        record(memory, TASK)[...] = self.head
-        history = history_of(memory)
-        history.columns[:], history.rows[:count], history.rewards[:count] = (
-            self.columns,
-            self.rows,
-            self.rewards,
-        )
-        return memory
+        return pack(self.head, self.columns, self.rows, self.rewards)

@@ -2,17 +2,17 @@
 so that an interrupt leaves the task whole.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamrep.core.types import Indices, Vector
+from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.detectors.base import Watch
-from streamrep.estimators.compression import row_limit
+from streamrep.estimators.compression import compress, row_limit
 from streamrep.estimators.posterior import History
-from streamrep.policies.adaptive.layout import TASK, begin, history_of, memory_size, record, release
+from streamrep.policies.adaptive.layout import FIRST_ROWS, TASK, begin, history_of, memory_size, pack, record
 from streamrep.policies.adaptive.saved import SavedMemory
 from streamrep.storage.schema import As, transient
 
@@ -45,99 +45,66 @@ class Task:
         return record(NOTHING if self.memory is None else self.memory, TASK)
 
     def history(self) -> History:
+        """The rows and columns that are in use."""
         assert self.memory is not None
-        return history_of(self.memory)
-
-    def columns(self) -> NDArray[np.int32]:
-        return self.history().columns[: self.head["used"]].copy()
+        (rows, columns, rewards, base), head = history_of(self.memory), self.head
+        count, used = head["count"].item(), head["used"].item()
+        return History(rows[:count, :used], columns[:used], rewards[:count], base)
 
     def begin(self, buffer: Vector, entries: int, size: int, reward: float) -> None:
         """Make room for the first rewards, of actions with about that many non-zero entries."""
         width = size if 8 * entries > size or size <= 32 else min(size, 17 + 4 * entries)
-        capacity = 32 if width <= 64 else 8
+        capacity = FIRST_ROWS if width <= 64 else FIRST_ROWS // 4
         memory = np.zeros(memory_size(capacity, width))
         begin(buffer, memory, capacity, width, reward)
         self.memory = memory
 
     def grow(self, entries: int, size: int) -> None:
         """Make room for one more reward."""
-        old, head = self.history(), self.head
-        count, used, capacity, width = (int(head[name]) for name in ("count", "used", "capacity", "width"))
+        (rows, columns, rewards, _), head = self.history(), self.head
+        (count, used), capacity, width = rows.shape, int(head["capacity"]), int(head["width"])
         if count == capacity:
             capacity = max(count + 1, min(2 * capacity, row_limit(min(size, used + count * entries))))
         if used + entries > width:
             width = min(size, max(2 * width, used + entries))
-        memory = _allocate(capacity, width, head)
-        new = history_of(memory)
-        new.rows[:count, :used], new.columns[:used] = old.rows[:count, :used], old.columns[:used]
-        new.rewards[:count] = old.rewards[:count]
-        self.memory = memory
+        self.memory = pack(head, columns, rows, rewards, capacity=capacity, width=width)
+
+    def shorten(self, guides: Callable[[], Matrix]) -> None:
+        """Compress the history, unless a switch has just cut it short."""
+        (rows, columns, rewards, _), head = self.history(), self.head
+        if len(rows) >= row_limit(len(columns)):
+            table = compress(np.column_stack([rows, rewards]), guides)
+            counts = {"count": len(table), "raw": 0, "contributed": len(table) * bool(head["contributed"])}
+            self.memory = pack(head, columns, table[:, :-1], table[:, -1], **counts)
 
     def split(self, since: int, regime: int) -> "Task":
         """Restart from the last `since` rewards, and return the task as it was before them."""
-        assert self.memory is not None
-        earlier = Task(self.memory, checked=self.checked)
-        earlier.head["suspect"] = since
-        old, head = earlier.history(), earlier.head
-        rows = slice(int(head["count"]) - since, int(head["count"]))
-        kept = np.flatnonzero(old.rows[rows].any(axis=0))
-        memory = _allocate(len(old.rewards), len(old.columns))
-        fresh = record(memory, TASK)
-        fresh["count"] = fresh["raw"] = fresh["rounds"] = since
-        fresh["used"], fresh["restarts"], fresh["regime"], fresh["base"] = (
-            len(kept),
-            head["restarts"],
-            regime,
-            old.base,
-        )
-        new = history_of(memory)
-        new.rows[:since, : len(kept)], new.columns[: len(kept)] = old.rows[rows, kept], old.columns[kept]
-        new.rewards[:since] = old.rewards[rows]
-        self.memory = memory
+        (rows, columns, rewards, _), head, fresh = self.history(), self.head, np.zeros((), TASK)
+        cut, kept = len(rows) - since, np.flatnonzero(rows[-since:].any(axis=0))
+        counts = {name: head[name] - since for name in ("count", "raw", "rounds")}
+        counts |= {"contributed": min(head["contributed"], cut), "tests": 0}
+        earlier = Task(pack(head, columns, rows[:cut], rewards[:cut], **counts), checked=self.checked)
+        counts = dict.fromkeys(("count", "raw", "rounds"), since) | {"used": len(kept), "regime": regime}
+        counts |= {name: head[name] for name in ("capacity", "width", "restarts", "base")}
+        self.memory, self.watch = pack(fresh, columns[kept], rows[cut:, kept], rewards[cut:], **counts), None
         return earlier
-
-    def trusted(self) -> Vector:
-        """A copy of the memory without the suspect rows, and with no suspicion left."""
-        assert self.memory is not None
-        memory = self.memory.copy()
-        head = record(memory, TASK)
-        for name in ("count", "raw", "rounds"):
-            head[name] -= head["suspect"]
-        head["suspect"], head["tests"], head["contributed"] = 0, 0.0, min(head["contributed"], head["count"])
-        release(memory)
-        return memory
 
     def purge(self, vacated: Indices, latest: int) -> None:
         """Drop what the history says of columns that were forgotten since it was last `checked`."""
         if self.memory is not None and self.checked < latest:
-            for place in np.flatnonzero(vacated[self.columns()] > self.checked):
+            for place in np.flatnonzero(vacated[self.history().columns] > self.checked):
                 self._eliminate(int(place))
-            release(self.memory)
             self.earlier = None
         self.checked = latest
 
     def _eliminate(self, place: int) -> None:
         """Rotate the rows until one alone touches that column, and delete it: its weight is then unknown."""
-        (rows, _, rewards, _), head = self.history(), self.head
-        count = int(head["count"])
-        touching = np.flatnonzero(rows[:count, place])
-        if not len(touching):
-            return
-        rotation = np.linalg.qr(rows[touching, place, None].astype(float), "complete")[0].T
-        first = touching[0]
-        for part in (rows, rewards):
-            part[touching] = rotation @ part[touching]
-            part[first : count - 1] = part[first + 1 : count]
-        rows[:, place] = 0.0
-        head["count"], head["contributed"] = count - 1, head["contributed"] - (first < head["contributed"])
-        for tail in ("raw", "suspect"):
-            head[tail] = min(head[tail], count - 1 - touching[-1])
-
-
-def _allocate(capacity: int, width: int, like: Any = None) -> Vector:
-    memory = np.zeros(memory_size(capacity, width))
-    head = record(memory, TASK)
-    if like is not None:
-        head[...] = like
-    head["capacity"], head["width"] = capacity, width
-    return memory
+        (rows, columns, rewards, _), head = self.history(), self.head
+        if len(touching := np.flatnonzero(rows[:, place])):
+            table, first, count = np.column_stack([rows, rewards]), touching[0], len(rows) - 1
+            table[touching] = np.linalg.qr(table[touching, place, None], "complete")[0].T @ table[touching]
+            table[:, place], raw = 0.0, min(head["raw"], count - touching[-1])
+            table, known = np.delete(table, first, 0), head["contributed"] - (first < head["contributed"])
+            self.memory = pack(
+                head, columns, table[:, :-1], table[:, -1], count=count, raw=raw, contributed=known
+            )

@@ -9,25 +9,13 @@ from streamrep.estimators import scales
 from streamrep.estimators.compression import row_limit
 from streamrep.estimators.posterior import History, precision
 from streamrep.native.compiled import inlined, integer, lean, routine
+from streamrep.policies.adaptive import layout
 from streamrep.policies.adaptive.choosing import MARGIN, responsibilities
-from streamrep.policies.adaptive.layout import (
-    COUNTS,
-    SCALES,
-    SQUARES,
-    Parts,
-    filter_in,
-    history_in,
-    parts_of,
-    progress_in,
-    release,
-    task_in,
-)
+from streamrep.policies.adaptive.layout import COUNTS, SCALES, SQUARES, Parts, history_in, parts_of, task_in
 
 # What `update` asks Python to attend to. After NO_ROOM nothing has changed.
 NO_ROOM, FAR, BROKEN, ALARM, FULL, CONTRIBUTE, ASSIGN, REFIT, BEGUN = (1 << bit for bit in range(9))
 
-#: Once a test's sum passes `_SUSPICION`, up to that many of the rewards behind it are held back.
-_SUSPICION, _MOST_SUSPECT = 3.0, 12
 #: Rewards needed before the noise is known well enough to test against.
 _FIRST_ALARM = 32
 #: A reward this many standard deviations out may be wild, and is then pulled in to the second number.
@@ -43,12 +31,7 @@ _SIZED, _MOST_RATIO, _HUGE = 8, 100.0, 1e4
 
 @lean
 def update(
-    buffer: Vector,
-    workspace: Vector,
-    memory: Vector,
-    columns: Indices,
-    values: Vector,
-    reward: float,
+    buffer: Vector, workspace: Vector, memory: Vector, columns: Indices, values: Vector, reward: float
 ) -> int:
     """Returns the flags above. The arrays are layout.py's, and the action has `values` in `columns`."""
     parts, task, history = parts_of(buffer, workspace), task_in(memory), history_in(memory)
@@ -56,41 +39,39 @@ def update(
     if row == task.capacity or not _store(parts, task, history, columns, values):
         return NO_ROOM
     if used < task.used == shared.size:  # sums now run in another order, as they would after loading
-        release(memory)
+        layout.release(memory)
     status: int = _measure(parts, columns, values) | BEGUN * (task.rounds == 0)
     history.rewards[row] = reward - task.base
     task.count, task.raw, task.rounds = row + 1, task.raw + 1, task.rounds + 1
     shared.ages += task.rounds
-    lead = responsibilities(parts, memory, row + 1, MARGIN)
-    state = filter_in(parts.ring, memory, shared, lead)
+    state = layout.filter_in(parts, memory, responsibilities(parts, memory, row + 1, MARGIN))
     shared.residual = state.innovations[row]
     far = abs(shared.residual) > _WILD and scales.is_far(shared.range, shared.rewards, reward)
     if far:
         status |= FAR
         # The prediction is read from a trial reward of zero, since the far one would lose it to rounding.
-        shared.residual, task.dropped = math.copysign(_PULLED_IN, shared.residual), 0
+        shared.residual = math.copysign(_PULLED_IN, shared.residual)
         _revise(parts, memory, 0.0)
         _revise(parts, memory, (shared.residual - state.innovations[row]) / precision(state, row))
     status |= _test(shared, task, state.innovations[: row + 1])
     status |= _count(shared, reward, far)
-    new = task.count - task.suspect - task.contributed
     if task.count >= row_limit(task.used):
         status |= FULL
-    elif 0 < shared.batch_size <= new:
+    elif 0 < shared.batch_size <= task.count - task.contributed:
         status |= CONTRIBUTE
     elif task.rounds == _FIRST_LOOK or task.rounds == _SECOND_LOOK:
-        status |= CONTRIBUTE if task.contributed else ASSIGN
+        status |= ASSIGN
     return status
 
 
 @routine
 def _revise(parts: Parts, memory: Vector, reward: float) -> None:
     """Replace the last reward."""
-    count, done = integer(task_in(memory).count), progress_in(parts.ring, memory)
+    count, done = integer(task_in(memory).count), layout.progress_in(parts, memory)
     history_in(memory).rewards[count - 1] = reward
     for c in range(len(done)):
         done[c] = min(done[c], count - 1)
-    responsibilities(parts, memory, count, MARGIN)
+    responsibilities(parts, memory, count, math.inf)
 
 
 @inlined
@@ -153,17 +134,13 @@ def _test(shared: Any, task: Any, innovations: Vector) -> int:
     # A task that is noisier than most is tested against its own noise.
     dispersion = (task.dispersion[0] + _DISPERSION_PRIOR) / (task.dispersion[1] + _DISPERSION_PRIOR)
     shared.residual /= math.sqrt(max(dispersion, 1.0))
-    if shared.threshold == 0:  # another detector is in use, and may ask for these rows
-        task.suspect = min(task.raw, _MOST_SUSPECT)
-        return 0
-    if shared.rewards < _FIRST_ALARM or shared.batch_size == 0:
+    if shared.threshold == 0 or shared.rewards < _FIRST_ALARM or shared.batch_size == 0:
         return 0
     clipped, task.excess = cusum.clip(shared.residual, task.excess)
     leader = cusum.step(task.tests, shared.drifts, clipped)
-    total, age = task.tests[cusum.SUM, leader], min(int(task.tests[cusum.AGE, leader]), task.raw)
-    task.suspect = min(age, _MOST_SUSPECT) if total > _SUSPICION else 0
-    if total <= shared.threshold:
+    if task.tests[cusum.SUM, leader] <= shared.threshold:
         return 0
-    if age == task.tests[cusum.AGE, leader]:
+    age = int(task.tests[cusum.AGE, leader])
+    if age <= task.raw:
         task.tests[cusum.AGE, leader] = cusum.since_change(innovations[len(innovations) - age :])
     return ALARM

@@ -32,7 +32,7 @@ def any_prior(rng, size, rank):
 
 
 def any_task(rng, prior, count, sparse=False):
-    """The plain arguments, and the kernels' history, table and filter. A sparse task lacks columns."""
+    """The plain arguments, the kernels' filter and its likelihood. A sparse task lacks columns."""
     size, rank = prior.L.shape
     others = rng.permutation(size - 1)[: rng.integers(1, size)] if sparse else np.arange(size - 1)
     columns = np.r_[0, 1 + others].astype(np.int32)
@@ -41,9 +41,9 @@ def any_task(rng, prior, count, sparse=False):
     x[:, columns] = rows
     history, table = posterior.History(rows, columns, y - 2 * x[:, 0], 2.0), np.zeros((4 + rank, size))
     prior_table.tabulate(pca.Prior(prior.mu, prior.L, prior.psi, np.zeros(size)), np.ones(size), table)
-    vectors = np.zeros(posterior.whitener_size.py_func(count)), np.zeros(count), np.zeros(count)
-    state = posterior.Filter(*vectors, np.zeros((rank, count)), np.zeros((rank, count)))
-    return (prior, x, y, SIGMA), (history, table, state), _read(history, table, state)
+    vectors = np.zeros(posterior.filter_size(count, 0)), np.zeros(count), np.zeros(count)
+    state = posterior.Filter(history, table, SIGMA**2, *vectors, *np.zeros((2, rank, count)))
+    return (prior, x, y, SIGMA), state, _read(state)
 
 
 @st.composite
@@ -54,34 +54,34 @@ def tasks(draw):
 
 
 @numba.njit
-def _read(history, table, state):
-    for row in range(len(history.rows)):
-        posterior.extend(history, table, SIGMA**2, state, row, np.empty(200))
-    return posterior.log_likelihood(state, len(history.rows))
+def _read(state):
+    for row in range(len(state.innovations)):
+        posterior.extend(state, row, np.empty(200))
+    return posterior.log_likelihood(state, len(state.innovations))
 
 
 @seeded
 @given(tasks())
 def test_innovations_and_likelihood(task):
-    stated, (_, _, state), likelihood = task
+    stated, state, likelihood = task
     assert_allclose(state.innovations, plain.whiten(*stated)[1], atol=1e-8)
     assert likelihood == pytest.approx(plain.log_likelihood(*stated))
 
 
 @numba.njit
-def _draw(history, table, state, spread, position):
-    count, size, rank = len(history.rows), table.shape[1], len(state.gains)
+def _draw(state, spread, position):
+    count, size, rank = len(state.innovations), state.prior.shape[1], len(state.gains)
     theta, every, doubts = np.zeros(size), np.arange(size - 1), np.zeros((rank, size))
-    posterior.draw(history, count, table, SIGMA**2, state, spread, position, every, theta, np.empty(200))
-    posterior.doubt(table, state, count, 1.0, every, doubts, np.zeros((rank, rank)))
+    posterior.draw(state, count, spread, position, every, theta, np.empty(200))
+    posterior.doubt(state, count, 1.0, every, doubts, np.zeros((rank, rank)))
     return theta, doubts, np.array([bell(position + k) for k in range(size + rank + count)])
 
 
 @seeded
 @given(tasks(), st.sampled_from([0.0, 0.3, 1.0]), seeds)
 def test_the_draw_and_the_bonus(task, spread, position):
-    stated, kernels, _ = task
-    theta, doubts, normals = _draw(*kernels, spread, position)
+    stated, state, _ = task
+    theta, doubts, normals = _draw(state, spread, position)
     assert_allclose(theta[1:], plain.draw(*stated, spread, normals)[1:], atol=1e-8)
     rows = np.random.default_rng(position).normal(size=(5, len(theta)))
     assert_allclose(
@@ -105,21 +105,19 @@ def test_exploration(rounds, horizon, on_ellipsoid):
 
 
 @numba.njit
-def _statistics(history, state, contributed, count, before, now):
-    table = np.zeros((count + 2, posterior.ROW + len(history.columns)))
-    return table[: posterior.statistics(history, SIGMA**2, state, contributed, count, before, now, table)]
+def _statistics(state, contributed, count, before, now):
+    table = np.zeros((count + 2, posterior.ROW + len(state.history.columns)))
+    return table[: posterior.statistics(state, contributed, count, before, now, table)]
 
 
 @seeded
 @given(tasks(), st.floats(0, 1), st.sampled_from([0.0, 0.4, 0.8]))
 def test_statistics_sent_in_two_parts_sum_to_the_whole(task, share, first_weight):
-    stated, (history, table, state), _ = task
-    count, size = len(history.rows), table.shape[1]
+    stated, state, _ = task
+    count, size = len(state.innovations), state.prior.shape[1]
     part = int(share * count)
     parts = (0, part, 0.0, first_weight), (part, count, first_weight, 0.8)
-    found = Evidence.of(
-        [(history.columns, _statistics(history, state, *p), 1.0) for p in parts], np.ones(size)
-    )
+    found = Evidence.of([(state.history.columns, _statistics(state, *p), 1.0) for p in parts], np.ones(size))
     sums = (
         found.gradient,
         found.times(found.information, np.eye(size)),
@@ -132,12 +130,11 @@ def test_statistics_sent_in_two_parts_sum_to_the_whole(task, share, first_weight
 @seeded
 @given(tasks())
 def test_compression_keeps_the_sufficient_statistics(task):
-    (_, x, _, _), (history, _, state), _ = task
-    rows, rewards = plain.compress(x[:, history.columns], history.rewards)
-    kept = compress(history, len(x), len(history.columns), state)
-    assert kept == len(rows)
-    assert_allclose(history.rows[:kept].T @ history.rows[:kept], rows.T @ rows, atol=1e-4)
-    assert_allclose(history.rows[:kept].T @ history.rewards[:kept], rows.T @ rewards, atol=1e-4)
+    history = task[1].history
+    rows, rewards = plain.compress(history.rows.astype(float), history.rewards)
+    table = compress(np.column_stack([history.rows, history.rewards]), guides=None)
+    assert len(table) == len(rows)
+    assert_allclose(table[:, :-1].T @ table, rows.T @ np.column_stack([rows, rewards]), atol=1e-8)
 
 
 @seeded
@@ -146,8 +143,8 @@ def test_the_fisher_step(seed, size):
     rng, batch, stated = np.random.default_rng(seed), [], []
     prior = any_prior(rng, size, 1)
     for _ in range(40):
-        task, (history, _, state), _ = any_task(rng, prior, size + 2)
-        batch.append((None, _statistics(history, state, 0, size + 2, 0.0, 1.0), 1.0))
+        task, state, _ = any_task(rng, prior, size + 2)
+        batch.append((None, _statistics(state, 0, size + 2, 0.0, 1.0), 1.0))
         stated.append(plain.statistics(*task))
     estimate = IncrementalCovariance.starting_at(pca.Prior(prior.mu, prior.L, prior.psi, np.zeros(size)), 1.0)
     estimate.fade(1e-12)
@@ -200,7 +197,7 @@ def test_the_odds_on_each_representation(seed, count):
 def _responsibilities(buffer, workspace, memory):
     parts = layout.parts_of(buffer, workspace)
     choosing.responsibilities(parts, memory, np.int64(layout.task_in(memory).count), np.inf)
-    return parts.weights.copy()
+    return parts.work.weights[: parts.shared.components].copy()
 
 
 def test_the_plain_policy_learns_as_the_real_one_does_and_they_weigh_a_task_alike():

@@ -80,21 +80,13 @@ def test_a_few_odd_tasks_are_no_switch():
     assert trial.errors[-1] < 0.01
 
 
-def test_a_subspace_that_gains_a_direction_grows():
-    """Other seeds report a switch or nothing, as docs/method.md says."""
-    trial, agent = recorded(LONG_VISITS.but(ranks=(2, 3), order="benign", stage=120), seed=1)
-    assert [kind for kind, _ in trial.alarms] == ["representation_growth"]
-    assert trial.segment_ranks == [2, 3]
-    assert agent.stats.representations == 1
-
-
-def events_of_an_overlapping_switch(seed):
-    """Each new direction has 20% of its square within the old subspace, twice what chance gives."""
+def events_after_a_change(seed, draw):
+    """Fifty tasks of rank 2, and then eight that `draw` makes of such a task and four axes."""
     agent, rng, kinds = Agent(20, seed), np.random.default_rng(seed), []
     axes = np.linalg.qr(rng.standard_normal((20, 4)))[0]
-    for basis in [axes[:, :2]] * 50 + [0.2**0.5 * axes[:, :2] + 0.8**0.5 * axes[:, 2:]] * 6:
-        angle = rng.uniform(0, 2 * np.pi)
-        theta = basis @ [np.cos(angle), np.sin(angle)]
+    for number, angle in enumerate(rng.uniform(0, 2 * np.pi, 58)):
+        w = np.array([np.cos(angle), np.sin(angle)])
+        theta = axes[:, :2] @ w if number < 50 else axes @ draw(w, rng)
         for noise in rng.normal(0, 0.1, 200):
             decision = agent.choose()
             kinds += [event.kind for event in agent.observe(decision.id, decision.action @ theta + noise)]
@@ -102,10 +94,27 @@ def events_of_an_overlapping_switch(seed):
     return [kind for kind in kinds if kind != "task_switch"]
 
 
-def test_a_switch_to_a_subspace_that_overlaps_the_old_one_is_seldom_taken_for_growth():
-    found = [events_of_an_overlapping_switch(seed) for seed in range(8)]
-    assert all(len(kinds) == 1 for kinds in found)
-    assert found.count(["representation_switch"]) >= 7
+@pytest.mark.parametrize(
+    ("kind", "least", "draw"),
+    [
+        ("growth", 4, lambda w, rng: np.r_[0.75 * w, rng.choice([-0.66, 0.66]), 0]),
+        ("switch", 7, lambda w, rng: np.r_[0.2**0.5 * w, 0.8**0.5 * w]),
+    ],
+    ids=["a new direction", "a new subspace with twice the overlap that chance gives"],
+)
+def test_growth_is_told_from_a_switch(kind, least, draw):
+    """A new direction is often learned before the odds on it are certain, and then nothing is announced."""
+    found = [events_after_a_change(seed, draw) for seed in range(8)]
+    right = found.count([f"representation_{kind}"])
+    assert right >= least
+    assert right + found.count([]) >= 7
+
+
+def test_a_lasting_minority_that_fits_nothing_is_learned():
+    stream = LONG_VISITS.but(ranks=(2, 2), tasks=900, rounds=60, order="mixed").stream(7)
+    stream.labels[:] = (np.random.default_rng(7).random(900) < 0.12) * (np.arange(900) >= 300)
+    regret, newcomers = np.array(run(Agent(10, 7), stream).regret), np.flatnonzero(stream.labels)
+    assert regret[newcomers[-30:]].mean() < 0.5 * regret[newcomers[:5]].mean()
 
 
 def test_a_returning_representation_is_not_relearned():
