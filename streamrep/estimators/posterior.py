@@ -100,7 +100,7 @@ def precision(state: Filter, row: int) -> float:
     return float(_block(state.whitener, row - row % 8)[row % 8, row])
 
 
-@routine
+@inlined
 def _whiten(whitener: Vector, values: Vector, count: int, out: Vector) -> None:
     """out = W values."""
     for first in range(0, count, 8):
@@ -108,11 +108,17 @@ def _whiten(whitener: Vector, values: Vector, count: int, out: Vector) -> None:
 
 
 @routine
-def extend(state: Filter, row: int, scratch: Vector) -> None:
-    """Take in one more row; `state` holds those before it."""
+def extend(state: Filter, done: int, count: int, scratch: Vector) -> None:
+    """Take in the rows from `done`, which is how many `state` holds, up to `count`."""
+    whole = are_all(state.history.columns, state.prior)
+    for row in range(done, count):
+        _add_row(state, row, whole, scratch)
+
+
+@inlined
+def _add_row(state: Filter, row: int, whole: bool, scratch: Vector) -> None:
     history, prior, whitener = state.history, state.prior, state.whitener
-    x, rank, whole = row_at(history.rows, row, 0), len(state.loadings), are_all(history.columns, prior)
-    width = len(x)
+    x, rank, width = row_at(history.rows, row, 0), len(state.loadings), len(history.columns)
     loading, covariance = scratch[width + 1 :], scratch[width + 1 + rank :]
     white = covariance[row + 1 :]
     dot_rows(scratch[width:], prior[MEAN : FACTOR + rank], x, history.columns, whole)

@@ -33,9 +33,9 @@ MARGIN = 2.3
 def _caught_up(parts: Parts, memory: Vector, c: int, count: int) -> Filter:
     """Component c's filter, once it has taken in `count` rows."""
     state, done = filter_in(parts, memory, c), progress_in(parts, memory)
-    while count and done[c] < count:
-        extend(state, done[c], parts.spare)
-        done[c] += 1
+    if count and done[c] < count:
+        extend(state, done[c], count, parts.spare)
+        done[c] = count
     return state
 
 

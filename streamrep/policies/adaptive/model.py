@@ -16,7 +16,7 @@ from streamrep.estimators.prior_table import UNSURE, tabulate
 from streamrep.policies.adaptive import layout
 from streamrep.policies.adaptive.component import Component
 from streamrep.policies.adaptive.contributing import LOG_HAZARD, believe
-from streamrep.policies.adaptive.layout import BROAD, COMPONENTS, COUNTS, SCALES, SHARED, SQUARES
+from streamrep.policies.adaptive.layout import COMPONENTS, COUNTS, SCALES, SHARED, SQUARES
 from streamrep.policies.adaptive.saved import SavedBuffer
 from streamrep.storage.schema import As, Scope, require, transient
 
@@ -35,8 +35,6 @@ _HEAD_START = 20.0
 _ESTABLISHED = 16
 #: One is vague while this share of its variance is outside its subspace.
 _VAGUE = 0.25
-#: This many outliers among the recent tasks, if they come in no run, are a minority that is worth learning.
-_MINORITY = 12.0
 #: A quiet run of this many rewards, times the noise's kurtosis, shows that their units have shrunk.
 _QUIET_RUN = 40
 #: The noise's standard deviation is at least this share of the rewards' range.
@@ -227,15 +225,14 @@ class Model:
         self._mature()
 
     def _mature(self) -> None:
-        """Decide whether a representation is the catch-all, which learns from the outliers too."""
+        """A young or vague representation is the catch-all: it learns from the outliers too."""
         shared = self.shared
         c = int(shared["catch_all"]) if shared["young"] else self.dominant
         component = self.components[c - 1]
         prior = component.estimate.prior
         vague = prior.variance[1:].mean() > _VAGUE * prior.energy()
         shared["young"] *= component.age < (_RECENT_TASKS if vague else 8 + 2 * prior.factor.shape[1])
-        minority = shared["mass"][BROAD] > _MINORITY and shared["log_odds"][BROAD] < 0
-        shared["catch_all"] = c if vague or minority or shared["young"] else 0
+        shared["catch_all"] = c if vague or shared["young"] else 0
 
     def _rescale(self) -> None:
         squares, counts, divisors = self.features[[SQUARES, COUNTS, SCALES], 1:]

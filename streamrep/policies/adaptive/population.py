@@ -1,4 +1,4 @@
-"""Changes to the set of representations: a switch, a return, growth or a split."""
+"""Changes to the set of representations: a switch, a return, growth, a minority or a split."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ from streamrep.storage.schema import transient
 _RECENT, _OUTLIERS = 96, 32
 #: A representation has taken over once it has this share of at least that many recent tasks.
 _MAJORITY, _QUORUM = 0.7, 24.0
+#: This many outliers among the recent tasks earn a representation of their own.
+_MINORITY = 14
 #: A rise of the rank is growth if it had been steady for this many tasks.
 _STEADY = 200
 #: Arrivals between two looks for a split, at least and at most.
@@ -57,7 +59,7 @@ class Population:
         log_odds = float(shared["log_odds"][c])
         if log_odds <= (_CERTAIN_IF_VAGUE if c == BROAD and shared["catch_all"] else CERTAIN):
             return ()
-        outliers = _members(model, dict.fromkeys(self.outliers), BROAD)
+        outliers = _members(model, self.outliers, BROAD)
         run = [task for task in outliers if task.head["assigned_at"] >= shared["run_start"]]
         if c == model.dominant or (c == BROAD and (len(run) < 2 or model.mode != "shared")):
             shared["log_odds"][c] = LOG_HAZARD
@@ -111,6 +113,13 @@ class Population:
         if model.shared["young"]:
             return ()
         model.refit()
+        mass, outliers = model.shared["mass"], _members(model, self.outliers, BROAD)
+        if min(mass[BROAD], len(outliers)) >= _MINORITY and not model.shared["catch_all"]:
+            c = self._found(model, outliers)
+            mass[[c, BROAD]] = mass[BROAD], 0.0
+            model.new_regime(c, young=True)
+            reason = "a lasting share of tasks fitted nothing, and now has a representation of its own"
+            return self._announce(model, "representation_split", reason, {"representation": model.founded})
         for c in range(1, 1 + len(model.components)):
             if len(model.components) < COMPONENTS - 1 and (events := self._split(model, c)):
                 return events
@@ -190,5 +199,5 @@ class Population:
 
 def _members(model: Model, tasks: Iterable[Task], c: int) -> list[Task]:
     """Those that belong mostly to component c, and have rewards in the present units."""
-    usable = (task for task in tasks if task.head["restarts"] == model.shared["restarts"])
+    usable = (task for task in dict.fromkeys(tasks) if task.head["restarts"] == model.shared["restarts"])
     return [task for task in usable if task.head["count"] and task.head["weight"][c] > 0.5]

@@ -24,8 +24,7 @@ def _read(memory: Vector, prior: Matrix, noise: float, space: Vector, out: Matri
     """`space` has room for scratch, and then for the filter. Returns what `out` holds, and the likelihood."""
     task, count = task_in(memory), integer(task_in(memory).count)
     state = filter_at(space, task.width + SPARE, history_in(memory), prior, len(prior) - FACTOR, noise)
-    for row in range(count):
-        extend(state, row, space)
+    extend(state, integer(0), count, space)
     return statistics(state, integer(0), count, 0.0, 1.0, out), log_likelihood(state, count)
 
 

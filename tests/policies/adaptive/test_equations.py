@@ -55,8 +55,7 @@ def tasks(draw):
 
 @numba.njit
 def _read(state):
-    for row in range(len(state.innovations)):
-        posterior.extend(state, row, np.empty(200))
+    posterior.extend(state, np.int64(0), len(state.innovations), np.empty(200))
     return posterior.log_likelihood(state, len(state.innovations))
 
 
