@@ -109,41 +109,41 @@ def _whiten(whitener: Vector, values: Vector, count: int, out: Vector) -> None:
 
 @routine
 def extend(state: Filter, done: int, count: int, scratch: Vector) -> None:
-    """Take in the rows from `done`, which is how many `state` holds, up to `count`."""
-    whole = are_all(state.history.columns, state.prior)
+    """Take in the rows from `done`, which is how many `state` holds, up to `count`.
+
+    Only the last pass must wait for the row before, so the others are kept apart from it, and overlap.
+    """
+    history, prior, whitener, rank = state.history, state.prior, state.whitener, len(state.loadings)
+    width, whole = len(history.columns), are_all(history.columns, prior)
+    for row in range(done, count):  # XL, and y − Xμ where e will be
+        x = row_at(history.rows, row, 0)
+        dot_rows(scratch, prior[MEAN : FACTOR + rank], x, history.columns, whole)
+        state.innovations[row] = history.rewards[row] - (scratch[0] - x[0] * history.base)
+        for f in range(rank):
+            state.loadings[f, row] = scratch[1 + f]
+    for row in range(done, count):  # XΣXᵀ, where W will be
+        x, line = row_at(history.rows, row, 0), row_at(_block(whitener, row - row % 8), row % 8, 0)
+        for j in range(width):
+            scratch[j] = prior[VARIANCE, j if whole else unsigned(history.columns[j])] * x[j]
+        for f in range(rank):
+            scratch[width + f] = state.loadings[f, row]
+        project(line, history.rows, scratch, row + 1, width)
+        combine(line, scratch[width:], state.loadings, rank, row + 1)
     for row in range(done, count):
-        _add_row(state, row, whole, scratch)
-
-
-@inlined
-def _add_row(state: Filter, row: int, whole: bool, scratch: Vector) -> None:
-    history, prior, whitener = state.history, state.prior, state.whitener
-    x, rank, width = row_at(history.rows, row, 0), len(state.loadings), len(history.columns)
-    loading, covariance = scratch[width + 1 :], scratch[width + 1 + rank :]
-    white = covariance[row + 1 :]
-    dot_rows(scratch[width:], prior[MEAN : FACTOR + rank], x, history.columns, whole)
-    residual = history.rewards[row] - (scratch[width] - x[0] * history.base)
-    for j in range(width):
-        scratch[j] = prior[VARIANCE, j if whole else unsigned(history.columns[j])] * x[j]
-    for f in range(rank):
-        state.loadings[f, row] = loading[f]
-    # The covariance of this reward with each earlier one, and last with itself.
-    project(covariance, history.rows, scratch, row + 1, width)
-    combine(covariance, loading, state.loadings, rank, row + 1)
-    _whiten(whitener, covariance, row, white)
-    # v = xᵀΣx − cᵀc + σ². Rounding could take the difference below zero; the floor keeps K positive definite.
-    variance = max(covariance[row] - dot(white, white, row), 1e-12 * covariance[row]) + state.noise
-    scale, line = 1 / math.sqrt(variance), row_at(_block(whitener, row - row % 8), row % 8, 0)
-    clear(line, len(line))
-    for first in range(0, row, 8):  # Wᵀc, in whole blocks, which need no mask
-        combine(line, white[first:], _block(whitener, first), min(8, row - first), first + 8)
-    for j in range(len(line)):
-        line[j] *= -scale
-    line[row] = scale
-    state.innovations[row] = (residual - dot(white, state.innovations, row)) * scale
-    for f in range(rank):
-        state.gains[f, row] = (loading[f] - dot(white, row_at(state.gains, f, 0), row)) * scale
-    state.log_volume[row] = (state.log_volume[row - 1] if row else 0.0) - math.log(scale)
+        line, white = row_at(_block(whitener, row - row % 8), row % 8, 0), scratch[rank:]
+        _whiten(whitener, line, row, white)
+        # v = xᵀΣx − cᵀc + σ². Rounding could take the difference below zero, and the floor prevents that.
+        scale = 1 / math.sqrt(max(line[row] - dot(white, white, row), 1e-12 * line[row]) + state.noise)
+        clear(line, len(line))
+        for first in range(0, row, 8):  # Wᵀc, in whole blocks, which need no mask
+            combine(line, white[first:], _block(whitener, first), min(8, row - first), first + 8)
+        project(scratch, state.gains, white, rank, row)
+        for j in range(len(line)):
+            line[j] = scale if j == row else -scale * line[j]
+        state.innovations[row] = (state.innovations[row] - dot(white, state.innovations, row)) * scale
+        for f in range(rank):
+            state.gains[f, row] = (state.loadings[f, row] - scratch[f]) * scale
+        state.log_volume[row] = (state.log_volume[row - 1] if row else 0.0) - math.log(scale)
 
 
 @inlined

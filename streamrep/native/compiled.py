@@ -96,5 +96,5 @@ def inlined(function: _F) -> _F:
 
 
 def view(function: _F) -> _F:
-    """A routine that returns a record or an array in place, which a real call cannot do."""
+    """A routine that is never compiled by itself. It can return a record in place, and costs less to compile."""
     return cast(_F, numba.njit(inline="always", **_OPTIONS)(function))

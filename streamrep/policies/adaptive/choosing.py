@@ -9,7 +9,7 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.estimators.posterior import Filter, doubt, draw, extend, log_likelihood
-from streamrep.native.compiled import inlined, integer, lean, routine
+from streamrep.native.compiled import inlined, integer, lean, routine, view
 from streamrep.native.random import uniform
 from streamrep.native.vectors import dot
 from streamrep.native.views import part
@@ -29,7 +29,7 @@ _BONUS_ROUNDS = 128
 MARGIN = 2.3
 
 
-@inlined
+@view
 def _caught_up(parts: Parts, memory: Vector, c: int, count: int) -> Filter:
     """Component c's filter, once it has taken in `count` rows."""
     state, done = filter_in(parts, memory, c), progress_in(parts, memory)
@@ -43,7 +43,7 @@ def _caught_up(parts: Parts, memory: Vector, c: int, count: int) -> Filter:
 def responsibilities(parts: Parts, memory: Vector, count: int, margin: float) -> int:
     """Fill in log p(task | c) and p(c | task), given `count` rows. Return the likeliest c.
 
-    The favourite of the task's last assignment is read first. A rival can gain little more than its excess
+    The favourite of the task's last assignment is read first. A rival seldom gains a quarter of its excess
     of squared innovations, so one that would still trail by `margin` is not read, and gets no weight.
     """
     claim(parts, memory)
@@ -56,7 +56,7 @@ def responsibilities(parts: Parts, memory: Vector, count: int, margin: float) ->
     for c in range(shared.first, shared.components):
         lead = c if shared.log_belief[c] + past[c] > shared.log_belief[lead] + past[lead] else lead
     innovations = _caught_up(parts, memory, lead, count).innovations
-    excess = max(dot(innovations, innovations, count) - count, 0.0) / 2 if count else math.inf
+    excess = max(dot(innovations, innovations, count) - count, 0.0) / 4 if count else math.inf
     bar, top, total = shared.log_belief[lead] + past[lead] - margin - excess, -math.inf, 0.0
     for c in range(shared.components):
         read = c >= shared.first and shared.log_belief[c] + past[c] > bar
@@ -85,7 +85,7 @@ def _exploration(rounds: int, horizon: float, on_ellipsoid: bool) -> tuple[float
     return spread, _BONUS * ahead * max(1 - rounds / _BONUS_ROUNDS, 0.0)
 
 
-@routine
+@view
 def sample(parts: Parts, memory: Vector, wanted: Indices, on_ellipsoid: bool) -> int:
     """Put a draw and its doubts in `parts.table`, for the wanted features. Return how many rows that is.
 
