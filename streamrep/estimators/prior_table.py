@@ -56,13 +56,13 @@ def dot_rows(
 
 @routine
 def mix_rows(out: Vector, weights: Vector, rows: Matrix, wanted: Indices) -> None:
-    """out = weights @ rows, for the `wanted` features at least. Those are in order, with none twice."""
+    """out = weights @ rows, for the offset and the `wanted` features, which are in order with none twice."""
     if len(wanted) == rows.shape[1] - 1:
         clear(out, len(out))
         combine(out, weights, rows, len(rows), len(out))
         return
-    for k in range(len(wanted)):
-        column, total = unsigned(wanted[k] + 1), 0.0
+    for k in range(-1, len(wanted)):
+        column, total = unsigned(wanted[k] + 1 if k >= 0 else 0), 0.0
         for f in range(len(rows)):
             total += weights[f] * rows[f, column]
         out[column] = total

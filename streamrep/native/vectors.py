@@ -185,11 +185,13 @@ def _combine(_: Any, target: Any, weights: Any, rows: Any, count: Any, width: An
 def _four_combines(_: Any, out: Any, one: Any, two: Any, three: Any, four: Any, rows: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         into, *by, of = _arrays(context, builder, signature.args, values)
-        count, width = of.shape
+        count, width = builder.sub(of.shape[0], _INT(1)), of.shape[1]
 
         def body(start: Any, mask: Any) -> None:
+            last = of.load(builder.add(builder.mul(count, width), start), mask)
             for place, total in enumerate(_weighted_sums(builder, by, of, count, start, mask)):
-                into.store(total, builder.add(builder.mul(_INT(place), into.shape[1]), start), mask)
+                at = builder.add(builder.mul(_INT(place), into.shape[1]), start)
+                into.store(builder.fadd(total, last, flags=_FLAGS), at, mask)
 
         _sweep(builder, width, body)
 
@@ -243,7 +245,7 @@ four_dots = cast(Callable[..., tuple[float, float, float, float]], intrinsic(_fo
 add = cast(Callable[[_Array, float, _Array, int], None], intrinsic(_add))
 #: combine(target, weights, rows, count, width) is target[:width] += weights[:count] @ rows[:count, :width].
 combine = cast(Callable[[_Array, _Array, _Array, int, int], None], intrinsic(_combine))
-#: four_combines(out, one, two, three, four, rows) is out[:4] = [one, two, three, four] @ rows.
+#: four_combines(out, one, two, three, four, rows) is out[:4] = [one, two, three, four] @ rows[:-1] + rows[-1].
 four_combines = cast(Callable[..., None], intrinsic(_four_combines))
 #: highest(vector) passes over NaN.
 highest = cast(Callable[[_Array], float], intrinsic(_highest))

@@ -1,6 +1,7 @@
 """Kernels that score candidates: xᵀθ, plus a bonus ‖Dx‖ for what x would reveal within the subspace.
 
-`table` is θ above D, and its column 0 is the offset's. Its length is 1, or a multiple of four.
+`table` is θ above D, and its column 0 is the offset's, which counts in D alone.
+Its length is 1, or a multiple of four.
 """
 
 import math
@@ -26,7 +27,7 @@ def _all_bounded(rows: Matrix) -> bool:
 
 @lean
 def score_dense(rows: Matrix, table: Matrix, scores: Vector, room: Vector) -> bool:
-    """False if an entry is out of bounds. `room` has (dim + BLOCK) × len(table) + BLOCK numbers."""
+    """False if an entry is out of bounds. `room` has (dim + 1 + BLOCK) × len(table) + BLOCK numbers."""
     (count, dim), depth = rows.shape, len(table)
     means_first = depth == 1 or count > SHORTLIST
     for first in range(0, count, BLOCK):
@@ -38,12 +39,12 @@ def score_dense(rows: Matrix, table: Matrix, scores: Vector, room: Vector) -> bo
     if depth == 1:
         return True
     chosen, products = part(room, 0, BLOCK, np.int64), part(room, BLOCK, (BLOCK, depth), np.float64)
-    turned = part(room, BLOCK * (1 + depth), (dim, depth), np.float64)
+    turned = part(room, BLOCK * (1 + depth), (dim + 1, depth), np.float64)
     for f in range(0, depth, 4):
-        for j in range(dim):
-            line = row_at(turned, j, f)
+        for j in range(dim + 1):  # the table transposed, with the offset's column last
             for g in range(4):
-                line[g] = row_at(table, f + g, j)[1]
+                row_at(turned, j, f)[g] = row_at(table, f + g, j + 1 if j < dim else 0)[0]
+    turned[dim, 0] = 0.0
     bar, done = _shortlist_bar(scores), 0
     while done < count:
         held = 0
@@ -99,7 +100,7 @@ def score_sparse(starts: Indices, columns: Indices, values: Vector, table: Matri
         for k in range(starts[i], starts[i + 1]):
             mean += values[k] * table[0, columns[k] + 1]
         for f in range(1, len(table)):
-            doubt = 0.0
+            doubt = table[f, 0]
             for k in range(starts[i], starts[i + 1]):
                 doubt += values[k] * table[f, columns[k] + 1]
             variance += doubt * doubt

@@ -9,11 +9,11 @@ from streamrep.policies.adaptive import scoring
 
 
 def expected(rows, table):
-    return rows @ table[0, 1:] + np.linalg.norm(rows @ table[1:, 1:].T, axis=1)
+    return rows @ table[0, 1:] + np.linalg.norm(rows @ table[1:, 1:].T + table[1:, 0], axis=1)
 
 
 def scored(rows, table):
-    size = (rows.shape[1] + scoring.BLOCK) * len(table) + scoring.BLOCK
+    size = (rows.shape[1] + 1 + scoring.BLOCK) * len(table) + scoring.BLOCK
     scores, room = np.empty(len(rows)), np.full(size + 64, 7.0)
     assert scoring.score_dense(rows, table, scores, room)
     assert (room[size:] == 7).all()
