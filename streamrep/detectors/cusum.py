@@ -15,7 +15,8 @@ SUM, AGE = range(2)
 _CLIP = 4.0  # so that no single reward raises an alarm
 #: The residuals after a wild one sum to a few times its size, over tens of rounds.
 _DRAG, _EXCESS_KEPT = 3.0, 0.97
-_BIN = 0.25
+#: The residuals' histogram has bins of this width, and starts as if it held so many Gaussian ones.
+_BIN, _ASSUMED = 0.25, 20
 BINS = int(2 * _CLIP / _BIN) + 1
 _CENTRES = np.linspace(-_CLIP, _CLIP, BINS)
 
@@ -89,8 +90,6 @@ def drifts_for(histogram: Vector) -> Vector:
     than Gaussian noise does.
     """
     gaussian = SHIFTS**2 / 2
-    moments = (np.exp(np.outer(SHIFTS, _CENTRES)) @ histogram + 20 * np.exp(gaussian)) / (
-        histogram.sum() + 20
-    )
-    drifts: Vector = np.maximum(np.log(moments), gaussian)
+    sums = np.exp(np.outer(SHIFTS, _CENTRES)) @ histogram + _ASSUMED * np.exp(gaussian)
+    drifts: Vector = np.maximum(np.log(sums / (histogram.sum() + _ASSUMED)), gaussian)
     return drifts

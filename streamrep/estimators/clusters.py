@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrep.core.types import Matrix, Vector
+from streamrep.core.types import Matrix
 
-_STARTS = 6
-_PASSES = 6
-_SMALLEST = 6
+#: EM takes this many passes from that many starts, and each side needs this many points.
+_PASSES, _STARTS, _SMALLEST = 6, 6, 6
 
 
 def split(points: Matrix, blur: float, rng: np.random.Generator) -> tuple[NDArray[np.bool_], float]:
@@ -30,9 +29,7 @@ def split(points: Matrix, blur: float, rng: np.random.Generator) -> tuple[NDArra
         total = np.logaddexp(first, second)
         sides = np.exp(first - total)
     sizes = (sides > 0.5).sum(axis=1)
-    gains: Vector = np.where(
-        np.minimum(sizes, count - sizes) >= _SMALLEST, total.sum(axis=1) - whole, -np.inf
-    )
+    gains = np.where(np.minimum(sizes, count - sizes) >= _SMALLEST, total.sum(axis=1) - whole, -np.inf)
     best = int(gains.argmax())
     return sides[best] > 0.5, float(gains[best] - rank * (rank + 1) / 2 * np.log(count) / 2) / count
 

@@ -35,6 +35,7 @@ def compress(table: Matrix, guides: Callable[[], Matrix]) -> Matrix:
     columns. What is dropped makes the posterior wider, and never wrong.
     """
     if (columns := table.shape[1] - 1) <= _EXACT_COLUMNS:
-        return np.linalg.qr(table, mode="r")[:columns]
+        return np.asarray(np.linalg.qr(table, mode="r"))[:columns]
     best = np.argsort(-np.sum(table[:, :-1] ** 2, axis=0), kind="stable")[:_WIDE_ROWS]
-    return np.linalg.qr(np.hstack([guides(), table[:, best]])[:, :_WIDE_ROWS])[0].T @ table
+    basis: Matrix = np.linalg.qr(np.hstack([guides(), table[:, best]])[:, :_WIDE_ROWS])[0]
+    return basis.T @ table

@@ -26,10 +26,11 @@ _SPARE = 32  # directions kept beyond the rank, in which the next spike can grow
 _LEAST_NOISE = 0.08  # of the usual: no direction is trusted to be measured better than this
 _KEPT = 2.0  # times `enough`: however fast things move, a shorter memory would see nothing
 _LEVERAGE = 8.0  # an odd task explores more than the rest, so it can weigh as much as this many
-_FEW = 30  # tasks
+_FEW = 30  # tasks, up to which each counts as a whole one at once
 _FAINT = 0.06  # of the strongest direction's variance
 # A doubtful direction costs little once shrunk, so it is used well before it is reported.
 _USE_MARGIN, _SEARCH_MARGIN, _REPORT_MARGIN = -1.0, 1.0, 2.0
+_CLEAR = 1.2  # times the edge at which a direction is reported
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,22 +121,21 @@ class IncrementalCovariance:
         old_view = np.linalg.inv(frame.diagonal(self.noise) + carried @ self.noise_excess @ carried.T + sigma)
         old_gap = self.level * identity + carried @ self.excess @ carried.T + shift @ shift.T - sigma
         rows = frame.rows(evidence)
-        inverse = np.linalg.inv(
-            past * old_view + (rows.T * evidence.information) @ rows + frame.diagonal(refill * frame.scale**4)
-        )
+        gained = (rows.T * evidence.information) @ rows
+        inverse = np.linalg.inv(past * old_view + gained + frame.diagonal(refill * frame.scale**4))
         # T = Σ + nH⁻¹(S + H₀(T₀ − Σ)H₀/n₀)H⁻¹ and m = μ + H⁻¹(a + H₀(m₀ − μ)), both about the prior's mean.
         score = (rows.T * evidence.score) @ rows + past * old_view @ old_gap @ old_view
         estimate = sigma + tasks * inverse @ score @ inverse
         gradient = frame.inward((evidence.gradient * frame.scale**2)[:, None])
         shift = inverse @ (gradient + past * old_view @ shift)
         self.mean = prior.mean + frame.outward(shift)[:, 0]
-        watched = frame.inward(
-            prior.variance[:, None] * self.trend.probes + prior.factor @ (prior.factor.T @ self.trend.probes)
-        )
+        probes = self.trend.probes
+        watched = frame.inward(prior.variance[:, None] * probes + prior.factor @ (prior.factor.T @ probes))
         moved = frame.outward((estimate - sigma - old_gap) @ watched) / frame.scale[:, None]
         trending = self.trend.update(tasks * moved, 1 - past / tasks)
         estimate -= shift @ shift.T
 
+        # The spikes of T, whitened by N, become the factor.
         views, view_axes = np.linalg.eigh(tasks * inverse - sigma + self.level * identity)
         view = (view_axes * np.maximum(views, 1e-3)) @ view_axes.T - self.level * identity
         metric = (view_axes * np.maximum(views, _LEAST_NOISE)) @ view_axes.T
@@ -143,9 +143,8 @@ class IncrementalCovariance:
         mean, unsure = self.shrinkage.apply(self.mean, tasks / sample / information, prior.factor, broad)
         doubt = frame.inward((self.mean - mean)[:, None])
         whiten = np.linalg.inv(root).T
-        excess, axes = np.linalg.eigh(
-            whiten.T @ (estimate + doubt @ doubt.T - self.level * identity) @ whiten
-        )
+        gap = estimate + doubt @ doubt.T - self.level * identity
+        excess, axes = np.linalg.eigh(whiten.T @ gap @ whiten)
         excess, axes = excess[::-1], axes[:, ::-1]
         probes, spikes = whiten @ axes, root @ axes
         weights = np.sum(probes * (identity @ probes), axis=0)
@@ -162,12 +161,10 @@ class IncrementalCovariance:
         overstated = max(1.0, size * float(evidence.information.sum()) * tasks / max(self.rows, 1.0) ** 2)
         step = max(rise / overstated, -self.level)
         self.level += step
-        self.excess = estimate - self.level * identity - (rise - step) * weights[rank:].mean() * metric
-        self.noise_excess = view - frame.diagonal(noise)
-        self.noise, self.tasks = noise, tasks
+        gap = estimate - self.level * identity - (rise - step) * weights[rank:].mean() * metric
         kept = np.eye(size) if frame.axes is None else orthonormal(spikes[:, : rank + _SPARE])
-        self.directions = frame.outward(kept)
-        self.excess, self.noise_excess = kept.T @ self.excess @ kept, kept.T @ self.noise_excess @ kept
+        self.directions, self.noise, self.tasks = frame.outward(kept), noise, tasks
+        self.excess, self.noise_excess = kept.T @ gap @ kept, kept.T @ (view - frame.diagonal(noise)) @ kept
 
         strength, directions = excess[:rank] - rise * weights[:rank], frame.outward(spikes[:, :rank])
         loadings, doubtful = pca.denoise(directions, strength, frame.scale**2, sample)
@@ -177,8 +174,9 @@ class IncrementalCovariance:
         scatter = float(np.median(noise)) * (2 / (size * sample)) ** 0.5
         variance = max(self.level - scatter, 1e-6 * broad) + doubtful + unsure
         # A direction is clear if it stands out against the noise with which it, in particular, is measured.
+        report = pca.noise_edge(size, sample, _REPORT_MARGIN)
         own = np.clip(views @ (view_axes.T @ probes[:, :rank]) ** 2, 0.25, 1.0)
-        clear = np.logical_and.accumulate(strength > 1.2 * own * pca.noise_edge(size, sample, _REPORT_MARGIN))
+        clear = np.logical_and.accumulate(strength > _CLEAR * own * report)
         self.prior = Prior(mean, loadings, variance, unsure, int(clear.sum()))
         self.fade(max(trending, min(1.0, _KEPT * self.enough(broad) / tasks)))
 

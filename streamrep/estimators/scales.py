@@ -15,7 +15,15 @@ from streamrep.storage.schema import Within
 RANGE_SIZE = 11
 LOW, NEXT_LOW, NEXT_HIGH, HIGH, FAR_COUNT, SURPRISES = range(6)
 QUIET_LOW, QUIET_HIGH, QUIET, QUIET_BEGUN, LONG_QUIET = range(6, RANGE_SIZE)
-_FENCE = 4.0
+#: A reward is far if it is this many widths outside the range, which is more among the first few.
+_FENCE, _EARLY_FENCE, _EARLY = 4.0, 1_000.0, 16
+#: Units have grown if 4 of about the last 10 rewards were far, or 50 of about 200 were 4σ out.
+_MOST_FAR, _FAR_KEPT, _MOST_SURPRISES, _SURPRISES_KEPT, _SURPRISE = 4, 0.9, 50, 0.995, 4
+#: Features share a divisor within a factor of 3 in size, or of 100 before they have 12 values.
+#: After 32 actions, a divisor must be wrong by a factor of 4 to move.
+_ALIKE, _ALIKE_EARLY, _SIZED, _SETTLED, _WRONG = 3.0, 100.0, 12, 32, 4
+#: The noise's estimate remembers this many rewards, times their kurtosis.
+_NOISE_MEMORY = 700
 
 
 def empty_range() -> Vector:
@@ -27,14 +35,14 @@ def empty_range() -> Vector:
 @inlined
 def is_far(seen: Vector, count: int, reward: float) -> bool:
     """Whether a reward lies several widths outside the range of the `count` before it."""
-    width = (seen[HIGH] - seen[LOW]) * (_FENCE if count >= 16 else 1000.0)
+    width = (seen[HIGH] - seen[LOW]) * (_FENCE if count >= _EARLY else _EARLY_FENCE)
     return bool(width > 0 and not seen[LOW] - width <= reward <= seen[HIGH] + width)
 
 
 @inlined
 def widen(seen: Vector, reward: float, far: bool) -> None:
     """Take in a reward. A far one doubles the range, so that large rewards which keep coming are believed."""
-    seen[FAR_COUNT] = 0.9 * seen[FAR_COUNT] + far if far or seen[FAR_COUNT] > 0.01 else 0.0
+    seen[FAR_COUNT] = _FAR_KEPT * seen[FAR_COUNT] + far if far or seen[FAR_COUNT] > 0.01 else 0.0
     if far:
         width = seen[HIGH] - seen[LOW]
         reward = seen[HIGH] + width if reward > seen[HIGH] else seen[LOW] - width
@@ -46,8 +54,8 @@ def widen(seen: Vector, reward: float, far: bool) -> None:
 @inlined
 def compare(seen: Vector, reward: float, residual: float, noise: float) -> None:
     """Take in how a reward stands to the noise variance."""
-    surprise = abs(residual) > 4
-    seen[SURPRISES] = 0.995 * seen[SURPRISES] + surprise if surprise or seen[SURPRISES] > 0.01 else 0.0
+    surprise, before = abs(residual) > _SURPRISE, seen[SURPRISES]
+    seen[SURPRISES] = _SURPRISES_KEPT * before + surprise if surprise or before > 0.01 else 0.0
     low, high = min(seen[QUIET_LOW], reward), max(seen[QUIET_HIGH], reward)
     if (high - low) ** 2 > noise:
         low = high = reward
@@ -60,9 +68,11 @@ def compare(seen: Vector, reward: float, residual: float, noise: float) -> None:
 def is_broken(seen: Vector, count: int) -> bool:
     """Whether the units are wrong: rewards have grown or shrunk, or one early reward made the whole range."""
     inner = seen[NEXT_HIGH] - seen[NEXT_LOW]
-    grown = seen[FAR_COUNT] > 4 or seen[SURPRISES] > 50
+    grown = seen[FAR_COUNT] > _MOST_FAR or seen[SURPRISES] > _MOST_SURPRISES
     shrunk = seen[QUIET] > seen[LONG_QUIET] and seen[QUIET_BEGUN] > 0
-    return bool(grown or shrunk or (count >= 8 and inner > 0 and seen[HIGH] - seen[LOW] > 1000 * inner))
+    return bool(
+        grown or shrunk or (count >= 8 and inner > 0 and seen[HIGH] - seen[LOW] > _EARLY_FENCE * inner)
+    )
 
 
 def feature_scales(squares: Vector, counts: Vector, actions: float, old: Vector) -> Vector:
@@ -76,17 +86,17 @@ def feature_scales(squares: Vector, counts: Vector, actions: float, old: Vector)
         return old
     sizes = np.sqrt(squares[seen] / counts[seen])
     middle = np.sort(sizes)[len(sizes) // 2]
-    tolerance = np.where(counts[seen] >= 12, 3.0, 100.0)
+    tolerance = np.where(counts[seen] >= _SIZED, _ALIKE, _ALIKE_EARLY)
     alike = (sizes < middle * tolerance) & (sizes > middle / tolerance)
     common = np.sqrt(squares[seen][alike].sum() / counts[seen][alike].sum())
     active = np.sqrt(max(counts.sum() / actions, 1.0))
     wanted = np.full(len(old), common * active)
     wanted[seen] = np.where(alike, common, sizes) * active
-    if actions <= 32:
+    if actions <= _SETTLED:
         return wanted
     own = wanted.copy()
     own[seen] = sizes * active
-    return np.where((own > 4 * old) | (own < old / 4), wanted, old)
+    return np.where((own > _WRONG * old) | (own < old / _WRONG), wanted, old)
 
 
 @dataclass(slots=True)
@@ -104,7 +114,9 @@ class NoiseScale:
         """Take sums over standardised innovations e of w, w·e² and w·e⁴."""
         weight, squares, fourths = sums.tolist()
         if weight > 0:
-            self.weight = max(min(self.weight - 0.5 * weight, 700 * self.kurtosis), 0.5 * self.weight)
+            self.weight = max(
+                min(self.weight - 0.5 * weight, _NOISE_MEMORY * self.kurtosis), 0.5 * self.weight
+            )
             self.weight += weight
             share = weight / self.weight
             ratio = 1 + share * (squares / weight - 1)

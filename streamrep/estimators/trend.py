@@ -8,9 +8,8 @@ import numpy as np
 from streamrep.core.types import Matrix
 from streamrep.storage.schema import Shape
 
-_PROBES = 4
-_WINDOW = 0.3  # of the estimate's own memory
-_TRENDING = 2.5
+#: Steps are summed over this share of the estimate's memory, and trend once that ratio of squares is passed.
+_WINDOW, _TRENDING, _PROBES = 0.3, 2.5, 4
 
 
 @dataclass(slots=True, eq=False)

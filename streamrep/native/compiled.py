@@ -96,5 +96,5 @@ def inlined(function: _F) -> _F:
 
 
 def view(function: _F) -> _F:
-    """A routine that is never compiled by itself. It can return a record in place, and costs less to compile."""
+    """A routine that is never compiled by itself. It can return a record in place, and compiles sooner."""
     return cast(_F, numba.njit(inline="always", **_OPTIONS)(function))

@@ -245,7 +245,7 @@ four_dots = cast(Callable[..., tuple[float, float, float, float]], intrinsic(_fo
 add = cast(Callable[[_Array, float, _Array, int], None], intrinsic(_add))
 #: combine(target, weights, rows, count, width) is target[:width] += weights[:count] @ rows[:count, :width].
 combine = cast(Callable[[_Array, _Array, _Array, int, int], None], intrinsic(_combine))
-#: four_combines(out, one, two, three, four, rows) is out[:4] = [one, two, three, four] @ rows[:-1] + rows[-1].
+#: four_combines(out, one, two, three, four, rows) is out[:4] = [one, …, four] @ rows[:-1] + rows[-1].
 four_combines = cast(Callable[..., None], intrinsic(_four_combines))
 #: highest(vector) passes over NaN.
 highest = cast(Callable[[_Array], float], intrinsic(_highest))

@@ -33,11 +33,10 @@ class _Bayesian(Policy):
         compiled = isinstance(self.detector, Cusum)
         threshold = self.detector.threshold if compiled else np.inf if self.detector is None else 0.0
         model = Model.new(space.dim, mode, threshold, rng)
-        detector, conditioning = (
-            None if compiled else self.detector,
-            None if mode == "known" else Conditioning(),
+        conditioning = None if mode == "known" else Conditioning()
+        return AdaptiveLearner(
+            space, rng, model, None if compiled else self.detector, conditioning=conditioning
         )
-        return AdaptiveLearner(space, rng, model, detector, conditioning=conditioning)
 
 
 @stored("adaptive")

@@ -137,13 +137,6 @@ def pick(
 
 
 @lean
-def score(buffer: Vector, workspace: Vector, used: int, rows: Matrix, scores: Vector) -> bool:
-    """Score by the table that `draw_theta` left."""
-    parts = parts_of(buffer, workspace)
-    return score_dense(rows, parts.table[:used], scores, parts.room)
-
-
-@lean
 def draw_theta(
     buffer: Vector, workspace: Vector, memory: Vector, wanted: Indices, on_ellipsoid: bool
 ) -> tuple[float, int]:

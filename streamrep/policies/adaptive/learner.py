@@ -15,17 +15,18 @@ from streamrep.estimators.scales import QUIET_BEGUN
 from streamrep.native.untracked import untracked
 from streamrep.policies.adaptive import choosing, contributing, scoring, updating
 from streamrep.policies.adaptive.conditioning import Conditioning
-from streamrep.policies.adaptive.layout import SCALES, SPARE
+from streamrep.policies.adaptive.layout import FIRST_ROWS, SCALES, SPARE
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.population import Population
 from streamrep.policies.adaptive.rereading import guides, log_density
+from streamrep.policies.adaptive.scoring import BLOCK
 from streamrep.policies.adaptive.tasks import NOTHING, Task
 from streamrep.policies.base import Events, Learner
 from streamrep.policies.selection import select
 from streamrep.storage.schema import Shape, stored, transient
 
-#: How many tasks may wait to contribute when a new one begins, and at any time.
-_QUEUE, _LONGEST_QUEUE = 256, 16_384
+#: How many tasks may wait to contribute when a new one begins: at first, and later; and at any time.
+_FIRST_QUEUE, _QUEUE, _LONGEST_QUEUE = 8, 256, 16_384
 #: This many contributions bring the refit forward, so that a crowd in step does not hold them all at once.
 _LARGEST_BATCH = 512
 #: A quiet task contributes once this share of its rewards is new.
@@ -153,11 +154,8 @@ class AdaptiveLearner(Learner[Task]):
         return float(self.model.noise.variance**0.5) if self.model.shared["batch_size"] else None
 
     def queues(self) -> dict[str, deque[Task]]:
-        return {
-            "waiting": self.waiting,
-            "recent": self.population.recent,
-            "outliers": self.population.outliers,
-        }
+        population = self.population
+        return {"waiting": self.waiting, "recent": population.recent, "outliers": population.outliers}
 
     def prepare(self, task: Task) -> Vector:
         """The task's memory, once it has followed any fresh start or forgotten feature."""
@@ -243,9 +241,7 @@ class AdaptiveLearner(Learner[Task]):
             self._start_again(keep=True)
             return (Event("outlier_reward", "the scale of rewards has changed; it is being learned afresh"),)
         if status & updating.FAR:
-            events.append(
-                Event("outlier_reward", "far outside the usual range, so clipped", {"reward": reward})
-            )
+            events += [Event("outlier_reward", "far outside the usual range, so clipped", {"reward": reward})]
         if status & updating.ALARM or self.detector is not None:
             events += self._switch(task, status)
         if status & updating.REFIT:
@@ -262,7 +258,7 @@ class AdaptiveLearner(Learner[Task]):
         """Tasks may go quiet without ending, so new ones push the oldest of the queue to contribute."""
         task.waiting, events = True, list[Event]()
         self.waiting.append(task)
-        room = min(8 + self.model.settled[1] // 32, _QUEUE) if new else _LONGEST_QUEUE
+        room = min(_FIRST_QUEUE + self.model.settled[1] // FIRST_ROWS, _QUEUE) if new else _LONGEST_QUEUE
         for _ in range(min(len(self.waiting) - room, 2)):
             quiet = self.waiting.popleft()
             quiet.waiting = False
@@ -313,11 +309,11 @@ class AdaptiveLearner(Learner[Task]):
             wanted = np.unique(candidates.columns)
         position = int(model.shared["position"])
         uniform, count = self._draw(task, wanted, False)
-        scores = np.empty(count_of(candidates))
+        scores, table = np.empty(count_of(candidates)), model.table(count)
         if isinstance(candidates, SparseRows):
-            bounded = scoring.score_sparse(*candidates[:3], model.table(count), scores)
+            bounded = scoring.score_sparse(*candidates[:3], table, scores)
         else:
-            bounded = choosing.score(model.buffer, model.workspace, count, candidates, scores)
+            bounded = scoring.score_dense(candidates, table, scores, np.empty((size + BLOCK) * (count + 1)))
         if not bounded:
             model.shared["position"] = position
             raise bad_entries()

@@ -16,7 +16,7 @@ from streamrep.estimators.prior_table import UNSURE, tabulate
 from streamrep.policies.adaptive import layout
 from streamrep.policies.adaptive.component import Component
 from streamrep.policies.adaptive.contributing import LOG_HAZARD, believe
-from streamrep.policies.adaptive.layout import COMPONENTS, COUNTS, SCALES, SHARED, SQUARES
+from streamrep.policies.adaptive.layout import COMPONENTS, COUNTS, SCALES, SHARED, SQUARES, WORK
 from streamrep.policies.adaptive.saved import SavedBuffer
 from streamrep.storage.schema import As, Scope, require, transient
 
@@ -33,12 +33,17 @@ _RECENT_TASKS, _RECENT_RESIDUALS, _RECENT_ACTIONS = 200.0, 20_000, 10_000
 _HEAD_START = 20.0
 #: One with fewer tasks than this is not worth keeping through a change of units.
 _ESTABLISHED = 16
-#: One is vague while this share of its variance is outside its subspace.
-_VAGUE = 0.25
+#: One is vague while this share of its variance is outside its subspace. Unless it is, it is young for this
+#: many tasks, and two more for each direction.
+_VAGUE, _YOUTH = 0.25, 8
 #: A quiet run of this many rewards, times the noise's kurtosis, shows that their units have shrunk.
 _QUIET_RUN = 40
 #: The noise's standard deviation is at least this share of the rewards' range.
 _LEAST_NOISE = 1e-4
+#: Doubt about a mean is worth exploring where it is over this multiple of the least that any feature has.
+_USUAL_DOUBT = 1.6
+#: The broad variance is at least this share of σ², and half of σ² until each feature has so many rewards.
+_LEAST_BROAD, _RESOLVED = 0.01, 16
 #: What a shard takes over of the lead's record.
 _ADOPTED = "regime catch_all young batch_size actions histogram drifts mass log_odds"
 
@@ -110,15 +115,14 @@ class Model:
 
     def table(self, rows: int) -> Matrix:
         """The latest draw, and the rows of its bonus."""
-        size = len(self.buffer) - SHARED.itemsize // 8
-        return np.ndarray((rows, size // 3), float, self.workspace, layout.WORK.itemsize)
+        return np.ndarray(
+            (rows, (len(self.buffer) - SHARED.itemsize // 8) // 3), float, self.workspace, WORK.itemsize
+        )
 
     def restart(self) -> None:
         """Learn the units of reward afresh. Established representations are kept, in case they return."""
         shared = self.shared
-        self.components = [
-            component for component in self.components if component.estimate.tasks > _ESTABLISHED
-        ]
+        self.components = [one for one in self.components if one.estimate.tasks > _ESTABLISHED]
         for component in self.components:
             component.batch.clear()
         for name in ("rewards", "batch_size", "moments", "noise_sums", "histogram", "due"):
@@ -126,9 +130,8 @@ class Model:
         shared["range"], self.settled = scales.empty_range(), (0, 0)
         shared["restarts"] += 1
         self.version += 1
-        self.hand_over(
-            self.add_component(IncrementalCovariance.starting_at(self.broad_prior(0.0), self.broad)), True
-        )
+        estimate = IncrementalCovariance.starting_at(self.broad_prior(0.0), self.broad)
+        self.hand_over(self.add_component(estimate), young=True)
         self.install()
 
     def add_component(self, estimate: IncrementalCovariance) -> int:
@@ -208,17 +211,14 @@ class Model:
 
     def _learn(self, rewards: int, width: float) -> None:
         shared = self.shared
-        for component in self.components:
-            if component.batch:
-                limit, estimate = MAX_RANK * (self.mode == "shared"), component.estimate
-                component.learn(self.features[SCALES], self.broad, limit, self.rng)
-                if self.mode == "independent":
-                    estimate.prior = Prior.broad(
-                        len(estimate.mean), estimate.mean[0], estimate.prior.energy()
-                    )
+        for component in (one for one in self.components if one.batch):
+            limit, estimate = MAX_RANK * (self.mode == "shared"), component.estimate
+            component.learn(self.features[SCALES], self.broad, limit, self.rng)
+            if self.mode == "independent":
+                estimate.prior = Prior.broad(len(estimate.mean), estimate.mean[0], estimate.prior.energy())
         self.noise.update(shared["noise_sums"], floor=max((_LEAST_NOISE * width) ** 2, 1e-150))
         # Few rewards cannot show that the tasks' variance is far below the noise.
-        resolution = max(1 / (1 + rewards / (16 * shared["size"])), 0.01)
+        resolution = max(1 / (1 + rewards / (_RESOLVED * shared["size"])), _LEAST_BROAD)
         self.broad = max(self.current.estimate.prior.energy(), resolution * self.noise.variance)
         shared["noise_sums"] = 0.0
         shared["batch_size"] = min(1 + (rewards - self.settled[0]) // _BATCH_GROWTH, _BATCH_SIZE)
@@ -231,7 +231,7 @@ class Model:
         component = self.components[c - 1]
         prior = component.estimate.prior
         vague = prior.variance[1:].mean() > _VAGUE * prior.energy()
-        shared["young"] *= component.age < (_RECENT_TASKS if vague else 8 + 2 * prior.factor.shape[1])
+        shared["young"] *= component.age < (_RECENT_TASKS if vague else _YOUTH + 2 * prior.factor.shape[1])
         shared["catch_all"] = c if vague or shared["young"] else 0
 
     def _rescale(self) -> None:
@@ -258,11 +258,7 @@ class Model:
 
     def forget(self, feature: int) -> None:
         """Treat a feature as never seen. Contributions that speak of it are learned first."""
-        if any(
-            columns is None or feature + 1 in columns
-            for component in self.components
-            for columns, _, _ in component.batch
-        ):
+        if any(at is None or feature + 1 in at for one in self.components for at, _, _ in one.batch):
             self.refit()
         for component in self.components if self.mode == "shared" else ():
             component.estimate.forget(feature + 1, self.broad)
@@ -291,14 +287,14 @@ class Model:
     def _optimism(self) -> Vector:
         """The spread with which each feature is explored for later tasks' sake.
 
-        It has two parts: the doubt about its mean, as far as that exceeds the best-known feature's; and, for
+        It has two parts: the doubt about its mean, as far as that is more than is usual; and, for
         one that has never been tried, a share of the rewards' range that grows until it is.
         """
         counts, seen = self.features[COUNTS, 1:], self.shared["range"]
         doubt = self.current.estimate.prior.unsure[1:]
         untried = max(seen[scales.HIGH] - seen[scales.LOW], 0.0) / 4 * (counts == 0)
         neglect = np.log(np.maximum(self.shared["actions"] / len(counts), 1.0))
-        spread: Vector = np.sqrt(np.maximum(doubt - 1.1 * doubt.min(), 0.0) + neglect * untried**2)
+        spread: Vector = np.sqrt(np.maximum(doubt - _USUAL_DOUBT * doubt.min(), 0.0) + neglect * untried**2)
         return spread
 
     def representation(self) -> Representation:

@@ -135,15 +135,11 @@ class Population:
         batch, factor = read(model, tasks, prior)[0], prior.factor / model.features[SCALES, :, None]
         loadings = [table[:, ROW:] @ factor[columns] for columns, table, _ in batch]
         # A task's posterior over w has mean Lᵀa, and has lost LᵀAL of the prior's unit covariance.
-        known = np.mean(
-            [one[1][:, INFORMATION] @ np.sum(z**2, axis=1) for one, z in zip(batch, loadings, strict=True)]
-        )
+        known = np.mean([batch[t][1][:, INFORMATION] @ np.sum(z**2, axis=1) for t, z in enumerate(loadings)])
         side, gain = clusters.split(np.array([z[0] for z in loadings]), 1 - float(known) / rank, model.rng)
         if gain < _SPLIT_GAIN:
             return ()
-        groups = [
-            [task for task, first in zip(tasks, side, strict=True) if first == wanted] for wanted in (0, 1)
-        ]
+        groups = [[tasks[index] for index in np.flatnonzero(chosen)] for chosen in (~side, side)]
         component.estimate = fit(model, groups[0])
         new, mass = self._found(model, groups[1]), model.shared["mass"]
         mass[[c, new]] = mass[c] * np.array([1 - side.mean(), side.mean()])

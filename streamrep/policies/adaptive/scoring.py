@@ -61,14 +61,9 @@ def _score_chosen(rows: Matrix, chosen: Indices, turned: Matrix, products: Matri
     """Four candidates at a time, so that the table is read once for the four."""
     last, depth = len(chosen) - 1, turned.shape[1]
     for k in range(0, len(chosen), 4):
-        four_combines(
-            products[k:],
-            row_at(rows, chosen[k], 0),
-            row_at(rows, chosen[min(k + 1, last)], 0),
-            row_at(rows, chosen[min(k + 2, last)], 0),
-            row_at(rows, chosen[min(k + 3, last)], 0),
-            turned,
-        )
+        one, two = row_at(rows, chosen[k], 0), row_at(rows, chosen[min(k + 1, last)], 0)
+        three, four = row_at(rows, chosen[min(k + 2, last)], 0), row_at(rows, chosen[min(k + 3, last)], 0)
+        four_combines(products[k:], one, two, three, four, turned)
     for k in range(len(chosen)):
         doubts = row_at(products, k, 1)
         scores[chosen[k]] = products[k, 0] + math.sqrt(dot(doubts, doubts, depth - 1))

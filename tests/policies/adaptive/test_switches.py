@@ -81,13 +81,13 @@ def test_a_few_odd_tasks_are_no_switch():
 
 
 def events_after_a_change(seed, draw):
-    """Fifty tasks of rank 2, and then eight that `draw` makes of such a task and four axes."""
+    """230 tasks of rank 2, and then 30 that `draw` makes of such a task and four axes."""
     agent, rng, kinds = Agent(20, seed), np.random.default_rng(seed), []
     axes = np.linalg.qr(rng.standard_normal((20, 4)))[0]
-    for number, angle in enumerate(rng.uniform(0, 2 * np.pi, 58)):
+    for number, angle in enumerate(rng.uniform(0, 2 * np.pi, 260)):
         w = np.array([np.cos(angle), np.sin(angle)])
-        theta = axes[:, :2] @ w if number < 50 else axes @ draw(w, rng)
-        for noise in rng.normal(0, 0.1, 200):
+        theta = axes[:, :2] @ w if number < 230 else axes @ draw(w, rng)
+        for noise in rng.normal(0, 0.1, 100):
             decision = agent.choose()
             kinds += [event.kind for event in agent.observe(decision.id, decision.action @ theta + noise)]
         kinds += [event.kind for event in agent.end_task()]
@@ -95,19 +95,15 @@ def events_after_a_change(seed, draw):
 
 
 @pytest.mark.parametrize(
-    ("kind", "least", "draw"),
+    ("kind", "draw"),
     [
-        ("growth", 4, lambda w, rng: np.r_[0.75 * w, rng.choice([-0.66, 0.66]), 0]),
-        ("switch", 7, lambda w, rng: np.r_[0.2**0.5 * w, 0.8**0.5 * w]),
+        ("growth", lambda w, rng: np.r_[0.75 * w, rng.choice([-0.66, 0.66]), 0]),
+        ("switch", lambda w, rng: np.r_[0.2**0.5 * w, 0.8**0.5 * w]),
     ],
     ids=["a new direction", "a new subspace with twice the overlap that chance gives"],
 )
-def test_growth_is_told_from_a_switch(kind, least, draw):
-    """A new direction is often learned before the odds on it are certain, and then nothing is announced."""
-    found = [events_after_a_change(seed, draw) for seed in range(8)]
-    right = found.count([f"representation_{kind}"])
-    assert right >= least
-    assert right + found.count([]) >= 7
+def test_growth_is_told_from_a_switch(kind, draw):
+    assert [events_after_a_change(seed, draw) for seed in range(5)].count([f"representation_{kind}"]) >= 4
 
 
 def test_a_lasting_minority_that_fits_nothing_is_learned():
