@@ -3,6 +3,7 @@
 import atexit
 import os
 import shutil
+import signal
 import site
 import tempfile
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ def connect(address: str | None) -> Any:
             raise InputError("address: this process is already connected to Ray; leave the address out")
         return ray
     _joined.clear()
+    handler = signal.getsignal(signal.SIGTERM)
     if address is None or address == "local":
         with _loopback_only():
             ray.init(address="local", include_dashboard=False, logging_level="warning")
@@ -37,6 +39,8 @@ def connect(address: str | None) -> Any:
             ray.init(address=address, logging_level="warning")
         except (ConnectionError, ValueError) as error:
             raise InputError(f"address: cannot connect to Ray at {address!r}: {error}") from None
+    if callable(handler) and signal.getsignal(signal.SIGTERM) is not handler:
+        signal.signal(signal.SIGTERM, handler)  # Ray puts its own in place of the program's
     _joined.add(address or "local")
     return ray
 

@@ -100,7 +100,9 @@ def serve(
     """
     from streamrep.serving.http.access import KEY_VARIABLE, Access
 
-    _exit_on_signals()
+    # uvicorn holds a signal back until it has answered what it took, and the state is closed on the way out.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
     access = Access(host, key := os.environ.get(KEY_VARIABLE))
     if state is None and not demo:
         raise InputError("give --state DIR, the folder that is to keep the service's state, or try --demo")
@@ -147,7 +149,6 @@ def serve(
                 sharded := opening.open_shards(folder, beginning, settings, shards=shards, address=ray, **log)
             )
             backend = service.ShardsBackend(sharded)
-            _exit_on_signals()  # Ray has put in its own handler
         else:
             if demo and any(beginning):
                 raise InputError("--demo has its own items, users and kinds of reward")
@@ -167,9 +168,3 @@ def serve(
         gc.freeze()  # or the collector would walk the whole state, with every request waiting
         ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
         server.run(backend, listener, access, companions, ready, notices)
-
-
-def _exit_on_signals() -> None:
-    """uvicorn holds a signal back until it has answered what it took. The state is closed on the way out."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit(0))

@@ -18,9 +18,11 @@ _SHAPE = 1.0
 #: Attention is learned from at most this many items, which are the most shown.
 _WATCHED = 1_000
 _LEAST_ATTENTION = 0.02
+#: A step comes once the showings have grown by this share, or by that many.
+_STEP_SHARE, _STEP_EVERY = 1 / 12, 2_000
 #: A wait has stages, which begin at these shares of its whole length.
 STAGES = (0.0, 1 / 256, 1 / 32, 1 / 4)
-#: Showings over which the delays are averaged, and rewards over which the attention is.
+#: Showings over which the delays are averaged, and over which the attention is.
 _MEMORY, _ATTENTION_MEMORY = 20_000, 200_000
 
 _ByBand = Annotated[list[float], Size("bands")]
@@ -40,11 +42,13 @@ class Attention:
         items: For each watched item, the sums by band of its showings' lifts, and of their rewards.
         moments: The sum of all rewards and of their squares, whose ratio is the reward that counts as one.
         rates: β.
+        showings: How many there have been in all, and since the last step.
     """
 
     items: dict[int, tuple[_ByBand, _ByBand]] = field(default_factory=dict)
     moments: tuple[float, float] = (0.0, 0.0)
     rates: _ByBand = field(default_factory=lambda: [0.0] * len(_BANDS))
+    showings: tuple[int, int] = (0, 0)
     shares: _ByBand = field(default_factory=lambda: [1.0] * len(_BANDS))
 
     def of(self, place: int) -> float:
@@ -54,6 +58,13 @@ class Attention:
         """`earned` is counted from the reward of being ignored. `lift` is how many times its usual reward
         the item was predicted to earn from this user.
         """
+        total, new = self.showings
+        if not (total or place):  # a service that shows one item at a time has nothing to learn
+            return
+        if new > min(_STEP_SHARE * total, _STEP_EVERY):
+            self._step(new)
+            new = 0
+        self.showings = total + 1, new + 1
         if (sums := self.items.get(item)) is None:
             if len(self.items) >= _WATCHED:
                 return
@@ -64,12 +75,10 @@ class Attention:
             sums[1][band] += earned
             self.moments = self.moments[0] + earned, self.moments[1] + earned**2
 
-    def refit(self, rewards: int) -> None:
-        """Take a Newton step on β, with q integrated out. `rewards` have come since the last one."""
-        if not (self.items and self.moments[1]):
-            return
+    def _step(self, new: int) -> None:
+        """Take a Newton step on β, with q integrated out. `new` showings have come since the last."""
         sums, rates = np.array(list(self.items.values())), np.array(self.rates)
-        lifts, counts = sums[:, 0], sums[:, 1] * self.moments[0] / self.moments[1]
+        lifts, counts = sums[:, 0], sums[:, 1] * self.moments[0] / (self.moments[1] or 1.0)
         shapes, expected = _SHAPE + counts.sum(axis=1, keepdims=True), lifts * np.exp(rates)
         expected *= shapes / (_SHAPE + expected.sum(axis=1, keepdims=True))
         information = np.diag(expected.sum(axis=0)) - expected.T @ (expected / shapes)
@@ -80,7 +89,7 @@ class Attention:
         self.shares = np.maximum(np.exp(np.minimum.accumulate(rates) - rates[0]), _LEAST_ATTENTION).tolist()
         # The least shown make room for others.
         names, kept = list(self.items), np.argsort(-lifts.sum(axis=1), kind="stable")[: _WATCHED * 3 // 4]
-        faded = (sums[kept] * np.exp(-rewards / _ATTENTION_MEMORY)).tolist()
+        faded = (sums[kept] * np.exp(-new / _ATTENTION_MEMORY)).tolist()
         self.items = {names[k]: (one[0], one[1]) for k, one in zip(kept.tolist(), faded, strict=True)}
 
 

@@ -212,8 +212,6 @@ class CatalogueLearner(Learner[User]):
         """Do a call's share of the upkeep."""
         upkeep, model = self.upkeep, self.model
         if upkeep.rewards >= upkeep.due:
-            if self.attention:
-                self.attention.refit(upkeep.interval(model))
             upkeep.refit(model, self.units)
         elif self.likes.due and (found := self.likes.step()):
             model.adopt(*found)

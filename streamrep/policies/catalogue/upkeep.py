@@ -55,12 +55,8 @@ class Upkeep:
         record["horizon"] = items["traffic"][chosen].max(initial=_LEAST_HORIZON)
         model.prior.refit(items, chosen, model.features, self.rewards)
         model.prior.find_axes(model.rows[chosen, 1:], exposure[chosen])
-        self.due = self.rewards + self.interval(model)
+        self.due = self.rewards + min(1 + self.rewards // 16, max(500, model.count // 100))
         self.stale = model.count
-
-    def interval(self, model: Model) -> int:
-        """How many rewards now lie between two refits."""
-        return min(1 + self.rewards // 16, max(500, model.count // 100))
 
     def tend(self, model: Model) -> None:
         if self.stale:

@@ -27,7 +27,9 @@ def ray():
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("Ray is started only in a network namespace that has only loopback")
     before = dict(os.environ)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     module = connect(None)
+    assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
     assert all(os.environ.get(name) == before.get(name) for name in ("HOME", "RAY_USAGE_STATS_ENABLED"))
     yield module
     module.shutdown()
