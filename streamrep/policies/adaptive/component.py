@@ -43,7 +43,9 @@ class Component:
     def learn(self, scales: Vector, broad: float, limit: int, rng: np.random.Generator) -> None:
         """Take one Fisher scoring step on the batch. `limit` is the highest rank."""
         evidence, estimate = Evidence.of(self.batch, scales), self.estimate
-        keep = (estimate.tasks / (estimate.tasks + evidence.tasks)) ** (_FADING * bool(estimate.prior.factor.size))
+        keep = (estimate.tasks / (estimate.tasks + evidence.tasks)) ** (
+            _FADING * bool(estimate.prior.factor.size)
+        )
         estimate.update(evidence, min(keep, _MEMORY / estimate.tasks), broad, limit, rng)
         self.age += evidence.tasks
         self.batch = []

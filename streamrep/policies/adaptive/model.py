@@ -25,8 +25,9 @@ _WARM_UP = 16
 #: A task contributes each reward just after a change, one more at a time for every `_BATCH_GROWTH` since.
 _BATCH_SIZE, _BATCH_GROWTH = 32, 400
 #: Rewards between refits at most, since one costs about two hundred steps. Until then they are this share
-#: of those since the last change; or the second share while a mean is all that tasks are known to share.
-_REFIT_EVERY, _REFIT_SHARE, _POOLED_SHARE = 3_000, 1 / 10, 1 / 30
+#: of those since the last change; or the second share while tasks are only known to share a mean, until
+#: there are so many rewards for each feature.
+_REFIT_EVERY, _REFIT_SHARE, _POOLED_SHARE, _POOLED = 3_000, 1 / 10, 1 / 30, 128
 #: Tasks over which the shares and the horizon are averaged, and rewards for the residuals and the scales.
 _RECENT_TASKS, _RECENT_RESIDUALS, _RECENT_ACTIONS = 200.0, 20_000, 10_000
 #: A representation that takes over starts with the share of this many tasks.
@@ -185,7 +186,8 @@ class Model:
         shared["range"][scales.LONG_QUIET] = _QUIET_RUN * self.noise.kurtosis
         self._measure_horizon(rewards - self.settled[1])
         self.settled = self.settled[0], rewards
-        share = _REFIT_SHARE if self.current.estimate.prior.clear else _POOLED_SHARE
+        pooled = rewards < _POOLED * shared["size"] and not self.current.estimate.prior.clear
+        share = _POOLED_SHARE if pooled else _REFIT_SHARE
         least = 1 + (int(shared["size"]) // 64 if shared["batch_size"] else 0)
         shared["due"] = rewards + min(max(int(share * (rewards - self.settled[0])), least), _REFIT_EVERY)
         self.install()
