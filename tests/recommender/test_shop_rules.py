@@ -184,11 +184,17 @@ def test_slates_obey_the_rules_and_each_propensity_is_true(rows, dearest, most, 
     assert sum(weights.values()) == pytest.approx(sum(chances.values()), rel=0.12)
 
 
-@pytest.mark.parametrize("bias", [0.0, 1.0])
-def test_attention_is_learned_from_slates_that_put_the_best_items_first(bias):
-    shop, rng = Recommender(range(12), seed=0), np.random.default_rng(0)
-    chances, attention = np.linspace(0.05, 0.6, 12), np.arange(1.0, 5) ** -bias
+def attention_learned(attention, seed):
+    shop, rng = Recommender(range(12), seed=seed), np.random.default_rng(seed)
+    chances = np.linspace(0.05, 0.6, 12)
     for _ in range(1_500):
         for place, shown in enumerate(shop.recommend(None, 4)):
             shop.observe(shown.id, float(rng.random() < attention[place] * chances[shown.item]))
-    assert shop.agent._ledger.learner.attention.shares[:4] == pytest.approx(attention, abs=0.2)
+    return shop.agent._ledger.learner.attention.shares[:4]
+
+
+@pytest.mark.parametrize("attention", [[1, 1, 1, 1], [1, 1 / 2, 1 / 3, 1 / 4]])
+def test_attention_is_learned_from_slates_that_put_the_best_items_first(attention):
+    """Items seldom change places here, so one run can be far out."""
+    learned = np.median([attention_learned(attention, seed) for seed in range(4)], axis=0)
+    assert learned.tolist() == pytest.approx(attention, abs=0.15)
