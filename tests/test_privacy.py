@@ -30,7 +30,7 @@ def trespasses(source):
 
 
 def test_the_check_finds_a_trespass():
-    source = "from streamrep.agent.ledger import _LOG\ndef _mine(a): a._mine, a._lock, a.__class__"
+    source = "from streamrep.ledger.ledger import _LOG\ndef _mine(a): a._mine, a._lock, a.__class__"
     assert trespasses(source) == ["_LOG", "_lock"]
 
 

@@ -10,18 +10,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrep.agent import saving
-from streamrep.agent.going_live import hand_over_clock
-from streamrep.agent.interrupts import interruptible, repair
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.settings import AgentSettings, default_pending
-from streamrep.agent.tasks import Task
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import FLOAT, MAX_CANDIDATES, MAX_MAGNITUDE
 from streamrep.core.records import Decision, Event, Representation, Stats
 from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Action, Candidates, TaskId, Vector, count_of, row_of
+from streamrep.ledger import saving
+from streamrep.ledger.interrupts import interruptible, repair
+from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.reconfiguring import hand_over_clock
+from streamrep.ledger.settings import AgentSettings, default_pending
+from streamrep.ledger.tasks import Task
 from streamrep.policies import Adaptive
 from streamrep.policies.base import Policy
 from streamrep.policies.selection import distribution, select_several

@@ -9,9 +9,9 @@ import numpy as np
 
 from streamrep.agent import Agent
 from streamrep.agent.agent import ledger_of
-from streamrep.agent.tasks import Task
 from streamrep.core.records import Event
 from streamrep.core.types import Candidates, Indices, Matrix, TaskId, Vector, row_of
+from streamrep.ledger.tasks import Task
 from streamrep.native.compiled import kernel
 from streamrep.recommender import Recommender
 from streamrep.recommender.values import Values

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from streamrep.agent import Agent
-from streamrep.agent.tasks import Task
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.records import Decision, Event
 from streamrep.core.types import Candidates, row_of
+from streamrep.ledger.tasks import Task
 from streamrep.recommender.catalogue import Catalogue, is_frame
 from streamrep.recommender.state import Recommendation, RecommenderState, Request
 from streamrep.storage.schema import stored, transient

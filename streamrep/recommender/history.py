@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from streamrep.agent import Agent
-from streamrep.agent.newcomers import REGULAR
 from streamrep.core.errors import InputError
 from streamrep.core.text import fold
 from streamrep.core.types import Indices, Vector
+from streamrep.ledger.eviction import REGULAR
 from streamrep.policies.catalogue.history import Progress, learn_history
 from streamrep.recommender.shop import CatalogueState
 from streamrep.recommender.state import RecommenderState

@@ -4,13 +4,14 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias
 
-from streamrep.agent import Agent, saving
+from streamrep.agent import Agent
 from streamrep.agent.agent import agent_over, lock_of, replace_ledger
-from streamrep.agent.going_live import retune
-from streamrep.agent.interrupts import interruptible
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.ids import Id, as_id, as_ids
 from streamrep.core.records import Event
+from streamrep.ledger import saving
+from streamrep.ledger.interrupts import interruptible
+from streamrep.ledger.reconfiguring import retune
 from streamrep.recommender import insight, requests
 from streamrep.recommender.building import build
 from streamrep.recommender.catalogue import is_frame, split

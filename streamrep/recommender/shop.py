@@ -10,11 +10,11 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from streamrep.agent import Agent
-from streamrep.agent.going_live import start_clock
-from streamrep.agent.tasks import Task
 from streamrep.core import inputs
 from streamrep.core.ids import Id
 from streamrep.core.records import Event
+from streamrep.ledger.reconfiguring import start_clock
+from streamrep.ledger.tasks import Task
 from streamrep.policies.catalogue.context import MAX_RIDGES, NO_CONTEXT
 from streamrep.policies.catalogue.learner import Catalogue, CatalogueLearner
 from streamrep.policies.catalogue.records import Records

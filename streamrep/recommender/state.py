@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from streamrep.agent import Agent
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.tasks import Task
 from streamrep.core.ids import Id
 from streamrep.core.records import Event
 from streamrep.core.types import TaskId
+from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.tasks import Task
 from streamrep.recommender.attributes import Filter
 from streamrep.recommender.values import Values
 from streamrep.storage.schema import Scope, Shared

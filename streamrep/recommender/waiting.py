@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Annotated, cast
 
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.tasks import Pending
 from streamrep.core.records import Event
+from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.tasks import Pending
 from streamrep.policies.catalogue.exposure import STAGES
 from streamrep.policies.catalogue.learner import CatalogueLearner
 from streamrep.policies.catalogue.showings import Showing

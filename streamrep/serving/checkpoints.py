@@ -17,13 +17,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from streamrep.agent import saving
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.paging import Shelf
-from streamrep.agent.shelving import Snapshot
-from streamrep.agent.tasks import Task
 from streamrep.core.errors import StateError
 from streamrep.core.types import TaskId
+from streamrep.ledger import saving
+from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.tasks import Task
+from streamrep.ledger.user_cache import Shelf
+from streamrep.ledger.user_checkpoints import Snapshot
 from streamrep.recommender.features import FeatureState
 from streamrep.recommender.state import RecommenderState
 from streamrep.serving.desk import Desk

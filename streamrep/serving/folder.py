@@ -9,14 +9,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from streamrep.agent import Agent, saving, shelving
+from streamrep.agent import Agent
 from streamrep.agent.agent import agent_over, ledger_of, lock_of
-from streamrep.agent.going_live import start_clock
-from streamrep.agent.paging import Shelf
-from streamrep.agent.settings import TIMED_PENDING, UNTIMED_PENDING
-from streamrep.agent.tasks import Task
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.types import TaskId
+from streamrep.ledger import saving, user_checkpoints
+from streamrep.ledger.reconfiguring import start_clock
+from streamrep.ledger.settings import TIMED_PENDING, UNTIMED_PENDING
+from streamrep.ledger.tasks import Task
+from streamrep.ledger.user_cache import Shelf
 from streamrep.recommender.recommender import Recommender, recommender_over, state_of
 from streamrep.recommender.state import RecommenderState
 from streamrep.serving.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer
@@ -164,7 +165,7 @@ class Folder:
                     "restore both from one backup"
                 )
         with refusing(f"{self.path / CHECKPOINT} is damaged: its content is not a valid state"):
-            shelving.restore(shelf, index)
+            user_checkpoints.restore(shelf, index)
 
     def _replay(self) -> None:
         """Go through the segments sealed after the checkpoint's snapshot, and then the active one."""

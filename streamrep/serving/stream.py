@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 
 from streamrep.agent import Agent
 from streamrep.agent.agent import ledger_of
-from streamrep.agent.going_live import retune
 from streamrep.core.errors import InputError
+from streamrep.ledger.reconfiguring import retune
 from streamrep.serving.folder import Model, has_state, read_model
 from streamrep.serving.journal import Journal, Offsets, folder_of
 from streamrep.serving.queues.outbox import OUTBOX

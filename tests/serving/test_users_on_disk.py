@@ -10,7 +10,7 @@ import pytest
 from serving.folders import ITEMS, crashed, either_shop, shop_of, visit
 
 from streamrep import Agent, Recommender, StateError
-from streamrep.agent.paging import PagedTask
+from streamrep.ledger.user_cache import PagedTask
 from streamrep.serving import checkpoints
 from streamrep.serving.journal import Journal
 from streamrep.storage.users import UserTable

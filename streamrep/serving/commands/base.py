@@ -10,11 +10,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from streamrep.agent import Agent
 from streamrep.agent.agent import ledger_of
-from streamrep.agent.ledger import Ledger
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
 from streamrep.core.records import Decision, Event, action_of
 from streamrep.core.types import Action, TaskId
+from streamrep.ledger.ledger import Ledger
 from streamrep.recommender import Recommender
 from streamrep.recommender.recommender import state_of
 from streamrep.recommender.shop import CatalogueState

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from streamrep.agent.going_live import retune
-from streamrep.agent.settings import AgentSettings
 from streamrep.core.errors import InputError
+from streamrep.ledger.reconfiguring import retune
+from streamrep.ledger.settings import AgentSettings
 from streamrep.recommender import Recommender
 from streamrep.recommender.recommender import state_of
 from streamrep.recommender.shop import CatalogueState

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
-from streamrep.agent.newcomers import REGULAR
 from streamrep.core.types import Action, TaskId
+from streamrep.ledger.eviction import REGULAR
 from streamrep.policies.base import Actions, Learner
 from streamrep.storage.codec import codec_of
 from streamrep.storage.plain import readable
@@ -73,7 +73,7 @@ def exported(
 
 
 class Store(Protocol):
-    """Keeps tasks on the disk. `paging.Shelf` describes the methods."""
+    """Keeps tasks on the disk. `user_cache.Shelf` describes the methods."""
 
     on_erase: Callable[[TaskId], None]
 

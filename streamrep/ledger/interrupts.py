@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.newcomers import Newcomers
 from streamrep.core.errors import InputError
+from streamrep.ledger.eviction import Newcomers
+from streamrep.ledger.ledger import Ledger
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 

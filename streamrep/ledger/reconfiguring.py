@@ -3,9 +3,9 @@
 import time
 from typing import Any
 
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.settings import AgentSettings, default_pending
 from streamrep.core.errors import InputError
+from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.settings import AgentSettings, default_pending
 
 _DAY = 86_400
 #: Times that are further apart than this come from different clocks.

@@ -10,10 +10,10 @@ from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias
 
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.tasks import Pending, Task
 from streamrep.core.errors import StateError
 from streamrep.core.types import TaskId
+from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.tasks import Pending, Task
 from streamrep.native.untracked import collector_paused
 from streamrep.policies.base import Learner, Policy
 from streamrep.storage.codec import Fields, codec_of, refusing

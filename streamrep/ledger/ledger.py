@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from streamrep.agent.newcomers import REGULAR, Ghosts, Newcomers
-from streamrep.agent.reports import Reports
-from streamrep.agent.settings import UNTIMED_PENDING, AgentSettings
-from streamrep.agent.tasks import Batch, Pending, Store, Task, exported
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import is_integer
 from streamrep.core.records import Event
 from streamrep.core.types import Action, TaskId
+from streamrep.ledger.eviction import REGULAR, Ghosts, Newcomers
+from streamrep.ledger.reports import Reports
+from streamrep.ledger.settings import UNTIMED_PENDING, AgentSettings
+from streamrep.ledger.tasks import Batch, Pending, Store, Task, exported
 from streamrep.native.untracked import untrack_all, untracked
 from streamrep.policies.base import Actions, Learner, Policy
 from streamrep.storage.schema import Scope, Shared, Within, require, transient

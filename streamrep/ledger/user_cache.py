@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import fields
 from typing import Any
 
-from streamrep.agent.ledger import Ledger
-from streamrep.agent.tasks import Task
 from streamrep.core.types import TaskId
+from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.tasks import Task
 from streamrep.native.untracked import untracked
 from streamrep.storage import users
 from streamrep.storage.codec import Fields, refusing

@@ -7,8 +7,8 @@ that a start reads, however many users the table has.
 from collections.abc import Iterator
 from typing import Any, cast, get_type_hints
 
-from streamrep.agent.paging import HEAD, PagedTask, Shelf
-from streamrep.agent.tasks import Task
+from streamrep.ledger.tasks import Task
+from streamrep.ledger.user_cache import HEAD, PagedTask, Shelf
 from streamrep.native.untracked import collector_paused, untracked
 from streamrep.storage import users
 from streamrep.storage.codec import codec_of

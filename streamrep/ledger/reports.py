@@ -5,9 +5,9 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
-from streamrep.agent.tasks import Task
 from streamrep.core.records import Event
 from streamrep.core.types import TaskId
+from streamrep.ledger.tasks import Task
 from streamrep.policies.base import Events
 from streamrep.storage.schema import Within
 

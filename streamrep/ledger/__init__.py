@@ -1,0 +1,1 @@
+"""Users, pending decisions and the clock, which the agent and the recommender share."""
