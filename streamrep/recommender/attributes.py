@@ -1,15 +1,26 @@
 """The items' attributes by row number, with the filter and the groups that a shop's rules need."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamrep.core.errors import InputError
+from streamrep.core.spellings import MAX_EXACT, read_number
 from streamrep.recommender.columns import Codes, Column, Labels, Mask, Numbers, Texts, grown
-from streamrep.recommender.values import MAX_NAMES, Kind, Value, Values, as_value, kind_of
+from streamrep.recommender.values import (
+    MAX_NAMES,
+    Kind,
+    Value,
+    Values,
+    as_quantity,
+    as_value,
+    exact_number,
+    kind_of,
+    with_numbers,
+)
 from streamrep.storage.schema import transient
 
 #: For each name, the values that pass, or a range with "min", "max" or both.
@@ -44,7 +55,7 @@ def as_filter(where: object) -> Filter:
 def _range(condition: Mapping[Any, Any]) -> dict[str, float]:
     if not 0 < len(condition) <= 2 or not set(condition) <= {"min", "max"}:
         raise InputError('takes a value, a list of values, or a mapping with "min", "max" or both')
-    ends = {end: as_value(value) for end, value in condition.items() if value is not None}
+    ends = {end: as_quantity(value) for end, value in condition.items() if value is not None}
     numbers = {end: value for end, value in ends.items() if isinstance(value, float)}
     if len(numbers) < len(ends):
         raise InputError("must have numbers or times as its min and max")
@@ -123,6 +134,13 @@ class Attributes:
             if len(names) > MAX_NAMES:
                 raise InputError(f"the items would have more than {MAX_NAMES:,} attribute names, the limit")
 
+    def conform(self, values: Sequence[Values], owners: Sequence[object]) -> list[Values]:
+        """Read "3.50" and "2024-03-14" as numbers, under the names that have numbers here or in `values`."""
+        numeric = {name for name, kinds in self.columns.items() if "number" in kinds}
+        numeric.update(name for row in values for name, value in row.items() if type(value) is float)
+        rows = zip(values, owners, strict=True)
+        return [with_numbers(row, f"item {owner!r}", numeric.__contains__) for row, owner in rows]
+
     def set(self, rows: Sequence[int], values: Sequence[Values]) -> None:
         """Replace all that these rows have. No row may be listed twice."""
         self.check(values)
@@ -144,6 +162,10 @@ class Attributes:
     def get(self, row: int) -> Values:
         """The row's values, in their checked form and in the order of their names."""
         return {name: value for name in self.names if (value := self._value(row, name)) is not None}
+
+    def select(self, rows: Sequence[int], wanted: Callable[[str], bool]) -> dict[str, list[Value | None]]:
+        """For each name that is `wanted`, the value that each of the rows has."""
+        return {name: [self._value(row, name) for row in rows] for name in self.columns if wanted(name)}
 
     def matches(self, where: object) -> Mask:
         """Which rows meet every condition. Tags meet one if any of them does, and a gap meets none."""
@@ -220,22 +242,23 @@ class Attributes:
 
     def _passing(self, name: str, condition: list[float | str] | dict[str, float]) -> list[Mask]:
         kinds = self._kinds(name, "where")
-
-        def column(kind: Kind) -> Any:
-            if kind not in kinds:
-                raise InputError(
-                    f"where: {name!r} holds {_describe(kinds)}, but the condition is on {_KIND_WORDS[kind]}"
-                )
-            return kinds[kind]
-
+        numbers, labels = kinds.get("number"), kinds.get("labels")
+        parts = []
         if isinstance(condition, dict):
-            return [column("number").between(condition.get("min", -np.inf), condition.get("max", np.inf))]
-        by_kind: dict[Kind, list[float | str]] = defaultdict(list)
-        for value in condition:
-            by_kind[kind_of(value)].append(value)
-        # A list that mixes kinds is no mistake as long as the items have one of them.
-        usable = [kind for kind in by_kind if kind in kinds] or list(by_kind)
-        return [column(kind).any_of(by_kind[kind]) for kind in usable]
+            ends = condition.get("min", -np.inf), condition.get("max", np.inf)
+            parts += [numbers.between(*ends)] if isinstance(numbers, Numbers) else []
+            parts += [labels.between(*ends)] if isinstance(labels, Labels) and labels.has_numbers() else []
+        else:
+            if isinstance(labels, Labels):
+                parts.append(labels.any_of([x if isinstance(x, str) else _spelled(x) for x in condition]))
+            if isinstance(numbers, Numbers) and (wanted := _numbers(name, condition, labels is None)):
+                parts.append(numbers.any_of(wanted))
+        if condition != [] and not parts:
+            about: Kind = "number" if isinstance(condition, dict) else kind_of(condition[0])
+            raise InputError(
+                f"where: {name!r} holds {_describe(kinds)}, but the condition is on {_KIND_WORDS[about]}"
+            )
+        return parts
 
     def _grouped(self, kinds: dict[Kind, Column]) -> _Groups:
         keys: list[float | str] = []
@@ -250,6 +273,20 @@ class Attributes:
             codes[rows] = len(keys) + places
             keys += distinct.tolist()
         return _Groups({key: place for place, key in enumerate(keys)}, codes)
+
+
+def _spelled(number: float) -> str:
+    """A number as the category that a file would have for it."""
+    return str(int(number)) if number.is_integer() and abs(number) < MAX_EXACT else repr(number)
+
+
+def _numbers(name: str, choices: list[float | str], rounded: bool) -> list[float]:
+    """Those of a condition's values that are numbers, or spell them. Long ids count only if `rounded`."""
+    read = read_number if rounded else exact_number
+    try:
+        return [x for one in choices if (x := read(one) if isinstance(one, str) else one) is not None]
+    except InputError as error:
+        raise InputError(f"where: {name[:60]!r} {error}") from None
 
 
 def _empty_column(kind: Kind, example: Any) -> Column:

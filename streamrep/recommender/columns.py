@@ -1,11 +1,14 @@
 """One attribute's values for every row, held in arrays so that a filter is a few NumPy calls."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrep.core.errors import InputError
+from streamrep.core.spellings import read_number
 from streamrep.core.types import Indices, Vector
 from streamrep.storage.schema import Index, Scope, Shape, Size, Within, require, stored, transient
 
@@ -104,6 +107,8 @@ class Labels:
     _places: dict[str, int] | None = transient()
     #: The rows that have each of the codes lately filtered on, least recent first.
     _masks: dict[int, Mask] | None = transient()
+    #: The number or date that each of the first labels spells, or NaN.
+    _numbers: Vector | None = transient()
 
     def after_loading(self, scope: Scope) -> None:
         owners = self.owners[: self.used][self.codes[: self.used] >= 0]
@@ -143,20 +148,38 @@ class Labels:
     def any_of(self, labels: list[str]) -> Mask:
         places = self._known()
         codes = [places[label] for label in dict.fromkeys(labels) if label in places]
-        mask = np.zeros(len(self.starts), np.bool_)
         if len(codes) > _FEW_LABELS:
-            wanted = np.zeros(len(self.labels) + 1, np.bool_)  # a hole reads the last place
-            wanted[codes] = True
-            mask[self.owners[np.flatnonzero(wanted.take(self.codes[: self.used]))]] = True
-        else:
-            for code in codes:
-                mask |= self._mask(code)
+            return self._scan(codes)
+        mask = np.zeros(len(self.starts), np.bool_)
+        for code in codes:
+            mask |= self._mask(code)
         return mask
+
+    def between(self, low: float, high: float) -> Mask:
+        """The rows with a label that spells a number or a date in this range."""
+        numbers = self._as_numbers()
+        return self._scan(np.flatnonzero((numbers >= low) & (numbers <= high)))
+
+    def has_numbers(self) -> bool:
+        return not np.isnan(self._as_numbers()).all()
 
     def firsts(self) -> tuple[Indices, Codes]:
         """The rows that have a value, and the code of each one's first label."""
         rows = np.flatnonzero(self.lengths)
         return rows, self.codes[self.starts[rows]]
+
+    def _scan(self, codes: Any) -> Mask:
+        wanted = np.zeros(len(self.labels) + 1, np.bool_)  # a hole reads the last place
+        wanted[codes] = True
+        mask = np.zeros(len(self.starts), np.bool_)
+        mask[self.owners[np.flatnonzero(wanted.take(self.codes[: self.used]))]] = True
+        return mask
+
+    def _as_numbers(self) -> Vector:
+        known = np.zeros(0) if self._numbers is None else self._numbers
+        if len(known) < len(self.labels):
+            known = self._numbers = np.append(known, list(map(_number_in, self.labels[len(known) :])))
+        return known
 
     def _run(self, row: int) -> Codes:
         if row >= len(self.starts):
@@ -198,6 +221,14 @@ class Labels:
         heads = np.flatnonzero(np.diff(self.owners, prepend=-1))
         self.starts[self.owners[heads]] = heads
         self.used, self.holes, self._places, self._masks = len(live), 0, None, None
+        self._numbers = None
+
+
+def _number_in(label: str) -> float:
+    with suppress(InputError):
+        if (number := read_number(label)) is not None:
+            return number
+    return np.nan
 
 
 Column: TypeAlias = Numbers | Labels | Texts

@@ -3,7 +3,7 @@
 | Kind | Given as | Checked form |
 |---|---|---|
 | number | a real number, a bool, a date or time (Unix seconds), a duration (seconds) | `float` |
-| category | a string | `str`, folded |
+| category | a string, or an integer too long for a float | `str`, folded |
 | tags | a list, tuple or set of strings | `list[str]`, folded, each once |
 | vector | a list, tuple or array of numbers | `list[float]` |
 | text | a string under a name declared as text, or `{"text": "..."}` | `{"text": str}` |
@@ -11,7 +11,7 @@
 """
 
 import datetime
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
@@ -19,6 +19,7 @@ import numpy as np
 
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
+from streamrep.core.spellings import MAX_EXACT, read_number
 from streamrep.core.text import fold
 
 Value: TypeAlias = float | str | list[str] | list[float] | dict[str, str]
@@ -73,7 +74,45 @@ def as_value(value: Any) -> Value | None:
         if len(value) != 1 or "text" not in value:
             raise InputError('is a mapping, but only {"text": ...} is a value; give each part its own name')
         return _text(value["text"])
-    return inputs.as_number(_seconds(value) if isinstance(value, _TIMES) else value, "")
+    number = inputs.as_number(_seconds(value) if isinstance(value, _TIMES) else value, "")
+    return str(value) if abs(number) >= MAX_EXACT and _is_long_id(value) else number
+
+
+def as_quantity(value: Any) -> float | None:
+    """A number or a time, which may be written as text. None for any other value.
+
+    >>> as_quantity("3.50"), as_quantity("1970-01-02"), as_quantity("soon")
+    (3.5, 86400.0, None)
+    """
+    checked = as_value(value)
+    return read_number(checked) if isinstance(checked, str) else checked if type(checked) is float else None
+
+
+def with_numbers(values: Values, owner: str, is_number: Callable[[str], bool]) -> Values:
+    """Checked values, in which text that spells a number or a date is one, under the names of numbers.
+
+    >>> with_numbers({"price": "3.50", "size": "xl", "code": "12"}, "item 't9'", lambda name: name != "code")
+    {'price': 3.5, 'size': 'xl', 'code': '12'}
+    """
+    numbers: Values = {}
+    for name, value in values.items():
+        try:
+            number = exact_number(value) if isinstance(value, str) and is_number(name) else None
+        except InputError as error:
+            raise InputError(f"{owner}: {name[:60]!r} {error}") from None
+        if number is not None:
+            numbers[name] = number
+    return values | numbers if numbers else values
+
+
+def exact_number(label: str) -> float | None:
+    """The number or date that a label spells, unless it is an id that a float would round."""
+    number = read_number(label)
+    return None if number is not None and abs(number) >= MAX_EXACT and label.lstrip("-").isdigit() else number
+
+
+def _is_long_id(value: Any) -> bool:
+    return inputs.is_integer(value) and abs(int(value)) >= MAX_EXACT
 
 
 def kind_of(value: Value) -> Kind:
@@ -132,6 +171,8 @@ def _group(group: Any) -> list[str] | list[float] | None:
         if vector.ndim != 1:
             raise InputError(f"must have one dimension, not {vector.ndim}")
         inputs.check_entries(vector, "")
+        if np.abs(vector).max() >= MAX_EXACT and all(map(inputs.is_integer, group)):
+            return _group(list(map(str, group)))
         return vector.tolist()  # type: ignore[no-any-return]
     if not all(issubclass(kind, str) for kind in set(map(type, group))):
         raise InputError("must hold only strings, as tags, or be a list of only numbers, as a vector")

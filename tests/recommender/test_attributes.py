@@ -108,7 +108,7 @@ def test_reserved_rows_are_gaps(store):
             {"knid": "tea"},
             "no item has the attribute 'knid'; the known ones are 'kind', 'look', 'new', 'price'",
         ),
-        ({"price": "4"}, "'price' holds numbers"),
+        ({"price": "four"}, "'price' holds numbers"),
         ({"kind": {"max": 1}}, "'kind' holds categories"),
         ({"look": 1}, "'look' holds vectors"),
         ({"price": {"below": 1}}, '"min", "max" or both'),
