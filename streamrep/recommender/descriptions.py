@@ -58,6 +58,7 @@ def named(state: "CatalogueState", ids: Sequence[Id], values: Sequence[Any]) -> 
         as_values({} if row is None else row, f"item {item!r}", state.text)
         for item, row in zip(ids, values, strict=True)
     ]
+    checked = state.catalogue.attributes.conform(checked, ids)
     return checked if state.embed is None else with_embeddings(checked, _embedder(state.embed))
 
 

@@ -8,7 +8,7 @@ from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id, as_ids
 from streamrep.recommender.attributes import as_filter
 from streamrep.recommender.state import Request
-from streamrep.recommender.values import MAX_LABEL_LENGTH, MAX_NAMES, Values, as_value, as_values
+from streamrep.recommender.values import MAX_LABEL_LENGTH, MAX_NAMES, Values, as_quantity, as_values
 
 MAX_KINDS = 64
 #: The most numbers, tags and characters of text in one context, or in one user's attributes.
@@ -49,11 +49,13 @@ def as_count(count: Any, name: str, least: int = 1) -> int:
 
 def as_time(time: Any, name: str) -> float:
     try:
-        seconds = as_value(time)
+        seconds = as_quantity(time)
     except InputError:
         seconds = None
     if not isinstance(seconds, float):
-        raise InputError(f"{name} must be a finite number of seconds or a datetime, not {time!r:.60}")
+        raise InputError(
+            f"{name} must be a finite number of seconds or a datetime, or a date as text, not {time!r:.60}"
+        )
     return seconds
 
 

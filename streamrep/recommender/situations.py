@@ -14,7 +14,7 @@ from streamrep.core.types import Matrix
 from streamrep.policies.catalogue.context import SLOTS, TERM
 from streamrep.policies.catalogue.records import Records
 from streamrep.recommender.blocks import terms_of
-from streamrep.recommender.values import MAX_NAMES, Values
+from streamrep.recommender.values import MAX_NAMES, Values, with_numbers
 from streamrep.storage.schema import Index, Within
 
 #: This many categories, tags or words of one name are told apart. Further ones share `_BUCKETS` terms.
@@ -80,6 +80,7 @@ class Situations:
 
     def encode(self, values: Values) -> Encoded:
         """Nothing changes until `remember`. Each name has an equal share of a norm of about 1."""
+        values = with_numbers(values, "context", self.scales.__contains__)
         given = {name: value for name, value in sorted(values.items()) if value is not None}
         new = [name for name in given if name not in self.names]
         if len(self.names) + len(new) > MAX_NAMES:

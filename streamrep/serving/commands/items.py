@@ -31,13 +31,13 @@ class AddItems(Command):
     """Put items on offer, or describe known ones anew.
 
     `items` is an object from each id to its attributes, or a list of ids, to which `features` may give
-    attributes or rows of numbers. They retire at `expires`, in Unix seconds.
+    attributes or rows of numbers. They retire at `expires`, in Unix seconds or as an ISO date.
     """
 
     type: Literal["add_items"] = "add_items"
     items: Items
     features: Features | None = None
-    expires: float | None = None
+    expires: float | str | None = None
 
     def check(self, target: Target) -> Record:
         shop, items, features = target.shop, self.items, self.features
