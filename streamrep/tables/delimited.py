@@ -7,7 +7,6 @@ parts some line near the top into the most column names that the caller knows.
 import csv
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -20,12 +19,13 @@ from streamrep.tables.sql import SPACE, literal, location, trimmed
 #: Given the first row of a table that seems to have no header, its columns' names, or None.
 Layout = Callable[[list[str]], list[str] | None]
 
-_HEADER_WITHIN = 50
+HEADER_WITHIN = 50
 _LONGEST_LINE = 2_000_000
 _SPARE = 3  # columns past the header's, to catch rows that are too long
 #: Stands in for MovieLens's `::`, since Python's reader takes a delimiter of one character.
 _COLONS = "\x1f"
 _DELIMITERS = (",", ";", "\t", _COLONS, "|")
+_OTHER_FORMATS = {("<?xml", "<rss"): ("XML", ".xml"), ('{"', '[{"'): ("JSON", ".json or .jsonl")}
 _RECBOLE = re.compile(r"(.+):(token|float)(_seq)?")
 
 
@@ -41,12 +41,15 @@ class _Header(NamedTuple):
 def open_delimited(
     file: IO[str], name: str, copy: Path, names: Collection[str], layout: Layout | None
 ) -> Source:
-    top = [file.readline(_LONGEST_LINE) for _ in range(_HEADER_WITHIN)]
+    top = [file.readline(_LONGEST_LINE) for _ in range(HEADER_WITHIN)]
     if "\0" in top[0]:
         raise UnicodeError
+    for start, (format, suffix) in _OTHER_FORMATS.items():
+        if top[0].lstrip().startswith(start):
+            raise InputError(f"{name} holds {format}, so its name must end in {suffix}")
     header = _find_header(top, set(map(plain, names)))
     if header is None:
-        raise InputError(f"{name} is empty, or its first {_HEADER_WITHIN} lines hold no header")
+        raise InputError(f"{name} is empty, or its first {HEADER_WITHIN} lines hold no header")
     if len(header.cells) > MAX_COLUMNS:
         raise InputError(f"{name} has {len(header.cells):,} columns; the limit is {MAX_COLUMNS:,}")
     cells, delimiter, above, notes = header.cells, header.delimiter, header.end, []
@@ -65,10 +68,17 @@ def open_delimited(
         quoted = False
         notes.append(f"A quotation mark on line {above + line} opens no cell, so all count as plain text.")
 
+    source = csv_source(copy, cells, delimiter, quoted, not marks.isdisjoint(set(SPACE) - {delimiter}))
+    source.places = lambda: (f"line {line}" for line in _starts(copy, delimiter, quoted, above))
+    source.notes = notes
+    return source
+
+
+def csv_source(copy: Path, cells: list[str], delimiter: str, quoted: bool, padded: bool) -> Source:
+    """The rows in `copy`, under a header of `cells`. If they are `padded`, cells need trimming."""
     width = max(place for place, cell in enumerate(cells) if cell) + 1
     fields = [f"c{place}" for place in range(len(cells) + _SPARE)]
-    padded = not marks.isdisjoint(set(SPACE) - {delimiter})
-    columns = [Column(trimmed(field) if padded else f"nullif({field}, '')") for field in fields[:width]]
+    columns = [Column(trimmed(x) if padded else f"nullif({x}, '')", raw=x) for x in fields[:width]]
     quote = literal('"' * quoted)
     return Source(
         [_bare(cell) for cell in cells[:width]],
@@ -81,8 +91,6 @@ def open_delimited(
         broken=f"(c{len(cells)} IS NOT NULL AND trim(concat({', '.join(fields[width:])})) != '')",
         problem=f"has more fields than the {len(cells)} of the header",
         delimiter=delimiter,
-        starts=partial(_starts, copy, delimiter, quoted, above),
-        notes=notes,
     )
 
 

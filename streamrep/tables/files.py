@@ -7,7 +7,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -56,6 +56,11 @@ def open_text(
         ) from None
 
 
+def open_bytes(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """Open a file, gzipped or not."""
+    return _open(path, "rb")
+
+
 def parquet_parts(path: Path) -> list[Path]:
     """A Parquet file, or those in a folder, with part-2 before part-10. Empty for any other path."""
     if not path.is_dir():
@@ -75,7 +80,7 @@ def unpacked_parquet(path: Path, target: Path) -> Path:
     with path.open("rb") as file:
         if not _is_gzip(path) or file.read(4) == b"PAR1":
             return path
-    with _open(path, "rb") as source, target.open("wb") as copy:
+    with open_bytes(path) as source, target.open("wb") as copy:
         shutil.copyfileobj(source, copy)
     return target
 

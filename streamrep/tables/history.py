@@ -1,5 +1,6 @@
 """A table of past feedback, as arrays in time order."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,27 +9,32 @@ from numpy.typing import NDArray
 
 from streamrep.core.errors import InputError
 from streamrep.core.text import fold
-from streamrep.tables.numbers import read_numbers
-from streamrep.tables.roles import find_role, known_names, movielens_ratings, read_ids, settle_roles
+from streamrep.tables import roles
+from streamrep.tables.events import COMPARED, clean_events
+from streamrep.tables.kinds import usual_worth
+from streamrep.tables.options import Columns, TableOptions, as_columns
+from streamrep.tables.summary import Summary, summarise_log
 from streamrep.tables.table import Table, open_table
-from streamrep.tables.times import read_times
 
 _ROLES = ("user", "item", "reward", "time", "kind")
 _OPTIONS = (*_ROLES, "date_format", "encoding")
+_LISTED = 12
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class History:
-    """Rows in time order. Ties, and all rows of a table with no time, keep the table's order.
+    """Rows in time order. All rows of a table with no time keep the table's order.
+
+    A purchase that was taken back is absent, and so is its return.
 
     Attributes:
         users, items: The different ids, with 9 before 10.
-        user, item: Each row's place in `users` and in `items`.
+        user, item: Each row's place in `users` and in `items`. A row with no user has -1.
         reward: None if the table has no such column, as with `time` and `kind`.
         time: Seconds, since 1970 if the table holds dates.
         kind: Each row's place in `kinds`, such as click or purchase.
         dropped: How many rows were left out for equalling an earlier one in every field, time included.
-        notes: What was assumed, and columns that may have been meant.
+        notes: What was assumed and left out, and columns that may have been meant.
     """
 
     users: list[str | int]
@@ -46,38 +52,66 @@ class History:
         return len(self.user)
 
 
-def read_history(source: Any, **options: str | None) -> History:
+def read_history(
+    source: Any, rewards: Collection[str] = (), /, *, columns: Columns | None = None, **options: str | None
+) -> History:
     """Read a file or a data frame of users and items, with rewards, times and kinds of event if it has them.
 
     Args:
-        options: `user`, `item`, `reward`, `time` and `kind` name columns that have unusual names.
+        source: A `History` is returned as it is.
+        rewards: The kinds of event to which the caller gives a worth.
+        columns: Names the columns that have unusual names, by role.
+        options: `user`, `item`, `reward`, `time` and `kind` are short for those roles in `columns`.
             `date_format` is a strptime format, and `encoding` any codec that Python knows.
     """
     for name, value in options.items():
         if name not in _OPTIONS:
-            raise InputError(f"{name} is not an option; they are {', '.join(_OPTIONS)}")
+            raise InputError(f"{name} is not an option; they are columns, {', '.join(_OPTIONS)}")
         if not isinstance(value, str | None):
             raise InputError(f"{name} must be a string, not {type(value).__name__}")
-    names = known_names(map(options.get, _ROLES))
-    with open_table(source, names, encoding=options.get("encoding"), layout=movielens_ratings) as table:
-        found = {role: find_role(table, role, options.get(role), role in _ROLES[:2]) for role in _ROLES}
-        roles = settle_roles(table, found)
-        table.load(roles, fingerprint="time" in roles)
-        return _read(table, options.get("date_format"))
+    if isinstance(source, History):
+        return source
+    named = as_columns(columns, **{role: options.get(role) for role in _ROLES})
+    return read_log(
+        source, TableOptions(named, options.get("encoding"), options.get("date_format"), rewards)
+    )[0]
 
 
-def _read(table: Table, date_format: str | None) -> History:
-    ids = {role: read_ids(table, role) for role in ("user", "item")}
-    values = {"reward": read_numbers(table, "reward")} if "reward" in table.roles else {}
+def read_log(source: Any, options: TableOptions) -> tuple[History, Summary]:
+    """As `read_history`, with an account of how the table was read."""
+    names = roles.known_names(options)
+    with open_table(source, names, options, layout=roles.movielens_ratings, sheet=roles.LOG_SHEETS) as table:
+        kind = roles.find_role(table, "kind")
+        found = {"user": roles.find_role(table, "user", required=True), "item": roles.find_item(table)}
+        found |= {
+            "reward": roles.find_reward(table, kind),
+            "time": roles.find_role(table, "time"),
+            "kind": kind,
+        }
+        settled = roles.settle_roles(table, found, roles.find_details(table, found))
+        table.load(settled, COMPARED if found["time"] else None, each="item")
+        if options.kinds and not kind:
+            table.notes.append(
+                f"{table.name} has no column of kinds, so the kinds' worths do not apply to it. "
+                f"If it has one, name it with {options.spell('kind')}."
+            )
+        return _read(table)
+
+
+def _read(table: Table) -> tuple[History, Summary]:
+    times, reward = clean_events(table)
+    ids = {role: roles.read_ids(table, role, required=False) for role in ("user", "item")}
+    values = {} if reward is None else {"reward": reward}
     if "kind" in table.roles:
         ids["kind"] = f"coalesce({table.text('kind')}, '')"
-    if times := read_times(table, date_format):
+    if times:
         values |= {"time": times.sql, "rest": "_rest"}
     names = {role: _number(table, role, sql) for role, sql in ids.items()}
-    if not names["user"]:
+    if not names["item"]:
         raise InputError(f"{table.name} has no rows")
-    wanted = [f"{role}_ids.rowid AS {role}" for role in ids] + [f"{sql} AS {x}" for x, sql in values.items()]
-    joins = " ".join(f"JOIN {role}_ids ON {role}_ids.id = {sql}" for role, sql in ids.items())
+    wanted = [f"coalesce({role}_ids.rowid, -1) AS {role}" for role in ids]
+    wanted += [f"{sql} AS {name}" for name, sql in values.items()]
+    joins = " ".join(f"LEFT JOIN {role}_ids ON {role}_ids.id = {sql}" for role, sql in ids.items())
     rows: dict[str, Any] = table.db.execute(
         f"SELECT row, {', '.join(wanted)} FROM cells {joins}"
     ).fetchnumpy()
@@ -93,24 +127,36 @@ def _read(table: Table, date_format: str | None) -> History:
         order = order[~_repeats([column[order] for column in rows.values()])]
     rows = {role: column[order] for role, column in rows.items()}
     time = rows["time"] / times.per_second if times else None
-    return History(
+    if len(kinds) > 1 and reward is None and not table.options.kinds:
+        listed = ", ".join(f"{kind!r:.40} {usual_worth(kind):g}" for kind in list(kinds.values())[:_LISTED])
+        way = "the argument rewards=" if table.options.flags is None else "--reward KIND=WORTH"
+        table.notes.append(f"The kinds have their usual worths: {listed}. Give your own with {way}.")
+    if anonymous := np.count_nonzero(rows["user"] < 0):
+        table.notes.append(f"Rows with no user ({anonymous:,}) count as anonymous.")
+    table.notes += _float_like(table, names)
+    history = History(
         *(names["user"], names["item"], rows["user"], rows["item"]),
         *(rows.get("reward"), time, rows.get("kind"), list(kinds.values())),
         dropped=count - len(order),
-        notes=table.notes + _float_like(table, names),
+        notes=[*table.notes, *(f"Left out: {why} ({n:,})." for why, n in table.left_out.items())],
+    )
+    if history.dropped:
+        table.left_out["rows that equal an earlier one in every field"] = history.dropped
+    counts = {"rows": len(history), "users": len(history.users), "items": len(history.items)}
+    span = None if time is None else (float(time[0]), float(time[-1]))
+    return history, summarise_log(
+        table, counts, span, {"time", "date"}.difference(times.roles if times else ())
     )
 
 
 def _number(table: Table, role: str, sql: str) -> list[Any]:
     """List a column's different values, in a table whose row numbers are their codes."""
-    whole = (
-        table.one(f"SELECT coalesce(any_value(typeof({sql})), '') FROM (FROM cells LIMIT 1)")[0] != "VARCHAR"
-    )
+    whole = table.db.sql(f"SELECT {sql} FROM cells").types[0].id != "varchar"
     table.db.execute(
         f"CREATE TABLE {role}_ids AS FROM (SELECT DISTINCT {sql} AS id FROM cells) "
-        f"ORDER BY {'id' if whole else 'length(id), id'}"
+        f"WHERE id IS NOT NULL ORDER BY {'id' if whole else 'length(id), id'}"
     )
-    return [value for (value,) in table.db.execute(f"FROM {role}_ids").fetchall()]
+    return table.column(f"FROM {role}_ids")
 
 
 def _repeats(columns: list[NDArray[Any]]) -> NDArray[np.bool_]:
@@ -133,5 +179,5 @@ def _float_like(table: Table, names: dict[str, list[Any]]) -> list[str]:
     return [
         f"The ids in {table.column_name(role)!r} are text, so {ids[0]!r} is not {ids[0][:-2]}."
         for role, ids in names.items()
-        if all(isinstance(one, str) and one.endswith(".0") for one in ids)
+        if ids and all(isinstance(one, str) and one.endswith(".0") for one in ids)
     ]

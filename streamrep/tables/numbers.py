@@ -1,9 +1,17 @@
 """SQL that reads a column as numbers, in the one spelling that fits the whole column."""
 
-from streamrep.tables.sql import literal
+from streamrep.core.spellings import CURRENCY
+from streamrep.tables.sql import bound, literal
 from streamrep.tables.table import Table
 
-_CURRENCY = "[$€£¥₹]"
+#: WooCommerce writes `parent` for a variation that has no number of its own.
+_MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '-', '?', 'parent')"
+
+
+def is_gap(table: Table, role: str) -> str:
+    """SQL for whether a cell of a column of numbers is empty, or says that it is."""
+    said = f' OR lower("{role}") IN {_MISSING}' if table.type(role) == "text" else ""
+    return f'("{role}" IS NULL{said})'
 
 
 def read_numbers(table: Table, role: str, required: bool = True) -> str:
@@ -32,7 +40,7 @@ def reading(table: Table, role: str) -> str:
         table.delimiter is None or not has_point or table.any(f"{simple} IS NOT NULL AND {comma} IS NULL")
     ):
         return simple
-    sign = f"nullif(regexp_extract({cell}, '{_CURRENCY}'), '')"
+    sign = f"nullif(regexp_extract({cell}, '{CURRENCY}'), '')"
     points, commas, differs, has_comma, first = table.one(
         f"SELECT count({point}), count({comma}), min(row) FILTER ({point} != {comma}), "
         f"bool_or(contains({cell}, ',')), arg_min({sign}, row) FROM cells"
@@ -57,19 +65,22 @@ def reading(table: Table, role: str) -> str:
 
 
 def _spelled(cell: str, decimal: str, grouping: str) -> str:
-    """A cell as a number with these marks, or NULL. True is 1, 5% is 0.05, and a currency sign is nothing."""
-    sign = literal(f"^(-?){_CURRENCY}[ \u00a0]?|[ \u00a0]?{_CURRENCY}$")
-    cell = f"regexp_replace(replace({cell}, '\u2212', '-'), {sign}, '\\1')"
+    """A cell as a number with these marks, or NULL. True is 1, and 5% is 0.05.
+
+    A currency is nothing, and nor is the apostrophe by which an export keeps -1 from being a formula.
+    """
+    sign = literal(f"^(-?)(?:{CURRENCY})[ \u00a0]?|[ \u00a0]?(?:{CURRENCY})$")
+    bare = f"regexp_replace(replace(ltrim({cell}, ''''), '\u2212', '-'), {sign}, '\\1')"
     marks = f"[{grouping} '\u2019\u00a0\u202f]"
     grouped = literal(rf"[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{decimal}]\d*)?")
     digits = (
-        f"CASE WHEN regexp_full_match({cell}, {grouped}) "
-        f"THEN regexp_replace({cell}, {literal(marks)}, '', 'g') "
-        f"WHEN NOT contains({cell}, '{grouping}') THEN rtrim({cell}, '% \u00a0') END"
+        f"CASE WHEN regexp_full_match(it, {grouped}) THEN regexp_replace(it, {literal(marks)}, '', 'g') "
+        f"WHEN NOT contains(it, '{grouping}') THEN rtrim(it, '% \u00a0') END"
     )
-    return (
-        f"coalesce(try_cast(replace({digits}, ',', '.') AS DOUBLE) / if(suffix({cell}, '%'), 100, 1), "
-        f"CASE lower({cell}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"
+    return bound(
+        bare,
+        f"coalesce(try_cast(replace({digits}, ',', '.') AS DOUBLE) / if(suffix(it, '%'), 100, 1), "
+        "CASE lower(it) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)",
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from streamrep.core.errors import InputError
 from streamrep.tables.numbers import read_numbers
+from streamrep.tables.options import TableOptions
 from streamrep.tables.table import open_table
 
 
@@ -42,9 +43,8 @@ def read_rows(
         numbers: The roles to read as numbers. Others stay text.
         optional: The roles whose column may be missing, and whose cells may be empty.
     """
-    with open_table(
-        source, [name for names in columns.values() for name in names], encoding=encoding
-    ) as table:
+    known = [name for names in columns.values() for name in names]
+    with open_table(source, known, TableOptions(encoding=encoding)) as table:
         found = {role: table.find(role, names, role not in optional) for role, names in columns.items()}
         places = {role: place for role, place in found.items() if place is not None}
         table.load({f"c{place}": place for place in places.values()})

@@ -1,16 +1,19 @@
 """What DuckDB needs to read a table, and how to get it for data frames, Parquet and JSON."""
 
+import json
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 import duckdb
 
 from streamrep.core.errors import InputError
 from streamrep.tables.files import unpacked_parquet
-from streamrep.tables.sql import literal, location, trimmed
+from streamrep.tables.sql import identifier, literal, location, trimmed
 
 #: `category` is text that its table declares to be no number. `time` is in microseconds.
 Type = Literal["text", "category", "integer", "float", "time", "list", "object"]
@@ -19,10 +22,21 @@ _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
 
 
 class Column(NamedTuple):
-    """SQL for a column's cells, with NULL for an empty one."""
+    """SQL for a column's cells, with NULL for an empty one.
+
+    Attributes:
+        raw: For text, shorter SQL for the cells, which may have space around them.
+        nests: Its cells are JSON that may hold objects.
+        array: The name of the list of objects that it lies in. `sql` then gives a list of cells of `type`.
+        outer: For a nested column, SQL for the table's own column that holds it.
+    """
 
     sql: str
     type: Type = "text"
+    raw: str | None = None
+    nests: bool = False
+    array: str | None = None
+    outer: str | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -33,7 +47,7 @@ class Source:
         rows: SQL for the rows, with their numbers from 1 as `row`.
         filled: SQL that is false for a blank row.
         broken: SQL that is true for a row that is wrong as a whole, for the reason in `problem`.
-        starts: The line on which each row starts, if rows have lines.
+        places: Where each row is, such as "line 7", if that is more than its number.
         notes: What was assumed.
     """
 
@@ -44,7 +58,7 @@ class Source:
     broken: str = "false"
     problem: str = ""
     delimiter: str | None = None
-    starts: Callable[[], Iterator[int]] | None = None
+    places: Callable[[], Iterator[str]] | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -58,6 +72,11 @@ def open_frame(db: duckdb.DuckDBPyConnection, frame: Any) -> Source:
         frame = frame.reset_index(named)  # DuckDB passes over an index
     if levels and duckdb.__version__.startswith("1.4."):  # which does not know the strings of pandas 3
         frame = frame.astype({name: object for name, kind in frame.dtypes.items() if kind == "str"})
+    if levels and frame.columns.is_unique:  # DuckDB prints objects whose keys differ as Python does
+        nested = [name for name, kind in frame.dtypes.items() if kind == "O" and _holds_objects(frame[name])]
+        frame = frame.copy(deep=False)
+        for name in nested:
+            frame[name] = frame[name].map(_as_json, na_action="ignore").astype(object)
     try:
         db.register("frame", frame)
     except (duckdb.Error, TypeError, ValueError) as error:
@@ -67,23 +86,43 @@ def open_frame(db: duckdb.DuckDBPyConnection, frame: Any) -> Source:
     return _open_typed(db, "frame")
 
 
-def open_parquet(db: duckdb.DuckDBPyConnection, parts: list[Path], folder: bool, scratch: Path) -> Source:
-    """In a folder, names such as `day=3` are columns too."""
+def _holds_objects(column: Any) -> bool:
+    cells = column.dropna().head(1_000)
+    return any(isinstance(x[0] if isinstance(x, list) and x else x, dict) for x in cells)
+
+
+def _as_json(cell: Any) -> str:
+    return json.dumps(cell, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+
+
+def open_parquet(db: duckdb.DuckDBPyConnection, parts: list[Path], root: Path, scratch: Path) -> Source:
+    """Below a folder, names such as `day=3` are columns too, unless the files have such a column."""
     files = [location(unpacked_parquet(part, scratch / f"{at}.parquet")) for at, part in enumerate(parts)]
-    return _open_typed(
-        db, f"read_parquet([{', '.join(files)}], hive_partitioning={folder}, union_by_name={folder})"
-    )
+    source = f"read_parquet([{', '.join(files)}], hive_partitioning=false, union_by_name={root.is_dir()})"
+    partitions = [
+        dict(name.split("=", 1) for name in part.relative_to(root).parts[:-1] if "=" in name[1:])
+        for part in parts
+    ]
+    own, added = {name.lower() for name in db.sql(f"FROM {source}").columns}, ["*"]
+    for key in dict.fromkeys(key for keys in partitions for key in keys if key.lower() not in own):
+        cells = [keys.get(key, "NULL").replace("__HIVE_DEFAULT_PARTITION__", "NULL") for keys in partitions]
+        whole = all(re.fullmatch(r"NULL|0|-?[1-9]\d{0,17}", cell) for cell in cells)
+        listed = ", ".join(cell if whole or cell == "NULL" else literal(unquote(cell)) for cell in cells)
+        added.append(f"[{listed}][file_index::BIGINT + 1] AS {identifier(key)}")
+    return _open_typed(db, f"(SELECT {', '.join(added)} FROM {source})")
 
 
 def _open_typed(db: duckdb.DuckDBPyConnection, source: str) -> Source:
     relation = db.sql(f"FROM {source}")
     names = [f"c{place}" for place in range(len(relation.columns))]
-    columns = [_typed(name, kind.id) for name, kind in zip(names, relation.types, strict=True)]
+    columns = [_typed(name, kind.id, str(kind)) for name, kind in zip(names, relation.types, strict=True)]
     rows = f"(SELECT row_number() OVER () AS row, * FROM {source} AS t({', '.join(names)}))"
     return Source(relation.columns, rows, columns, any_filled(columns))
 
 
-def _typed(name: str, kind: str) -> Column:
+def _typed(name: str, kind: str, spelled: str) -> Column:
+    if spelled.startswith(("STRUCT", "MAP", "JSON")):
+        return Column(f"to_json({name})::VARCHAR", "text" if spelled == "JSON" else "object", nests=True)
     if kind.removeprefix("u") in _INTEGERS:
         return Column(name, "integer")
     if kind == "boolean":
@@ -94,62 +133,34 @@ def _typed(name: str, kind: str) -> Column:
         return Column(f"epoch_us({name})", "time")
     if kind in ("list", "array"):
         return Column(name, "list")
-    other: dict[str, Type] = {"enum": "category", "struct": "object", "map": "object"}
-    return Column(trimmed(f"{name}::VARCHAR"), other.get(kind, "text"))
+    text = f"{name}::VARCHAR"
+    return Column(trimmed(text), "category") if kind == "enum" else Column(trimmed(text), raw=text)
 
 
-def open_json(db: duckdb.DuckDBPyConnection, file: IO[str], name: str, copy: Path) -> Source:
-    """An object on each line, or an array of objects."""
+def copy_json(file: IO[str], copy: Path) -> bool:
+    """Write the text as UTF-8. Returns whether it has an object on each line."""
     start = file.read(4_096)
     with copy.open("w", encoding="utf-8", newline="") as target:
         target.write(start)
         shutil.copyfileobj(file, target)
-    start = start.lstrip()
-    lines = not start.startswith(("[", "{\n"))
-    layout = (
-        "'newline_delimited', ignore_errors=true" if lines else "'array'" if start[0] == "[" else "'auto'"
-    )
-    source = f"read_json_objects({location(copy)}, format={layout})"
-    header = [
-        key
-        for (key,) in db.sql(
-            f"SELECT DISTINCT unnest(json_keys(json)) FROM {source} ORDER BY 1 LIMIT {MAX_COLUMNS + 1}"
-        ).fetchall()
-    ]
-    if not header:
-        raise InputError(
-            f"{name} is neither JSON Lines nor a JSON array of objects: it holds no whole object"
-        )
-    if len(header) > MAX_COLUMNS:
-        raise InputError(f"{name} has more than {MAX_COLUMNS:,} different keys, the limit")
-    pointers = [literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in header]
-    kinds: list[set[str]] = [set() for _ in header]
-    for place, kind in db.sql(
-        f"SELECT DISTINCT unnest(range({len(header)})), unnest(json_type(json, [{', '.join(pointers)}])) "
-        f"FROM {source}"
-    ).fetchall():
-        kinds[place] |= {kind} - {None, "NULL"}
+    return not start.lstrip().startswith(("[", "{\n"))
 
-    def starts() -> Iterator[int]:
+
+def open_json(copy: Path, lines: bool) -> Source:
+    """An object on each line, or an array of objects. The columns are left to `nested.open_rows`."""
+    layout = "'newline_delimited', ignore_errors=true" if lines else "'auto'"
+
+    def places() -> Iterator[str]:
         with copy.open(encoding="utf-8") as file:
-            yield from (number for number, line in enumerate(file, 1) if line.strip(" \t\n\v\f"))
+            yield from (f"line {number}" for number, line in enumerate(file, 1) if line.strip(" \t\n\v\f"))
 
-    columns = [_json_column(pointer, found) for pointer, found in zip(pointers, kinds, strict=True)]
     return Source(
-        header,
-        f"(SELECT row_number() OVER () AS row, json FROM {source})",
-        columns,
-        any_filled(columns),
+        [],
+        "(SELECT row_number() OVER () AS row, json::VARCHAR AS json "
+        f"FROM read_json_objects({location(copy)}, format={layout}, hive_partitioning=false))",
+        [],
+        "true",
         broken="NOT coalesce(json LIKE '{%', false)",
         problem="is not a JSON object",
-        starts=starts if lines else None,
+        places=places if lines else None,
     )
-
-
-def _json_column(pointer: str, kinds: set[str]) -> Column:
-    cell = f"(json->>{pointer})"
-    if kinds and kinds <= {"BIGINT", "UBIGINT"}:
-        return Column(f"{cell}::HUGEINT", "integer")
-    if kinds and kinds <= {"BIGINT", "UBIGINT", "DOUBLE"}:
-        return Column(f"nullif({cell}::DOUBLE, 'nan')", "float")
-    return Column(trimmed(cell), "object" if "OBJECT" in kinds else "text")

@@ -12,6 +12,10 @@ from streamrep.tables.table import Table
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _ZONED = ("%a %d %b %Y %H:%M:%S %z", "%a %d %b %Y %H:%M:%S GMT")
 _NAMED = ("%d %b", "%d %B", "%b %d", "%B %d", "%a %d %b", "%A %d %B", "%a %b %d", "%A %B %d")
+#: A time of day and its offset from UTC, with whatever Go or JavaScript write after that.
+_OFFSET = r"(:\d\d(?:\.\d+)?(?: [AP]M)?) ?(?:UTC|GMT)?([-+]\d\d):?(\d\d)(?: .*)?$"
+#: Go writes the first day of the year 1 for a time that was never set.
+_UNSET = "starts_with({}, '0001-01-01')"
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 #: Seconds from 1970 to about 1980 and 2100. A number between them, in some unit, is taken for a Unix time.
 _EPOCHS = (3e8, 4.2e9)
@@ -29,7 +33,7 @@ class Times(NamedTuple):
     roles: tuple[str, ...] = ("time",)
 
 
-def read_times(table: Table, date_format: str | None) -> Times | None:
+def read_times(table: Table) -> Times | None:
     """The times in the role `time`, which are all numbers or all dates. None if it has no cell.
 
     If the role `date` is loaded too and `time` holds times of day, the two are put together.
@@ -38,14 +42,22 @@ def read_times(table: Table, date_format: str | None) -> Times | None:
         return None
     clock = _clock(table) if "date" in table.roles and table.type("time") != "time" else None
     if clock is None:
-        return _read(table, "time", date_format)
+        return _without_unset(table, _read(table, "time"))
     table.reject(f"({clock}) IS NULL", "time", "is not a time of day, as the others are")
-    day = _read(table, "date", date_format)
+    day = _read(table, "date")
     # Numbered days, such as a spreadsheet's, come as plain numbers.
     numbered = day.per_second == 1 and not table.any(f"{day.sql} >= {_EPOCHS[0]}")
     return Times(
         f"({day.sql} * {86_400 if numbered else 1 / day.per_second}::DOUBLE + {clock})", 1, ("date", "time")
     )
+
+
+def _without_unset(table: Table, times: Times) -> Times | None:
+    """Rows whose time was never set count as the earliest."""
+    if table.type("time") != "text" or not table.any(_UNSET.format("time")):
+        return times
+    (first,) = table.one(f"SELECT min({times.sql}) FROM cells WHERE NOT {_UNSET.format('time')}")
+    return None if first is None else times._replace(sql=f"greatest({times.sql}, {first})")
 
 
 def _clock(table: Table) -> str | None:
@@ -70,22 +82,21 @@ def _clock(table: Table) -> str | None:
     return f"({hours} * 3600 + {minutes} * 60 + {seconds})"
 
 
-def _read(table: Table, role: str, date_format: str | None) -> Times:
+def _read(table: Table, role: str) -> Times:
+    date_format = table.options.date_format
     cell, problem = table.text(role), "is not a number, as the other times are"
     if table.type(role) == "time":
         times = Times(f'"{role}"')
     elif date_format is not None:
-        times = Times(f"epoch_us(try_strptime({cell}, {literal(date_format)}))")
+        times = Times(f"epoch_us({_formatted(table, cell, date_format)})")
         problem = f"does not fit the date format {date_format!r}"
-        try:
-            table.one(f"SELECT count({times.sql}) FROM (FROM cells LIMIT 1)")
-        except duckdb.Error:
-            raise InputError(f"the date format {date_format!r} is not a strptime format") from None
     elif table.type(role) in ("integer", "float") or _mostly_numbers(table, cell):
         times = _numbered(table, role)
     else:
         times = Times(f"epoch_us({_dated(table, role)})")
-        problem = f"is not a date like the others; give its spelling with {table.option('date_format')}"
+        problem = (
+            f"is not a date like the others; give its spelling with {table.options.spell('date_format')}"
+        )
     table.reject(f"({times.sql}) IS NULL", role, problem)
     return times
 
@@ -129,21 +140,38 @@ def dates_in(table: Table, role: str) -> str | None:
     """SQL for a column of attributes as Unix seconds, if each of its cells is plainly a date."""
     cell = table.text(role)
     if table.any(
-        f"NOT regexp_matches({cell}, '\\d.*[-/., ].*\\d\\d') OR length({cell}) NOT BETWEEN 6 AND 40"
+        f"NOT regexp_matches({cell}, '\\d.*[-/., ].*\\d\\d') OR length({cell}) NOT BETWEEN 6 AND 64"
     ):
         return None
+    if (date_format := table.options.date_format) is not None:
+        dates = _formatted(table, cell, date_format)
+        if not table.any(f"{cell} IS NOT NULL AND {dates} IS NULL"):
+            return f"epoch({dates})"
     try:
         dates = _dated(table, role)
     except InputError:
         name = table.column_name(role)
         table.notes.append(f"{name!r} may put the day or the month first, so its dates count as categories.")
         return None
-    return None if table.any(f"{cell} IS NOT NULL AND {dates} IS NULL") else f"epoch({dates})"
+    if table.any(f"{cell} IS NOT NULL AND {dates} IS NULL"):
+        return None
+    return f"if({_UNSET.format(cell)}, NULL, epoch({dates}))"
+
+
+def _formatted(table: Table, cell: str, date_format: str) -> str:
+    dates = f"try_strptime({cell}, {literal(date_format)})"
+    try:
+        table.one(f"SELECT count({dates}) FROM (FROM cells LIMIT 1)")
+    except duckdb.Error:
+        raise InputError(f"the date format {date_format!r} is not a strptime format") from None
+    return dates
 
 
 def _iso(cell: str) -> str:
-    """A cell as an ISO 8601 date or time, or NULL."""
-    return f"if(regexp_matches({cell}, '^\\d{{4}}'), try_cast({cell} AS TIMESTAMPTZ), NULL)"
+    """A cell as an ISO 8601 date or time, or NULL. A space may come before its offset."""
+    joined = f"regexp_replace({cell}, '{_OFFSET}', '\\1\\2:\\3')"
+    tight = f"if(regexp_matches({cell}, ' (UTC|GMT)?[-+]'), {joined}, {cell})"
+    return f"if(regexp_matches({cell}, '^\\d{{4}}'), try_cast({tight} AS TIMESTAMPTZ), NULL)"
 
 
 def _dated(table: Table, role: str) -> str:
@@ -159,13 +187,16 @@ def _dated(table: Table, role: str) -> str:
     days, months = table.one("SELECT count(a), count(b) FROM dates")
     best = "a" if days >= months else "b"
     if days == months:
-        (row,) = table.one(
-            "SELECT min(row) FILTER (a != b) FROM (SELECT row, a, b, bool_or(swapped) OVER () AS matters "
-            "FROM (SELECT *, b < lag(b) OVER (ORDER BY a, b) AS swapped FROM dates)) WHERE matters"
+        row, matters = table.one(
+            "SELECT min(row) FILTER (a != b), bool_or(swapped) "
+            "FROM (SELECT *, b < lag(b) OVER (ORDER BY a, b) AS swapped FROM dates)"
         )
-        if row is not None:
-            way = f"say which with {table.option('date_format')}, as in %d/%m/%Y"
+        way = f"say which with {table.options.spell('date_format')}, as in %d/%m/%Y"
+        if row is not None and matters:
             raise table.error(row, role, f"may put the day or the month first; {way}")
+        if row is not None:
+            name = table.column_name(role)
+            table.notes.append(f"{name!r} is read with the day first, but the month may be first; {way}.")
     table.db.execute(
         f"ALTER TABLE cells ADD COLUMN _{role}_date TIMESTAMPTZ; "
         f"UPDATE cells SET _{role}_date = {best} FROM dates WHERE dates.cell = {cell}"
@@ -177,7 +208,10 @@ def _dates(cell: str, order: str) -> str:
     """Readings, for `coalesce`, of a date with any of the usual marks between its parts."""
     dates = [f"{start} {year}" for start in (order, *_NAMED) for year in ("%y", "%Y")] + ["%Y %m %d"]
     formats = ", ".join(literal(f"{date} {clock}".strip()) for date in dates for clock in ("", *_CLOCKS))
-    spaced = f"regexp_replace({cell}, '[-/, \u00a0\u202f]+', ' ', 'g')"
+    local = f"regexp_replace({cell}, '{_OFFSET}', '\\1')"
+    hours, minutes = (f"regexp_extract({cell}, '{_OFFSET}', {group})" for group in (2, 3))
+    offset = f"coalesce(try_cast(ltrim({hours}, '+') || ':' || {minutes} AS INTERVAL), INTERVAL 0 HOUR)"
+    spaced = f"regexp_replace({local}, '[-/, \u00a0\u202f]+', ' ', 'g')"
     spaced = f"regexp_replace({spaced}, '^(\\d+)\\. ?(\\w+)\\.? ?(\\d+)', '\\1 \\2 \\3')"
     mailed = ", ".join(f"try_strptime(replace({cell}, ',', ''), {literal(zoned)})" for zoned in _ZONED)
-    return f"try_strptime({spaced}, [{formats}])::TIMESTAMPTZ, {mailed}"
+    return f"(try_strptime({spaced}, [{formats}]) - {offset})::TIMESTAMPTZ, {mailed}"

@@ -143,7 +143,7 @@ def test_a_quotation_mark_in_free_text_loses_no_row(write):
         ({"time": ["01/02/2024", "02/01/2024"]}, "say which with the argument date_format="),
         ({"rating": [1, np.inf]}, "row 2, column 'rating': 'inf' is not a finite number$"),
         ({"rating": ["$1", "€1"]}, "row 2, column 'rating': '€1' is in another currency"),
-        ({"user": [1, None]}, "row 2, column 'user': the cell is empty$"),
+        ({"item": [1, None]}, "row 2, column 'item': the cell is empty$"),
         ({"user": [[1], [2]]}, "is a list or an object"),
         ({"rating": 1, "click": 1}, "name the right one with the argument reward="),
     ],

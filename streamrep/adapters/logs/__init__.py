@@ -42,7 +42,7 @@ def replay(
         save: Where to write the first learning policy's state, after teaching it every row.
         progress: Called with each share of the work as it is done. The shares add up to 1.
         options: The other options of `streamrep replay`, with underscores. `users` and `baseline` may be
-            data frames, and `worth` maps each kind of event to its reward.
+            data frames, `worth` maps each kind of event to its reward, and `columns` each role to its column.
     """
     for name in ("user", "context", "categorical", "text"):
         if isinstance(given := options.get(name), str | None):

@@ -1,5 +1,6 @@
 """Another system's recommendations, as a table of users, items and ranks."""
 
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
@@ -20,10 +21,9 @@ _ORDERS = {"rank": "", "position": "", "score": "DESC"}
 def read_baseline(log: Log, options: LogOptions) -> Listed:
     """A table with no user column, or rows with no user, give the list for everyone else."""
     assert log.catalogue is not None
-    names = known_names([*log.columns["item"], *log.columns.get("user", ()), *_ORDERS])
-    with open_table(
-        options.baseline, names, encoding=options.encoding, skip_bad=options.skip_bad_rows
-    ) as table:
+    reading = replace(options.for_tables(), columns={})
+    names = known_names(reading, *log.columns["item"], *log.columns.get("user", ()), *_ORDERS)
+    with open_table(options.baseline, names, reading) as table:
         order = next((x for x in _ORDERS if table.find(x, [x], required=False) is not None), "")
         found = {role: _find(table, log, role) for role in ("user", "item")}
         found["rank"] = table.find(order, [order]) if order else None
@@ -58,4 +58,4 @@ def read_baseline(log: Log, options: LogOptions) -> Listed:
 def _find(table: Table, log: Log, role: str) -> int | None:
     """The column with the same name as in the log, or with a usual one."""
     same = table.find(role, log.columns.get(role, [])[:1], required=False)
-    return find_role(table, role, None, required=role == "item") if same is None else same
+    return next(iter(find_role(table, role, required=role == "item")), None) if same is None else same

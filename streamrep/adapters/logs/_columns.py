@@ -9,14 +9,24 @@ from streamrep.core.inputs import MAX_TASK_LENGTH
 from streamrep.core.text import fold
 from streamrep.evaluation.offpolicy import MIN_PROPENSITY
 from streamrep.tables import Table
-from streamrep.tables.attributes import Attribute, read_column
-from streamrep.tables.names import plain
+from streamrep.tables.columns import Attribute, read_column
+from streamrep.tables.events import COMPARED, MAX_KINDS, clean_events
+from streamrep.tables.kinds import usual_worth
+from streamrep.tables.names import is_among, plain
 from streamrep.tables.numbers import read_numbers
-from streamrep.tables.roles import find_role, read_ids, settle_roles
-from streamrep.tables.sql import literal
+from streamrep.tables.roles import (
+    Roles,
+    find_details,
+    find_item,
+    find_named,
+    find_reward,
+    find_role,
+    read_ids,
+    settle_roles,
+    unnumbered,
+)
+from streamrep.tables.sql import literal, literals
 from streamrep.tables.times import read_times
-
-_MOST_KINDS = 1_000
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +38,7 @@ class Columns:
             and where the table has them `time`, `kind`, `position`, `offer` and one for each of `context`.
         item: The item's id, in the type that the table holds.
         used: For the report, each role's column names.
+        idle: The roles that were loaded and did not serve.
     """
 
     values: dict[str, str]
@@ -36,96 +47,119 @@ class Columns:
     context: dict[str, Attribute] = field(default_factory=dict)
     used: dict[str, list[str]] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list)
+    idle: list[str] = field(default_factory=list)
 
 
 def load_columns(table: Table, options: LogOptions) -> Columns:
     roles = _find_roles(table, options)
-    table.load(roles, fingerprint="propensity" not in roles)
-    values = {"name": _user(table), **_reward(table, options), "propensity": "1.0::DOUBLE"}
+    bandit, several = "propensity" in roles, [role for role in roles if role.startswith("reward")]
+    table.load(roles, None if bandit else (*COMPARED, *several), each="item")
+    _combine_users(table)
+    spellings = _spellings(table, list(options.worth)) if options.worth and "kind" in roles else []
+    if bandit:
+        times, reward = read_times(table), read_numbers(table, "reward") if "reward" in roles else None
+    else:
+        times, reward = clean_events(table)
+    name = f"{read_ids(table, 'user', required=False)}::VARCHAR" if "user" in roles else "NULL::VARCHAR"
+    rewards = _reward(table, options, spellings) if reward is None else {"reward": reward}
+    values = {"name": name, **rewards, "propensity": "1.0::DOUBLE"}
     columns = Columns(values, read_ids(table, "item"))
-    if times := read_times(table, options.date_format):
+    if times:
         columns.order, values["time"] = f"{times.sql}, row", f"{times.sql} / {times.per_second}"
-    if "propensity" in roles:
-        _read_choices(table, columns, options)
+    if bandit:
+        _read_choices(table, columns)
     else:
         values["rest"] = "_rest"
     # These are loaded on the chance that they will serve.
-    idle = {"position": "position" in values, "time": times, "date": times and "date" in times.roles}
-    for role in roles:
-        if idle.get(role, True):
-            columns.used.setdefault(role.rstrip("0123456789"), []).append(table.column_name(role))
+    serves = {role: role in values for role in ("position", "time", "kind")}
+    serves["date"] = times is not None and "date" in times.roles
+    columns.idle = [role for role in serves if not serves[role]]
+    for role, places in table.roles.items():
+        if role not in columns.idle:
+            columns.used.setdefault(unnumbered(role), []).extend(table.header[place] for place in places)
     taken = {name for names in columns.used.values() for name in names}
-    unused = [table.header[at] for at in table.unused()] + [table.column_name(role) for role in roles]
+    unused = [table.header[at] for at in table.unused()] + [table.column_name(role) for role in table.roles]
     columns.unused = [name for name in dict.fromkeys(unused) if name not in taken]
     return columns
 
 
-def _find_roles(table: Table, options: LogOptions) -> dict[str, int]:
-    """The place of each role's column. A role of several columns is numbered: user0, user1, ..."""
-    found = {
-        role: find_role(table, role, getattr(options, role), role == "item")
-        for role in ("item", "propensity", "time")
-    }
-    bandit = found["propensity"] is not None
+def _find_roles(table: Table, options: LogOptions) -> Roles:
+    """The places of each role's columns. A role that several have, each for itself, is numbered."""
+    named = table.options.named
+    found = {"item": find_item(table), **{role: find_role(table, role) for role in ("propensity", "time")}}
+    bandit = bool(found["propensity"])
     for name in ("context", "candidates", "position"):
-        if getattr(options, name) and not bandit:
+        if named(name) and not bandit:
             raise InputError(f"--{name} is for a bandit log, and {table.name} has no propensity column")
-    by_columns = options.kind is None and all(
-        plain(kind) in map(plain, table.header) for kind in options.worth
-    )
     if not options.worth:
-        found["reward"] = find_role(table, "reward", options.reward, bandit)
-        if options.kind is not None:
+        if bandit and named("kind"):
             raise InputError("--kind needs --worth, as in --worth click=1 --worth purchase=20")
-    elif options.reward is not None:
+        found["kind"] = [] if bandit else find_role(table, "kind")
+        found["reward"] = find_reward(table, found["kind"], bandit)
+    elif named("reward"):
         raise InputError("--worth and --reward each say what the reward is; give one")
-    elif by_columns:
-        found |= {f"reward{at}": table.find("reward", [kind]) for at, kind in enumerate(options.worth)}
+    elif not named("kind") and all(is_among(kind, tuple(table.header)) for kind in options.worth):
+        found |= {f"reward{at}": _place(table, "reward", kind) for at, kind in enumerate(options.worth)}
     else:
-        found["kind"] = find_role(table, "kind", options.kind, required=True)
-    if options.candidates is not None:
-        found["candidates"] = find_role(table, "candidates", options.candidates)
-    if bandit and "position" not in map(plain, options.context):
-        found["position"] = find_role(table, "position", options.position)
-    users = [find_role(table, "user", name, not bandit) for name in options.user or [None]]
-    if users == [None]:
+        found["kind"] = find_role(table, "kind", required=True)
+    found["candidates"] = find_role(table, "candidates")
+    if bandit and not is_among("position", named("context") or ()):
+        found["position"] = find_role(table, "position")
+    found |= _find_users(table, options, bandit)
+    roles = settle_roles(table, found, {} if bandit else find_details(table, found))
+    outcomes = {
+        at: x for x, places in roles.items() for at in places if not x.startswith(("user", "time", "date"))
+    }
+    for number, place in enumerate(dict.fromkeys(find_role(table, "context"))):
+        if place in outcomes:
+            role = unnumbered(outcomes[place])
+            raise InputError(f"{table.name}: {table.header[place]!r} cannot be both the {role} and context")
+        roles[f"context{number}"] = [place]
+    return roles
+
+
+def _place(table: Table, role: str, name: str) -> list[int]:
+    return [place for place in [find_named(table, role, name)] if place is not None]
+
+
+def _find_users(table: Table, options: LogOptions, bandit: bool) -> Roles:
+    """Several `--user` options, or the Open Bandit Dataset's features, together tell one user."""
+    if len(options.user) > 1:
+        users = [_place(table, "user", name) for name in options.user]
+    elif places := find_role(table, "user", not bandit, tiers=1 if bandit else None):
+        users = [places]
+    else:
         traits = sorted((plain(name), place) for place, name in enumerate(table.header))
-        users = [place for name, place in traits if re.fullmatch(r"userfeature\d+", name)]
+        users = [[place] for name, place in traits if re.fullmatch(r"userfeature\d+", name)]
         table.notes.append(
             "No column names the user, so rows with the same user features count as one user."
             if users
             else f"No column names the user, {NO_USER}. Name one with --user."
         )
-    roles = settle_roles(table, found | {f"user{number}": place for number, place in enumerate(users)})
-    outcomes = {place: role for role, place in roles.items() if not role.startswith(("user", "time", "date"))}
-    for number, place in enumerate(dict.fromkeys(find_role(table, "context", x) for x in options.context)):
-        assert place is not None
-        if place in outcomes:
-            role = outcomes[place].rstrip("0123456789")
-            raise InputError(f"{table.name}: {table.header[place]!r} cannot be both the {role} and context")
-        roles[f"context{number}"] = place
-    return roles
+    return {f"user{number or ''}": places for number, places in enumerate(users)}
 
 
-def _user(table: Table) -> str:
+def _combine_users(table: Table) -> None:
     roles = [role for role in table.roles if role.startswith("user")]
-    names = [f"{read_ids(table, x, len(roles) == 1, MAX_TASK_LENGTH // len(roles))}::VARCHAR" for x in roles]
-    parts = ", ".join(f"replace(coalesce({name}, ''), '|', '\\|')" for name in names)
-    return f"concat_ws('|', {parts})" if len(names) > 1 else names[0] if names else "NULL::VARCHAR"
+    if len(roles) > 1:
+        names = [f"{read_ids(table, role, False, MAX_TASK_LENGTH // len(roles))}::VARCHAR" for role in roles]
+        parts = ", ".join(f"replace(coalesce({name}, ''), '|', '\\|')" for name in names)
+        table.replace({"user": f"concat_ws('|', {parts})"}, kind="text")
 
 
-def _reward(table: Table, options: LogOptions) -> dict[str, str]:
-    """A column of its own, the worth of the row's list of kinds of event, or for a plain like 1."""
-    if "reward" in table.roles:
-        return {"reward": read_numbers(table, "reward")}
+def _reward(table: Table, options: LogOptions, spellings: list[list[str]]) -> dict[str, str]:
+    """The worth of the row's list of kinds of event, or for a plain like 1."""
     values = {}
+    if "kind" in table.roles and not options.worth:
+        cell = table.text("kind")
+        kinds = table.column(f"SELECT DISTINCT {cell} FROM cells WHERE kind IS NOT NULL LIMIT {MAX_KINDS}")
+        disliked = literals(kind for kind in kinds if usual_worth(kind) < 0)
+        liked = f"if(coalesce({cell} IN {disliked}, false), 0, 1)::DOUBLE"
+        return {"kind": f"[{cell}]", "reward": liked}
     if "kind" in table.roles:
-        terms = [
-            f"list_has_any({table.members('kind')}, [{', '.join(map(literal, spellings))}])::DOUBLE"
-            for spellings in _spellings(table, list(options.worth))
-        ]
-        kinds = (f"if({x} > 0, [{literal(kind)}], [])" for x, kind in zip(terms, options.worth, strict=True))
-        values["kind"] = f"flatten([{', '.join(kinds)}])"
+        terms = [f"list_has_any({table.members('kind')}, {literals(ways)})::DOUBLE" for ways in spellings]
+        listed = (f"if({x} > 0, [{literal(kind)}], [])" for x, kind in zip(terms, options.worth, strict=True))
+        values["kind"] = f"flatten([{', '.join(listed)}])"
     else:
         terms = [read_numbers(table, f"reward{at}", required=False) for at in range(len(options.worth))]
     products = (
@@ -136,8 +170,8 @@ def _reward(table: Table, options: LogOptions) -> dict[str, str]:
 
 def _spellings(table: Table, kinds: list[str]) -> list[list[str]]:
     """How the table writes each of these kinds of event."""
-    query = f"SELECT DISTINCT unnest({table.members('kind')}) FROM cells ORDER BY 1 LIMIT {_MOST_KINDS}"
-    written = [kind for (kind,) in table.db.execute(query).fetchall() if kind]
+    query = f"SELECT DISTINCT unnest({table.members('kind')}) FROM cells ORDER BY 1 LIMIT {MAX_KINDS}"
+    written = list(filter(None, table.column(query)))
     spellings = [[one for one in written if fold(one) == fold(kind)] for kind in kinds]
     for kind in (kind for kind, found in zip(kinds, spellings, strict=True) if not found):
         raise InputError(
@@ -149,7 +183,7 @@ def _spellings(table: Table, kinds: list[str]) -> list[list[str]]:
     return spellings
 
 
-def _read_choices(table: Table, columns: Columns, options: LogOptions) -> None:
+def _read_choices(table: Table, columns: Columns) -> None:
     """What only a bandit log has."""
     values = columns.values
     values["propensity"] = read_numbers(table, "propensity")
@@ -176,15 +210,13 @@ def _read_choices(table: Table, columns: Columns, options: LogOptions) -> None:
         place = f"({place} - {int(not table.any(f'{place} = 0'))})"
         unfit = f"NOT coalesce({place} = floor({place}) AND {place} BETWEEN 0 AND {choices} - 1, false)"
         problem = "is not a place in a slate of the row's candidates, counted from 0 or from 1"
-        if options.position is None and table.any(unfit):
+        if not table.options.named("position") and table.any(unfit):
             table.notes.append(f"The column {table.column_name('position')!r} has a cell that {problem}.")
         else:
             table.reject(unfit, "position", problem)
             values["position"] = f"{place}::BIGINT"
     for role in (role for role in table.roles if role.startswith("context")):
-        name = plain(table.column_name(role))
-        if name in map(plain, options.text):
-            attribute = Attribute(table.column_name(role), "text", table.text(role))
-        else:
-            attribute = read_column(table, role, name in map(plain, options.categorical))
+        name, ways = table.column_name(role), ("text", "categorical", "tags")
+        declared = next((way for way in ways if is_among(name, table.options.named(way) or ())), None)
+        attribute = read_column(table, role, declared)
         columns.context[role], values[role] = attribute, attribute.sql

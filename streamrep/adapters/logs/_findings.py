@@ -96,6 +96,7 @@ def conclude(log: Log, result: Result, contenders: Mapping[str, Contender], opti
         ranking=ranking,
         columns=log.columns,
         unused_columns=log.unused,
+        files=log.files,
         recommender=shop,
         **_learned(learners, shop, log),
     )

@@ -14,6 +14,7 @@ from streamrep.adapters.logs._table import open_table_log
 from streamrep.adapters.logs._vowpal import is_single_line
 from streamrep.core.errors import InputError
 from streamrep.tables.files import check_encoding, check_file, kind_of, open_text, parquet_parts
+from streamrep.tables.workbooks import split_sheet
 
 _SIGNS = {
     "decisions": r'^[ \t]*\{(?=[^\n]*"dim")[^\n]*"type"\s*:\s*"header"',
@@ -22,7 +23,7 @@ _SIGNS = {
 }
 _TABLE_ONLY = (
     *("items", "users", "baseline", "item", "reward", "propensity", "time", "date_format", "spare_items"),
-    *("context", "candidates", "position", "kind", "worth", "liked", "split", "since"),
+    *("context", "candidates", "position", "kind", "worth", "liked", "split", "since", "columns"),
 )
 _UNUSED = {"table": ("default_reward",), "decisions": (*_TABLE_ONLY, "user")}
 
@@ -31,14 +32,17 @@ _UNUSED = {"table": ("default_reward",), "decisions": (*_TABLE_ONLY, "user")}
 def open_log(source: Any, options: LogOptions) -> Iterator[Log]:
     format = "table"
     check_encoding(options.encoding)
-    if isinstance(source, str | os.PathLike) and not parquet_parts(Path(source)):
+    if isinstance(source, str | os.PathLike) and not (
+        parquet_parts(Path(source)) or split_sheet(Path(source))
+    ):
         source = log_file(source)
         check_file(source)
         format = options.format or _format_of(source, options)
     for name in _UNUSED.get(format, (*_TABLE_ONLY, "default_reward")):
         if _given(options, name):
-            raise InputError(f"--{name.replace('_', '-')} does not apply to a log in the {format} format")
-    described = any(_given(options, name) for name in ("items", "users", "context"))
+            flag = name.replace("_", "-").replace("columns", "column")
+            raise InputError(f"--{flag} does not apply to a log in the {format} format")
+    described = any(_given(options, name) for name in ("items", "users", "context", "columns"))
     if (options.keep_ids and options.items is None) or (
         (options.categorical or options.text) and not described
     ):
@@ -68,7 +72,7 @@ def log_file(source: str | os.PathLike[str]) -> Path:
 
 
 def _format_of(path: Path, options: LogOptions) -> str:
-    if kind_of(path) in (".csv", ".tsv"):
+    if kind_of(path) in (".csv", ".tsv", ".xml"):
         return "table"
     with open_text(path, options.encoding, errors="replace") as file:
         start = file.read(65_536).lstrip()

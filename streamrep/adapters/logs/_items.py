@@ -12,23 +12,14 @@ from streamrep.adapters.logs._log import Items, LogOptions
 from streamrep.core.inputs import as_candidates
 from streamrep.core.types import SparseRows
 from streamrep.recommender.values import MAX_LABEL_LENGTH
-from streamrep.tables.attributes import Described, Kind, describe
+from streamrep.tables.attributes import Described
+from streamrep.tables.columns import Kind
 from streamrep.tables.names import is_label, plain
 
 #: Text in which more than this share of the values are all different describes items without relating them.
 _UNIQUE = 0.9
 _DENSE_UP_TO = 64
 _NAMED = 10
-
-
-def describe_for(source: Any, options: LogOptions, likely: Sequence[str]) -> Described:
-    """Read --items or --users. A name in --text or --categorical may be meant for another table."""
-    return describe(
-        *(source, None, options.text, options.categorical, options.encoding),
-        likely=likely,
-        strict=False,
-        skip_bad=options.skip_bad_rows,
-    )
 
 
 def named_values(table: Described) -> dict[str | int, dict[str, Any]]:
@@ -54,16 +45,15 @@ class ItemTable:
         notes: What was made of the columns, where that is not obvious.
     """
 
-    def __init__(self, options: LogOptions, item_column: str) -> None:
-        self.table = table = describe_for(options.items, options, [item_column])
-        self.name, self.notes = table.name, list(table.notes)
+    def __init__(self, options: LogOptions, table: Described) -> None:
+        self.table, self.name, self.notes = table, table.name, list(table.summary.notes)
         self._options = options
         self._blocks: list[sparse.coo_array] = []
         self._features: list[str] = []
         self._kinds: list[str] = []
         self._labels = list(map(str, table.ids))
         self.places = {item: place for place, item in enumerate(self._labels)}
-        declared = set(map(plain, options.categorical))
+        declared = set(map(plain, options.for_tables().named("categorical", "items") or ()))
         for name in sorted(table.columns, key=plain):
             self._add_column(name, *table.columns[name], plain(name) in declared)
         if self._kinds:

@@ -12,6 +12,7 @@ from streamrep.adapters.logs._log import Likes, Log, LogOptions
 from streamrep.core.errors import InputError
 from streamrep.evaluation.ranking import Hidden
 from streamrep.tables import Table
+from streamrep.tables.summary import moment
 
 _HIDDEN = 0.2
 _MOST_USERS = 10_000
@@ -63,7 +64,7 @@ def hide_likes(table: Table, columns: Columns, log: Log, options: LogOptions) ->
         counts=np.bincount(codes, np.asarray(counts["likes"], float), size).astype(float),
         known=np.bincount(codes, minlength=size) > 0,
         judged=partial(_judged, table),
-        history=partial(_passes.write_history, table, columns, name="learned"),
+        history=partial(_passes.write_history, table, columns, names=("learned",)),
         batches=partial(_passes.batches, table, columns, log.catalogue, log.items, "learned"),
     )
 
@@ -129,10 +130,3 @@ def _seconds(since: str | float) -> float:
             return float(since)
         except ValueError:
             raise InputError(f"--since must be like 2024-03-01, or Unix seconds, not {since!r}") from None
-
-
-def moment(seconds: float) -> str:
-    """A time for people: a date, unless the log's times are a mere count."""
-    if 3e8 < seconds < 1e10:
-        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    return f"time {seconds:.15g}"

@@ -16,9 +16,14 @@ from streamrep.core.types import Candidates, Vector
 from streamrep.evaluation.contenders import Change, Rows
 from streamrep.evaluation.ranking import Hidden
 from streamrep.evaluation.ratings import Rater
+from streamrep.tables.options import TableOptions, as_columns
 
 BAD_ROWS = "bad rows"
 NO_USER = "so rows are anonymous to the catalogue policy, and all one user's to the others"
+_FLAGS = (
+    *("user", "item", "reward", "propensity", "time", "context", "candidates", "position", "kind"),
+    *("categorical", "text"),
+)
 #: Makes each item's attributes, by its id and in the order of the items' numbers.
 Describe = Callable[[], dict[str | int, dict[str, Any]]]
 
@@ -32,6 +37,7 @@ class LogOptions(Settings):
     rounds: int = Field(10, ge=1, le=10**9)
     seed: int = Field(0, ge=0)
     format: Literal["table", "dsjson", "cb_adf", "cb", "decisions"] | None = None
+    columns: Any = None
     user: tuple[str, ...] = ()
     item: str | None = None
     reward: str | None = None
@@ -55,6 +61,11 @@ class LogOptions(Settings):
     skip_bad_rows: bool = False
     user_memory: int = Field(150, ge=1, le=10**9)
     spare_items: int = Field(0, ge=0, le=MAX_DIM)
+
+    def for_tables(self) -> TableOptions:
+        """Each role's own option is short for that role in `columns`."""
+        columns = as_columns(self.columns, **{role: getattr(self, role) for role in _FLAGS})
+        return TableOptions(columns, self.encoding, self.date_format, self.worth, self.skip_bad_rows, _FLAGS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -113,6 +124,8 @@ class Log:
         last_changes: The changes after its last row, known once the rows have been gone through.
         worth: What each kind of event is worth.
         columns, unused: For a table, the names of each role's columns, and of those with no role.
+        hidden: The items that their table keeps off offer. They are judged, since the log has them.
+        files: A line on how each table was read, and on how well their ids match.
         skipped: How many rows or lines were left out, by reason.
     """
 
@@ -134,6 +147,8 @@ class Log:
     worth: dict[str, float] = field(default_factory=dict)
     columns: dict[str, list[str]] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list)
+    hidden: list[str | int] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)

@@ -139,8 +139,8 @@ def by_user(table: Table, name: str, column: str) -> Iterator[tuple[str, Any, An
         yield user, np.concatenate(codes), np.concatenate(values)
 
 
-def write_history(table: Table, columns: Columns, path: Path, name: str = "log") -> int:
-    """Write the rows of `name` as the Parquet file that `warm_start` would be given, and count them."""
+def write_history(table: Table, columns: Columns, path: Path, names: Sequence[str]) -> int:
+    """Write these tables' rows as the Parquet file that `warm_start` would be given, and count them."""
     kept = [
         "name AS user",
         "id AS item",
@@ -149,9 +149,12 @@ def write_history(table: Table, columns: Columns, path: Path, name: str = "log")
     kept += [
         sql for role, sql in (("reward", "reward"), ("kind", "unnest(kind) AS kind")) if role in columns.used
     ]
+    rows = " UNION ALL ".join(
+        f"SELECT *, {at} AS part, rowid AS place FROM {x}" for at, x in enumerate(names)
+    )
     (count,) = table.one(
-        f"COPY (SELECT {', '.join(kept)} FROM {name} JOIN items USING (code) "
-        f"ORDER BY {name}.rowid) TO {literal(str(path))} (FORMAT parquet)"
+        f"COPY (SELECT {', '.join(kept)} FROM ({rows}) JOIN items USING (code) "
+        f"ORDER BY part, place) TO {literal(str(path))} (FORMAT parquet)"
     )
     return int(count)
 

@@ -108,6 +108,7 @@ class Report:
     ranking: Ranking | None = None
     columns: dict[str, list[str]] = field(default_factory=dict)
     unused_columns: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
     recommender: Recommender | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,14 +8,16 @@ from typing import Any
 
 from streamrep.adapters.logs import _passes
 from streamrep.adapters.logs._columns import Columns, load_columns
-from streamrep.adapters.logs._items import ItemTable, bare_items, describe_for, named_values
+from streamrep.adapters.logs._items import ItemTable, bare_items, named_values
 from streamrep.adapters.logs._likes import hide_likes
 from streamrep.adapters.logs._log import BAD_ROWS, Log, LogOptions
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_CANDIDATES
 from streamrep.tables import Table, open_table
-from streamrep.tables.names import NAMES, plain
-from streamrep.tables.roles import known_names, movielens_ratings
+from streamrep.tables.attributes import Described, check_named, describe
+from streamrep.tables.matching import identifiers_of, match_ids, notes_on
+from streamrep.tables.roles import LOG_SHEETS, known_names, movielens_ratings
+from streamrep.tables.summary import summarise_log
 
 #: In a shorter bandit log, equal rewards may be chance.
 _LEAST_FOR_CLICKS_ALONE = 30
@@ -24,50 +26,48 @@ _NAMED = 12
 
 @contextmanager
 def open_table_log(source: Any, options: LogOptions) -> Iterator[Log]:
-    given = [*options.user, options.item, options.reward, options.propensity, options.time]
+    reading = options.for_tables()
     with open_table(
-        source,
-        known_names(given),
-        encoding=options.encoding,
-        skip_bad=options.skip_bad_rows,
-        layout=movielens_ratings,
+        source, known_names(reading), reading, layout=movielens_ratings, sheet=LOG_SHEETS
     ) as table:
         yield _read(table, options)
 
 
 def _read(table: Table, options: LogOptions) -> Log:
     columns = load_columns(table, options)
-    described = None if options.items is None else ItemTable(options, table.column_name("item"))
+    listed = None if options.items is None else _read_items(table, columns, options)
+    described = None if listed is None else ItemTable(options, listed)
     ids = _number_items(table, columns, described)
     catalogue = bare_items(ids) if described is None else described.items(ids)
-    values = ", ".join(f"{sql} AS {name}" for name, sql in columns.values.items())
-    table.db.execute(
-        f"CREATE TABLE log AS SELECT code, {values} FROM cells "
-        f"JOIN items ON items.id = {columns.item}::VARCHAR ORDER BY {columns.order}; DROP TABLE cells"
+    _order_rows(table, columns)
+    time = "time" if "time" in columns.values else "NULL"
+    rows, users, first, last = table.one(
+        f"SELECT count(*), count(DISTINCT name), min({time}), max({time}) FROM log"
     )
-    rows, users = table.one("SELECT count(*), count(DISTINCT name) FROM log")
     batches = partial(_passes.batches, table, columns, catalogue, len(ids))
     log = Log("table", rows, users, len(ids), catalogue.features, batches, catalogue=catalogue)
     log.described, log.worth = catalogue.described, options.worth
-    log.notes, log.skipped = table.notes, Counter({BAD_ROWS: table.skipped})
+    log.notes, log.skipped = table.notes, Counter({BAD_ROWS: table.skipped, **table.left_out})
     log.columns, log.unused = columns.used, columns.unused
     log.notes += _look_alikes(table, "id", "items", "items") + _look_alikes(table, "name", "log", "users")
-    declared = [*columns.used.get("context", ())]
+    tables = []
     if described is not None:
         log.notes += described.notes
         log.skipped["bad rows of the items table"] = described.table.skipped
-        declared += described.table.columns
+        log.skipped["hidden items that are not in the log"] = sum(
+            described.table.summary.left_out.values()
+        ) - len(described.table.hidden)
+        log.hidden = described.table.hidden
+        tables.append(described.table.summary)
     if options.users is not None:
-        people = describe_for(options.users, options, [*columns.used.get("user", ())[:1], *NAMES["user"][0]])
+        people = describe(options.users, table.options, "users", columns.used.get("user", ())[:1])
         log.people = {str(user): row for user, row in named_values(people).items()}
         log.skipped["bad rows of the users table"] = people.skipped
-        declared += people.columns
+        tables.append(people.summary)
         _check_people(table, log, people.name)
-    for option in ("categorical", "text"):
-        for name in (name for name in getattr(options, option) if plain(name) not in map(plain, declared)):
-            raise InputError(
-                f"--{option} names {name!r}, which is no column of --items, --users or --context"
-            )
+    check_named(table.options, tables, columns.used.get("context", ()))
+    counts, span = {"rows": rows, "users": users, "items": len(ids)}, None if first is None else (first, last)
+    log.files = [summary.brief() for summary in (summarise_log(table, counts, span, columns.idle), *tables)]
     _settle_kind(table, columns, log, options)
     if "reward" not in columns.used:  # a column that may be the reward would change the whole reading
         log.warnings += [note for note in log.notes if note.endswith("--reward.")]
@@ -79,6 +79,40 @@ def _read(table: Table, options: LogOptions) -> Log:
             f"Unused columns: {', '.join(f'{x!r:.40}' for x in log.unused[:_NAMED])}{more}.{hint}"
         )
     return log
+
+
+def _read_items(table: Table, columns: Columns, options: LogOptions) -> Described:
+    """The items table, less the hidden items that the log lacks. The log's items get that table's ids."""
+    listed = describe(options.items, table.options, "items", [table.column_name("item")])
+    logged = table.column(f"SELECT DISTINCT {columns.item}::VARCHAR FROM cells")
+    offered = table.column("SELECT DISTINCT unnest(_offer) FROM cells") if "offer" in columns.values else []
+    # A bandit log's propensities are those of its own ids, which may not be merged.
+    matches = {} if "propensity" in columns.used else match_ids(logged, listed.ids, identifiers_of(listed))
+    renamed = {old: str(new) for old, (new, _) in matches.items()}
+    if renamed:
+        table.db.execute(
+            "CREATE TABLE renamed AS SELECT unnest(?) AS was, unnest(?) AS becomes",
+            [list(renamed), list(renamed.values())],
+        )
+        item = f"{columns.item}::VARCHAR"
+        table.replace({"item": f"coalesce(becomes, {item})"}, f"LEFT JOIN renamed ON was = {item}", "text")
+        table.notes += notes_on(matches)
+        columns.item = "item"
+    present = {renamed.get(item, item) for item in (*logged, *offered)}
+    return listed.without([item for item in listed.hidden if str(item) not in present])
+
+
+def _order_rows(table: Table, columns: Columns) -> None:
+    """Make the table `log`. Likes and ratings are judged by user, so those of nobody go to `anonymous`."""
+    values = ", ".join(f"{sql} AS {name}" for name, sql in columns.values.items())
+    rows = f"SELECT code, {values} FROM cells JOIN items ON items.id = {columns.item}::VARCHAR"
+    nobody = "false" if "propensity" in columns.used else f"{columns.values['name']} IS NULL"
+    for name, condition in (("log", f"NOT ({nobody})"), ("anonymous", nobody)):
+        table.db.execute(f"CREATE TABLE {name} AS {rows} WHERE {condition} ORDER BY {columns.order}")
+    table.leave_out(nobody, "rows with no user, which only --save learns")
+    if not table.any("true"):
+        raise InputError(f"{table.name} has no row with a user, and a history is judged user by user")
+    table.db.execute("DROP TABLE cells")
 
 
 def _settle_kind(table: Table, columns: Columns, log: Log, options: LogOptions) -> None:
@@ -100,7 +134,7 @@ def _settle_kind(table: Table, columns: Columns, log: Log, options: LogOptions) 
     if log.kind != "likes" and log.catalogue and (unseen := len(log.catalogue.ids) - log.items):
         log.notes.append(f"Items that are listed but not in the log ({unseen:,}) are never offered.")
     if log.kind != "bandit":
-        log.history = partial(_passes.write_history, table, columns)
+        log.history = partial(_passes.write_history, table, columns, names=("log", "anonymous"))
 
 
 def _number_items(table: Table, columns: Columns, described: ItemTable | None) -> list[str | int]:

@@ -47,6 +47,7 @@ def save_catalogue(log: Log, judged: Contender, options: LogOptions, path: Path)
             change(shop)
     else:
         warm(shop := new_shop(log, options), log.history)
+    shop.retire_items(log.hidden)
     shop.save(path)
 
 
@@ -77,6 +78,8 @@ class WarmStart:
 
     def save(self, path: Path) -> list[str]:
         """Write the state, and return notes on it."""
+        if self._state:
+            self._state.retire(self._log.hidden)
         (recommender_over(self._state) if self._state else self._agent).save(path)
         if self._log.format in ("dsjson", "cb_adf", "cb"):
             names = json.dumps(self._log.features, indent=0).encode()
