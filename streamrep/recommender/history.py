@@ -10,13 +10,14 @@ import numpy as np
 
 from streamrep.agent import Agent
 from streamrep.core.errors import InputError
-from streamrep.core.text import fold
 from streamrep.core.types import Indices, Vector
 from streamrep.ledger.eviction import REGULAR
 from streamrep.policies.catalogue.history import Progress, learn_history
 from streamrep.recommender.shop import CatalogueState
 from streamrep.recommender.state import RecommenderState
 from streamrep.tables import History
+from streamrep.tables.kinds import worths_of
+from streamrep.tables.matching import is_identifier, match_items
 
 _LOG = logging.getLogger("streamrep")
 #: On a terminal, progress is shown for a table of this many rows.
@@ -41,11 +42,17 @@ def learn(
     state: RecommenderState, agent: Agent, table: History, skip_unknown: bool, show: bool | None
 ) -> Learned:
     """Nothing is learned unless the whole table is sound."""
+    if isinstance(state, CatalogueState) and not all(state.offers(str(item)) for item in table.items):
+        rows = state.catalogue.rows
+        identifiers = state.catalogue.attributes.select(list(rows.values()), is_identifier)
+        table = match_items(table, list(rows), identifiers)
     notes = list(table.notes)
     rewards, weights = _meaning(table, state.kinds if isinstance(state, CatalogueState) else {}, notes)
     if not state.has_had_items:
         state.add(table.items, None)
-    known = np.array([state.offers(str(item)) for item in table.items])
+    # An item that is hidden or retired still tells what its buyers like.
+    has = state.catalogue.rows.__contains__ if isinstance(state, CatalogueState) else state.offers
+    known = np.array([has(str(item)) for item in table.items])
     if not known.all() and not skip_unknown:
         raise InputError(
             f"the table has {np.count_nonzero(~known):,} items that are not on offer, such as "
@@ -61,6 +68,8 @@ def learn(
             )
         else:
             for count, row in enumerate(kept.tolist()):
+                if table.user[row] < 0:
+                    continue
                 user, item = str(table.users[table.user[row]]), str(table.items[table.item[row]])
                 state.learn(agent, user, item, 1.0 if table.reward is None else float(table.reward[row]))
                 if not count % 4_096:
@@ -81,19 +90,10 @@ def _meaning(
 ) -> tuple[Vector | None, Vector | None]:
     """The rows' rewards; or, if they are likes, None and how much of a like each is."""
     rewards = table.reward
-    if table.kind is not None and kinds:
-        worths = {fold(kind): worth for kind, worth in kinds.items()}
-        for kind in table.kinds:
-            if fold(kind) not in worths:
-                raise InputError(
-                    f"the table has the kind {kind[:60]!r}, which is not among the rewards "
-                    f"({', '.join(kinds)}); give it a worth, which may be 0"
-                )
-        sizes = np.array([worths[fold(kind)] for kind in table.kinds])[table.kind]
+    if table.kind is not None and (kinds or rewards is None):
+        sizes = np.array(worths_of(table.kinds, kinds))[table.kind]
         return None, sizes / (sizes.max() if sizes.max() > 0 else 1.0)
     if rewards is None or 0 < rewards.min() == rewards.max():
-        if len(table.kinds) > 1 and rewards is None:
-            notes.append("Every kind of row counted as one like. Pass rewards= to give each kind its worth.")
         return None, None
     low, median, high = np.quantile(rewards, [0, 0.5, 0.999])
     if low > 0 and median < low + (high - low) / 5 and ((low < rewards) & (rewards < high)).any():
@@ -115,12 +115,14 @@ def _learn_at_once(
     if not len(kept):
         return
     ledger, owners = state.ledger, table.user[kept]
-    last = np.full(len(table.users), -1)
+    names: list[str | None] = [*map(str, table.users), *[None] * np.count_nonzero(owners < 0)]
+    owners[owners < 0] = np.arange(len(table.users), len(names))
+    last = np.full(len(names), -1)
     last[owners] = np.arange(len(owners))
     present = np.argsort(last)[np.count_nonzero(last < 0) :]
     last[present] = np.arange(len(present))
     ledger.tick()
-    tasks = [state.task(str(table.users[user])) for user in present.tolist()]
+    tasks = [state.task(names[user]) for user in present.tolist()]
     rows = np.array([state.catalogue.rows.get(str(item), -1) for item in table.items])[table.item[kept]]
     rewards, weights = (None if column is None else column[kept] for column in (rewards, weights))
     users = [task.state for task in tasks]
@@ -130,7 +132,7 @@ def _learn_at_once(
     for task, user in zip(tasks, users, strict=True):
         if not task.listed and len(user.entries) >= REGULAR:
             task.uses = REGULAR
-    ledger.touch_many(tasks)
+    ledger.touch_many([task for task in tasks if not task.closed])
     ledger.rewards += len(kept)
 
 

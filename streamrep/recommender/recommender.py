@@ -69,20 +69,23 @@ class Recommender:
         text: Collection[str] = (),
         categorical: Collection[str] = (),
         encoding: str | None = None,
+        columns: Mapping[str, str | Collection[str]] | None = None,
         **settings: Any,
     ) -> Self:
-        """A recommender of the items in a CSV, TSV, Parquet or JSON file, or in a data frame.
+        """A recommender of the items in a file or a data frame. Those that it marks as hidden are retired.
 
         Args:
             id: The column of ids, if its name is not a usual one. Every other column is an attribute.
             text: Columns of running text. `title`, `name` and `label` are such without being named.
             categorical: Columns of categories that look like numbers.
+            columns: Names columns by role, as in docs/exports.md. The three above are short for such roles.
         """
-        from streamrep.tables.attributes import describe
+        from streamrep.tables.attributes import read_items
 
-        found = describe(table, id, text, categorical, encoding)
-        texts = [name for name, (kind, _) in found.columns.items() if kind == "text"]
-        return cls(found.ids, found.rows() or None, text=texts, **settings)
+        found = read_items(table, columns, encoding, id=id, text=text, categorical=categorical)
+        shop = cls(found.ids, found.rows() or None, text=found.texts, **settings)
+        shop.retire_items(found.hidden)
+        return shop
 
     def _attach(self, agent: Agent, state: RecommenderState) -> None:
         self._agent, self._lock, self._state = agent, lock_of(agent), state
@@ -110,14 +113,12 @@ class Recommender:
         A known id gets the new attributes, and keeps what it has learned.
 
         Args:
-            expires: When they retire: seconds on the agent's clock, or a `datetime`.
+            expires: When they retire: seconds on the agent's clock, a `datetime` or a date as text.
         """
         if features is None and is_frame(items) and isinstance(state := self._state, CatalogueState):
-            from streamrep.tables import read_attributes
+            from streamrep.tables.attributes import read_added
 
-            items, features = read_attributes(
-                items, text=[name for name in state.text if name in items.columns]
-            )
+            items, features = read_added(items, state.text)
         ids, features = split(items, features)
         with self._lock:
             ledger = self._state.ledger
@@ -266,13 +267,15 @@ class Recommender:
             table: A CSV, TSV, Parquet or JSON Lines file, or a data frame.
             skip_unknown: Pass over rows whose item is not on offer, instead of refusing the table.
             progress: Whether to show progress. By default it is shown on a terminal, for a long table.
-            options: `user`, `item`, `reward`, `time` and `kind` name columns; `date_format` and `encoding`
-                are those of `streamrep replay`.
+            options: `columns` names columns by role, and `user`, `item`, `reward`, `time` and `kind` are
+                short for those roles; `date_format` and `encoding` are those of `streamrep replay`.
         """
         from streamrep.recommender import history
         from streamrep.tables import read_history
 
-        rows = read_history(table, **options)
+        rows = read_history(
+            table, self._state.kinds if isinstance(self._state, CatalogueState) else (), **options
+        )
         with self._lock:
             if self._unsized is not None:
                 self.add_items(rows.items)

@@ -42,11 +42,9 @@ class AddItems(Command):
     def check(self, target: Target) -> Record:
         shop, items, features = target.shop, self.items, self.features
         if shop and features is None and is_frame(items):
-            from streamrep.tables import read_attributes
+            from streamrep.tables.attributes import read_added
 
-            items, features = read_attributes(
-                items, text=[name for name in shop.text if name in items.columns]
-            )
+            items, features = read_added(items, shop.text)
         ids, features = split(items, features)
         if isinstance(features, list) and features and isinstance(features[0], Sparse):
             features = matrix(features, target.agent.dim, "features")
