@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from streamrep.cli import demo, replay, reproduce, serve, simulate, stream, wcst
+from streamrep.cli import demo, inspect, replay, reproduce, serve, simulate, stream, wcst
 from streamrep.cli.output import fail, fill_closed_streams
 from streamrep.core.errors import InputError, StateError
 
@@ -16,7 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, serve.serve, simulate.simulate, replay.replay, stream.stream, reproduce.reproduce):
+_COMMANDS = demo.demo, serve.serve, inspect.inspect, simulate.simulate, replay.replay, stream.stream
+for command in (*_COMMANDS, reproduce.reproduce):
     app.command()(command)
 app.add_typer(wcst.app, name="wcst")
 

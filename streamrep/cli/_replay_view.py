@@ -15,6 +15,8 @@ _EVENTS = 5
 
 def show(report: Report, out: Console) -> None:
     out.print(Text(heading(report), "bold"))
+    for line in report.files:
+        out.print(Text(printable(line), "dim"))
     for reason, count in report.skipped.items():
         out.print(Text(f"Left out: {reason} ({count:,})", "yellow"))
     for section in sections(report):

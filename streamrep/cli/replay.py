@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from streamrep.cli import tables
 from streamrep.cli.output import console, print_json, progress
 from streamrep.core.errors import InputError
 from streamrep.core.text import printable
@@ -28,9 +29,7 @@ def _flag(panel: str, name: str, help: str) -> Any:
 def replay(
     log: Annotated[
         Path,
-        typer.Argument(
-            metavar="LOG", help="A table (CSV, TSV, Parquet, JSON), a Vowpal Wabbit log or a state folder."
-        ),
+        typer.Argument(metavar="LOG", help="A table, a Vowpal Wabbit log or a state folder."),
     ],
     items: Annotated[Path | None, _option(_JUDGING, "FILE", "A table of the items' attributes.")] = None,
     users: Annotated[Path | None, _option(_JUDGING, "FILE", "A table of the users' attributes.")] = None,
@@ -72,6 +71,7 @@ def replay(
     spare_items: Annotated[
         int, _option(_OUTPUT, "N", "When adaptive is saved with bare ids, room for new items.")
     ] = 0,
+    columns: tables.Columns = None,
     user: Annotated[list[str] | None, _column("The user: a column or a shared feature. Repeatable.")] = None,
     item: Annotated[str | None, _column("The item.")] = None,
     reward: Annotated[str | None, _column("The reward.")] = None,
@@ -80,17 +80,15 @@ def replay(
     context: Annotated[list[str] | None, _column("Something known of the request. Repeatable.")] = None,
     candidates: Annotated[str | None, _column("The ids that were on offer, as a|b or a list.")] = None,
     position: Annotated[str | None, _column("The item's place in its slate.")] = None,
-    kind: Annotated[str | None, _column("With --worth, the kind of event.")] = None,
+    kind: Annotated[str | None, _column("The kind of event.")] = None,
     categorical: Annotated[
         list[str] | None, _column("An attribute or context to read as categories. Repeatable.")
     ] = None,
     text: Annotated[
         list[str] | None, _column("An attribute or context that is free text. Repeatable.")
     ] = None,
-    date_format: Annotated[
-        str | None, _option(_FILES, "PATTERN", "How times are written, as in '%d/%m/%Y %H:%M'.")
-    ] = None,
-    encoding: Annotated[str, _option(_FILES, "NAME", "Such as cp1252 or utf-16.")] = "utf-8",
+    date_format: tables.DateFormat = None,
+    encoding: tables.Encoding = "utf-8",
     format: Annotated[
         str | None, _option(_FILES, "NAME", "table, dsjson, cb_adf, cb or decisions; by default recognised.")
     ] = None,
@@ -109,6 +107,7 @@ def replay(
 
     for name in ("policy", "report", "as_json", "plot"):
         del options[name]
+    options["columns"] = tables.parse_columns(columns)
     options["worth"] = _worth(worth or [])
     if plot is not None:
         from streamrep.evaluation.plots import check_figure_path

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from streamrep.cli import queues
+from streamrep.cli import queues, tables
 from streamrep.cli.settings import parse_settings
 from streamrep.core.errors import InputError
 
@@ -40,7 +40,9 @@ def serve(
         list[str] | None, _option(_NEW, "A column of the items that is running text.", metavar="COLUMN")
     ] = None,
     embed: Annotated[bool, _option(_NEW, "Add sentence embeddings of the text.", "--embed")] = False,
-    encoding: Annotated[str | None, _option(_NEW, "That of the files, if it is not UTF-8.")] = None,
+    columns: tables.Columns = None,
+    date_format: tables.DateFormat = None,
+    encoding: tables.Encoding = None,
     reward: Annotated[
         list[str] | None,
         _option(_LEARNING, "A kind of reward, as in purchase=20. Repeat it for more.", metavar="KIND=WORTH"),
@@ -129,7 +131,8 @@ def serve(
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     settings |= {"default_reward": None} if ratings else {}
     kinds = parse_settings(reward) or None
-    beginning = opening.Beginning(items, history, users, source, text or (), embed, encoding, kinds)
+    reading = tables.options(columns, date_format, encoding) if columns or date_format or encoding else None
+    beginning = opening.Beginning(items, history, users, source, text or (), embed, reading, kinds)
     log: dict[str, Any] = {
         "checkpoint_bytes": checkpoint_bytes,
         "retention_bytes": retention_bytes,

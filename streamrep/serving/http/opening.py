@@ -3,8 +3,9 @@
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from streamrep.core.errors import InputError
 from streamrep.ledger.reconfiguring import retune
@@ -17,6 +18,9 @@ from streamrep.serving.journal import Journal, Offsets, folder_of
 from streamrep.serving.shards.recommender import ShardedRecommender
 from streamrep.serving.shards.shard import count_in
 from streamrep.serving.stream import first_model
+
+if TYPE_CHECKING:
+    from streamrep.tables import TableOptions
 
 #: A site reports clicks and not their absence, so unless told otherwise a showing earns 0 after ten minutes.
 WAIT = {"reward_timeout": 600.0, "default_reward": 0.0}
@@ -34,7 +38,7 @@ class Beginning(NamedTuple):
     source: Path | None = None
     text: Sequence[str] = ()
     embed: bool = False
-    encoding: str | None = None
+    reading: "TableOptions | None" = None
     #: The worth of each kind of reward.
     rewards: dict[str, float] | None = None
 
@@ -86,28 +90,26 @@ def _first(
 
 
 def _from_tables(beginning: Beginning, settings: dict[str, Any]) -> Recommender:
-    from streamrep.tables import read_attributes
+    from streamrep.tables import TableOptions, read_exports
 
-    own: dict[str, Any] = {
-        "text": list(beginning.text),
-        "embed": beginning.embed,
-        "rewards": beginning.rewards,
-        **settings,
-    }
-    encoding = beginning.encoding
-    if beginning.items is None:
-        shop = Recommender(**own)
-    else:
-        shop = Recommender.from_table(beginning.items, encoding=encoding, **own)
-        _LOG.info("read the items", extra={"items": state_of(shop).count})
-    if beginning.users is not None:
-        for user, attributes in zip(*read_attributes(beginning.users, encoding=encoding), strict=True):
+    reading = beginning.reading or TableOptions(flags=())
+    text = (*reading.columns.get("items.text", ()), *beginning.text)
+    columns = {**reading.columns, **({"items.text": text} if text else {})}
+    reading = replace(reading, columns=columns, kinds=beginning.rewards or ())
+    files = read_exports(beginning.items, beginning.users, beginning.history, reading)
+    for line in files.brief():
+        _LOG.info("%s", line)
+    files.check_match()
+    own: dict[str, Any] = {"embed": beginning.embed, "rewards": beginning.rewards, **settings}
+    shop = (
+        Recommender(text=text, **own) if files.items is None else Recommender.from_table(files.items, **own)
+    )
+    if files.users is not None:
+        for user, attributes in zip(files.users.ids, files.users.rows(), strict=True):
             shop.set_user(user, attributes)
-    if beginning.history is not None:
+    if files.history is not None:
         # Past orders name items that have since left the catalogue.
-        learned: Any = shop.warm_start(beginning.history, skip_unknown=True, encoding=encoding)
-        if learned.skipped and not learned:
-            raise InputError(f"no item of {beginning.history} is in {beginning.items}; do their ids match?")
+        learned: Any = shop.warm_start(files.history, skip_unknown=True)
         _LOG.info("learned the history", extra={"rows": int(learned)})
         if learned.skipped:
             _LOG.warning(
