@@ -73,6 +73,7 @@ def clean_events(table: Table) -> Events:
     """
     kinds = _Kinds(table)
     _clear_placeholders(table)
+    _restore_integers(table)
     _fill_orders(table)
     _fill_ids(table)
     sales = kinds.meant("purchase") or {"order", "quantity"} & set(table.roles)
@@ -113,6 +114,15 @@ def _clear_placeholders(table: Table) -> None:
     }
     if unset and table.any(" OR ".join(f"({test})" for test in unset.values())):
         table.replace({role: f'if({test}, NULL, "{role}")' for role, test in unset.items()})
+
+
+def _restore_integers(table: Table) -> None:
+    """pandas writes a column of integers that has gaps as 17850.0."""
+    for role in ("user", "item"):
+        if role in table.roles and table.type(role) == "text" and table.any(f'"{role}" IS NULL'):
+            floats = f"""bool_and(regexp_full_match("{role}", '\\d{{1,15}}\\.0'))"""
+            if table.one(f"SELECT {floats} FROM cells")[0]:
+                table.replace({role: f'left("{role}", -2)'})
 
 
 def _fill_orders(table: Table) -> None:

@@ -22,6 +22,13 @@ def read_numbers(table: Table, role: str, required: bool = True) -> str:
     return value
 
 
+def read_numbers_or_gaps(table: Table, role: str) -> str:
+    """As `read_numbers`, with NULL for a cell that is empty or says so."""
+    if table.any(f'"{role}" IS NOT NULL AND {is_gap(table, role)}'):
+        table.replace({role: f'if({is_gap(table, role)}, NULL, "{role}")'})
+    return read_numbers(table, role, required=False)
+
+
 def any_reading(cell: str) -> str:
     """A cell as a number with either decimal mark, or NULL."""
     return f"coalesce(try_cast({cell} AS DOUBLE), {_spelled(cell, '.', ',')}, {_spelled(cell, ',', '.')})"
@@ -65,12 +72,14 @@ def reading(table: Table, role: str) -> str:
 
 
 def _spelled(cell: str, decimal: str, grouping: str) -> str:
-    """A cell as a number with these marks, or NULL. True is 1, and 5% is 0.05.
+    """A cell as a number with these marks, or NULL. True is 1, 5% is 0.05, and (2) and 2- are -2.
 
     A currency is nothing, and nor is the apostrophe by which an export keeps -1 from being a formula.
     """
     sign = literal(f"^(-?)(?:{CURRENCY})[ \u00a0]?|[ \u00a0]?(?:{CURRENCY})$")
-    bare = f"regexp_replace(replace(ltrim({cell}, ''''), '\u2212', '-'), {sign}, '\\1')"
+    signed = f"replace(ltrim({cell}, ''''), '\u2212', '-')"
+    signed = f"regexp_replace({signed}, '^\\((.+)\\)$|^(.+)-$', '-\\1\\2')"
+    bare = f"regexp_replace({signed}, {sign}, '\\1')"
     marks = f"[{grouping} '\u2019\u00a0\u202f]"
     grouped = literal(rf"[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{decimal}]\d*)?")
     digits = (

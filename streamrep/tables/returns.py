@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamrep.tables.names import NAMES, NO, YES, is_among, plain
-from streamrep.tables.numbers import any_reading, is_gap, read_numbers
+from streamrep.tables.numbers import any_reading, read_numbers_or_gaps
 from streamrep.tables.roles import unnumbered
 from streamrep.tables.sql import bound, literals
 from streamrep.tables.table import Table
@@ -51,6 +51,8 @@ def net_returns(table: Table, times: Times | None, returned: str, browsed: str) 
     units = counted if counted and "quantity" not in table.roles else _number(table, "quantity")
     amount = _number(table, "amount")
     signs = [f"{units} < 0", f"{counted or 'NULL'} < 0", _is_credit_note(table)]
+    if "quantity" in table.roles:  # such as "-2 kg", which is then refused below
+        signs.append(f"({units} IS NULL AND regexp_matches({table.text('quantity')}, '^[-(] ?\\d'))")
     if "amount" in table.roles and table.one(f"SELECT median({amount}) > 0 FROM cells")[0]:
         signs.append(f"{amount} < 0")
     is_return = f"({returned} OR (NOT {browsed} AND coalesce({' OR '.join(signs)}, false)))"
@@ -61,6 +63,8 @@ def net_returns(table: Table, times: Times | None, returned: str, browsed: str) 
         table.leave_out(f"{nothing} AND NOT {is_return}", "lines with a quantity or an amount of 0")
     if not table.any(f"{is_return} OR {undone} OR {sent_back} > 0"):
         return
+    if "quantity" in table.roles and table.any(f"{is_return} OR {sent_back} > 0"):
+        units = read_numbers_or_gaps(table, "quantity")
     user, order = (table.text(role) if role in table.roles else "NULL::VARCHAR" for role in ("user", "order"))
     table.db.execute(
         f"CREATE TABLE lines AS SELECT rowid AS line, row, {user} AS who, {order} AS basket, item, "
@@ -127,7 +131,7 @@ def _take_back(stack: list[_Purchase], units: float | None) -> None:
 
 
 def _number(table: Table, role: str) -> str:
-    """SQL for a column of which only the numbers matter. Nobody asked for it, so it refuses nothing."""
+    """SQL for a column of which only the numbers matter. It refuses nothing."""
     if role not in table.roles:
         return "NULL::DOUBLE"
     number = f"try_cast({table.text(role)} AS DOUBLE)"
@@ -144,9 +148,7 @@ def _counted_reward(table: Table) -> str | None:
     """SQL for the rewards if they are counts or amounts, by the column's name or by their long tail."""
     if "reward" not in table.roles or _is_rated(table):
         return None
-    if table.any(gap := is_gap(table, "reward")):
-        table.replace({"reward": f"if({gap}, NULL, reward)"})
-    reward = read_numbers(table, "reward", required=False)
+    reward = read_numbers_or_gaps(table, "reward")
     (tailed,) = table.one(
         f"SELECT count(*) FILTER (x < 0) BETWEEN 1 AND count(*) / 5 AND count(DISTINCT abs(x)) > 2 "
         f"AND 5 * median(x) < max(x) + 4 * min(x) FILTER (x > 0) FROM (SELECT {reward} AS x FROM cells)"

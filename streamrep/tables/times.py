@@ -1,10 +1,12 @@
 """SQL that reads a column as times, in the one spelling that fits the whole column."""
 
+import re
 from typing import NamedTuple
 
 import duckdb
 
 from streamrep.core.errors import InputError
+from streamrep.tables.names import words
 from streamrep.tables.numbers import any_reading, reading
 from streamrep.tables.sql import literal
 from streamrep.tables.table import Table
@@ -19,8 +21,8 @@ _UNSET = "starts_with({}, '0001-01-01')"
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 #: Seconds from 1970 to about 1980 and 2100. A number between them, in some unit, is taken for a Unix time.
 _EPOCHS = (3e8, 4.2e9)
-#: What a spreadsheet calls the same days.
-_SERIALS = (29_000, 74_000)
+#: What a spreadsheet calls the same days, and the first day of 1970.
+_SERIALS, _SERIAL_1970 = (29_100, 74_000), 25_569
 _UNITS = {1: "seconds", 10**3: "milliseconds", 10**6: "microseconds", 10**9: "nanoseconds"}
 
 
@@ -127,7 +129,10 @@ def _numbered(table: Table, role: str) -> Times:
             small, large = _UNITS[units[0]], _UNITS[units[-1]]
             (row,) = table.one(f"SELECT min(row) FROM cells WHERE {within[units[-1]]}")
             raise table.error(row, role, f"is in {large}, but other times are in {small}; use one unit")
-    if _SERIALS[0] < least <= most < _SERIALS[1] and role == "time":
+    serial = _SERIALS[0] < least <= most < _SERIALS[1]
+    if serial and re.search(r"\b(date|datetime|at)\b", words(table.column_name(role))):
+        return Times(f"(({value} - {_SERIAL_1970}) * 86400)", 1)
+    if serial and role == "time":
         table.notes.append(
             f"{table.column_name(role)!r} may hold a spreadsheet's days, but is read as seconds."
         )

@@ -28,6 +28,9 @@ def kept(write):
     [
         ("user,item,qty,time/u,a,2,1/u,b,2,1/v,a,2,1/u,a,-2,2/u,b,-1,2/w,c,-1,3", "u:b v:a"),
         ("user,item,qty,time/u,a,-1,1/u,a,1,2", "u:a"),  # of a purchase before the file began
+        ("user,item,qty/u,a,2/u,b,2/u,c,2/u,a,(2)/u,b,2-", "u:c"),
+        ("user;item;qty/u;a;1.000/u;b;2,5/u;a;-999", "u:a u:b"),
+        ("user,item,qty/u,a,2 kg", "u:a"),
         ("user,item,qty/u,a,-1/u,b,1/u,a,1/u,c,0", "u:b"),
         ("invoice,user,item,qty/1,u,a,1/2,u,b,1/C3,u,a,1", "u:b"),
         ("user,item,amount/u,a,$5/u,b,$7/v,a,$5/u,a,-$5", "u:b v:a"),
@@ -87,6 +90,7 @@ def test_guests_teach_the_items_and_are_not_kept(write):
         ("user_id,anonymous_id,item/,x,a/u,x,b/,y,c/v,z,d/w,z,d/,z,e", "u:a u:b y:c v:d w:d z:e"),
         ("user,item,rating/u,a,5/u,b,/u,c,NA/u,d,1", "u:a=5 u:d=1"),
         ("user,item,rating/u,a,", "u:a"),
+        ("user,item/17.0,a/,b", "17:a -:b"),
         ("user,item,event,rating/u,a,view,/u,b,rate,5/u,c,rate,1", "u:a u:b"),
         ("user,item,event_type,event_value/u,a,rating,5/u,b,rating,1", "u:a=5 u:b=1"),
         ("user,item,event_type,event_value/u,a,watch,0.2/u,b,rating,1/u,c,rating,4", "u:a u:c"),
@@ -129,6 +133,7 @@ def test_a_replay_finds_no_dislike_and_worths_with_no_kinds_are_noted(write):
         ("user,thing,action/u,a,view/u,b,like", "no item column.*'thing'"),
         ("user,clip_id,action/u,a,zap", "'action' and 'clip_id' could each be the item"),
         ("user,video_id,article_id/u,a,b", "'video_id' and 'article_id' could each be the item"),
+        ("user,item,qty/u,a,2/u,a,-2 kg", "line 3, column 'qty': '-2 kg' is not a finite number"),
         ("user,item/7.01049E+16,a", "'7.01049E.16' is an id that a spreadsheet has rounded"),
         ('user,item/u,"[""a"",""b""]"', "is a list or an object"),
     ],
@@ -202,3 +207,7 @@ def test_a_hidden_item_teaches_and_is_never_offered(write, tmp_path):
     assert {place.item for place in [*shop.recommend("w", 3), *shop.similar("a")]} == {"a", "c"}
     replay(orders, items=items, policies=["catalogue"], save=tmp_path / "warm.state")
     assert Recommender.load(tmp_path / "warm.state").items == ["a", "c"]
+
+
+def test_a_column_of_dates_may_hold_a_spreadsheets_days(write):
+    assert read_history(write("user,item,OrderDate\nu,a,45730.5\n")).time.tolist() == [1_741_953_600]
