@@ -249,7 +249,7 @@ def gorse_users(shop: Shop) -> Iterator[Any]:
 
 def gorse_feedback(shop: Shop) -> Iterator[Any]:
     for who, time, kept in shop.orders():
-        for kind, one in [*((kind, one) for one in kept for kind in ("read", "like")), ("dislike", KETTLE)]:
+        for kind, one in [("dislike", KETTLE), *((kind, one) for one in kept for kind in ("read", "like"))]:
             key = {"FeedbackType": kind, "UserId": str(who), "ItemId": str(one.number)}
             yield key | {"Value": 0, "Timestamp": moment(time), "Comment": ""}
 

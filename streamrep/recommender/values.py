@@ -88,8 +88,10 @@ def as_quantity(value: Any) -> float | None:
     return read_number(checked) if isinstance(checked, str) else checked if type(checked) is float else None
 
 
-def with_numbers(values: Values, owner: str, is_number: Callable[[str], bool]) -> Values:
+def with_numbers(values: Values, owner: str | None, is_number: Callable[[str], bool]) -> Values:
     """Checked values, in which text that spells a number or a date is one, under the names of numbers.
+
+    Text with two readings is refused as the `owner`'s. With no owner it stays text, as suits stored values.
 
     >>> with_numbers({"price": "3.50", "size": "xl", "code": "12"}, "item 't9'", lambda name: name != "code")
     {'price': 3.5, 'size': 'xl', 'code': '12'}
@@ -99,6 +101,8 @@ def with_numbers(values: Values, owner: str, is_number: Callable[[str], bool]) -
         try:
             number = exact_number(value) if isinstance(value, str) and is_number(name) else None
         except InputError as error:
+            if owner is None:
+                continue
             raise InputError(f"{owner}: {name[:60]!r} {error}") from None
         if number is not None:
             numbers[name] = number

@@ -1,5 +1,6 @@
 """A table of items or of users, as each one's id and named values."""
 
+import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from streamrep.tables.variants import Column
 
 Value: TypeAlias = float | str | tuple[str, ...] | NDArray[np.float64]
 
+_LOG = logging.getLogger("streamrep")
 _SHEETS = {"items": "items?|products?|catalog(ue)?", "users": "users?|customers?"}
 _DECLARED = ("text", "categorical", "tags")
 
@@ -93,10 +95,13 @@ def read_attributes(
 
 
 def read_items(source: Any, columns: Columns | None, encoding: str | None, **short: Any) -> Described:
-    """Read a table of items for a call from Python. One that has been read is returned as it is."""
+    """Read items for a call from Python, and log the notes. A `Described` is returned as it is."""
     if isinstance(source, Described):
         return source
-    return describe(source, TableOptions(as_columns(columns, **short), encoding), "items")
+    items = describe(source, TableOptions(as_columns(columns, **short), encoding), "items")
+    for note in items.summary.notes:
+        _LOG.warning("%s: %s", items.name, note)
+    return items
 
 
 def read_added(frame: Any, text: Collection[str]) -> tuple[list[str | int], list[dict[str, Any]]]:
@@ -235,9 +240,10 @@ class _Reader:
         if 2 * sum(cell.startswith(("http://", "https://")) for cell in sample) > len(sample):
             return "links"
         if 2 * sum(bool(re.match(r"\[?\{['\"}]", cell)) for cell in sample) > len(sample):
-            note = f"{name!r} holds objects that are not JSON, or have too many keys or levels to be columns"
-            self.table.notes.append(f"{note}, so it is left out.")
-            return "objects that cannot be read"
+            raise InputError(
+                f"{self.table.name}: {name!r} holds objects that are not JSON, or have too many keys or "
+                f"levels to be columns; leave it out with {self.table.options.spell('ignore')}"
+            )
         return None
 
     def _private(self, place: int, values: list[Any]) -> list[Any]:

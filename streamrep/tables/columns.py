@@ -121,14 +121,14 @@ def _has_long_ids(table: Table, role: str) -> bool:
         return False
     cell = table.text(role)
     whole = f"regexp_extract({cell}, '(?:^-?|[\\[|]|^\\[.*[, ])(\\d{{16,}})(?:$|[\\]|,])', 1)"
-    return table.any(f"strlen({cell}) > 15 AND try_cast({whole} AS DOUBLE) >= {MAX_EXACT}")
+    return table.any(f"regexp_matches({cell}, '\\d{{16}}') AND try_cast({whole} AS DOUBLE) >= {MAX_EXACT}")
 
 
 def _read_as_numbers(table: Table, role: str, sample: Sequence[str]) -> Attribute | None:
     name, kind = table.column_name(role), table.type(role)
     if kind == "time":
         return Attribute(name, "number", f'"{role}" / 1e6', dated=True)
-    if kind == "text" and not any(re.search(r"(?i)\d|^(true|false)$", cell) for cell in sample):
+    if kind == "text" and not any(re.search(r"(?i)\d|^(true|false)$", x) and len(x) <= 64 for x in sample):
         return None
     if kind in ("integer", "float") or (kind == "text" and _holds_numbers(table, role)):
         return Attribute(name, "number", read_numbers(table, role, required=False))

@@ -129,8 +129,7 @@ def _read(table: Table) -> tuple[History, Summary]:
     time = rows["time"] / times.per_second if times else None
     if len(kinds) > 1 and reward is None and not table.options.kinds:
         listed = ", ".join(f"{kind!r:.40} {usual_worth(kind):g}" for kind in list(kinds.values())[:_LISTED])
-        way = "the argument rewards=" if table.options.flags is None else "--reward KIND=WORTH"
-        table.notes.append(f"The kinds have their usual worths: {listed}. Give your own with {way}.")
+        table.notes.append(f"No worths were given, so the kinds have their usual ones: {listed}.")
     if anonymous := np.count_nonzero(rows["user"] < 0):
         table.notes.append(f"Rows with no user ({anonymous:,}) count as anonymous.")
     table.notes += _float_like(table, names)

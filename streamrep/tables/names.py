@@ -93,10 +93,11 @@ _PATTERNS = {
     "tags": r"(product)?(tags?|categories)|labels|keywords|genres|collections|topics|attribute\d+value.*",
     "category": ".*(category|type|brand|vendor|author|authors|manufacturer|publisher)",
     # Never numbers, however they look.
-    "code": r"(variant|product|item)?(sku|barcode)|gtin.*|ean|upc|isbn\d*|mpn|option\d+value",
+    "code": r"(variant|product|item)?(sku|barcode)|gtin.*|ean|upc|isbn\d*|mpn|itemgroupid"
+    r"|option\d+value",
     # Numbers in some rows and words in others.
     "mixed": r"size|instock\??|meta:.*|.*metafields.*|.*customlabel\d|.*productcategory|.*(zip|postcode)"
-    r"|itemgroupid|attribute\d+default",
+    r"|attribute\d+default",
     # What a history may call an item by, in place of its id.
     "identifier": r"(variant|product|item)?(sku|barcode|id|code)|gtin.*|ean|upc|isbn\d*|(url)?handle",
     "price": ".*price.*",

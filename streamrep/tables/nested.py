@@ -3,8 +3,10 @@
 The objects may be a file's rows, a Parquet file's structs, or JSON in the cells of a text table.
 """
 
-from collections import defaultdict
-from typing import NamedTuple
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import duckdb
 
@@ -15,135 +17,156 @@ from streamrep.tables.sql import literal, trimmed
 MAX_DEPTH = 5
 #: An object with more different keys than this has data for its keys, and stays one column.
 MAX_MEMBERS = 1_000
+#: The most objects and lists in one row. Far more, one within another, would overflow DuckDB's stack.
+MAX_PARTS = 20_000
 #: A column of text is looked into if it has an object within this many rows.
 _SAMPLE = 2_048
+_INTEGERS = {"BIGINT", "UBIGINT", "HUGEINT"}
 
 
-class _Found(NamedTuple):
-    """What one column's cells hold: the JSON types under each key, and the shapes of the cells."""
+@dataclass(slots=True)
+class _Shape:
+    """All that is found in one place of the rows' JSON.
 
-    keys: dict[str, set[str]]
-    shapes: set[str]
+    Attributes:
+        kinds: DuckDB's types of what is neither an object nor a list of objects. "LIST" is any other list.
+        members: The shapes within its objects.
+        listed: Whether some of those objects are in lists.
+    """
+
+    kinds: set[str] = field(default_factory=set)
+    members: dict[str, "_Shape"] = field(default_factory=dict)
+    listed: bool = False
+
+    def add(self, structure: Any, depth: int, most: int, in_list: bool = False) -> None:
+        """Take in what `json_structure` gave. It says "JSON" of an empty object, and of a list's mixture."""
+        if isinstance(structure, list) and isinstance(structure[0], dict) and not in_list:
+            self.listed = in_list = True
+            structure = structure[0]
+        if isinstance(structure, dict) and depth:
+            for key, inner in structure.items():
+                if key in self.members or len(self.members) <= most:
+                    self.members.setdefault(key, _Shape()).add(inner, depth - 1, MAX_MEMBERS, in_list)
+        elif isinstance(structure, dict | list):
+            self.kinds |= set() if structure == ["NULL"] else {"LIST"}
+        elif structure != "NULL" and (in_list or structure != "JSON"):
+            self.kinds.add(structure)
 
 
 def open_rows(db: duckdb.DuckDBPyConnection, source: Source, name: str) -> None:
     """Give a source whose rows are objects, in the column `json`, a column for each key."""
-    (found,) = _survey(db, source, [Column("json")], MAX_COLUMNS)
-    if not found.keys or "object" not in found.shapes:
+    (shape,) = _survey(db, source, name, ["if(json LIKE '{%', json, NULL)"], MAX_COLUMNS)
+    if not shape.members:
         raise InputError(
             f"{name} is neither JSON Lines nor a JSON array of objects: it holds no whole object"
         )
-    if len(found.keys) > MAX_COLUMNS:
+    if len(shape.members) > MAX_COLUMNS:
         raise InputError(f"{name} has more than {MAX_COLUMNS:,} different keys, the limit")
-    source.header, source.columns = sorted(found.keys), _members(source, "json", found.keys, False)
-    source.filled = any_filled(source.columns)
+    members = _members(source, "json", shape, listed=False)
+    source.filled = any_filled(list(members.values()))
+    named = [pair for key, x in members.items() for pair in _flattened(source, key, x, shape.members[key])]
+    _set_columns(source, name, named)
 
 
 def expand(db: duckdb.DuckDBPyConnection, source: Source, name: str) -> None:
     """Put the members of each column of objects, or of lists of objects, in that column's place."""
-    waiting = _candidates(db, source)
-    for _ in range(MAX_DEPTH):
-        if not waiting:
-            break
-        surveys = dict(zip(waiting, _survey(db, source, waiting, MAX_MEMBERS), strict=True))
-        named, waiting = [], []
-        for label, column in zip(source.header, source.columns, strict=True):
-            found = surveys.get(column)
-            if found is None or not 0 < len(found.keys) <= MAX_MEMBERS:
-                named.append((label, column))
-                continue
-            if "other" in found.shapes and not column.array:
-                rest = f"if({_shape(column.sql)} = 'other', {column.sql}, NULL)"
-                named.append((label, Column(rest, outer=column.outer or column.sql)))
-            listed = bool(column.array) or "list" in found.shapes
-            objects = _objects(column) if listed else f"if({_is_object(column.sql)}, {column.sql}, NULL)"
-            for key, member in zip(
-                sorted(found.keys), _members(source, objects, found.keys, listed), strict=True
-            ):
-                array = column.array or (label if listed else None)
-                named.append(
-                    (f"{label}.{key}", member._replace(array=array, outer=column.outer or column.sql))
-                )
-                waiting += [named[-1][1]] * member.nests
-        if len(named) > MAX_COLUMNS:
-            raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns with its nested ones, the limit")
-        source.header, source.columns = [label for label, _ in named], [column for _, column in named]
-
-
-def _candidates(db: duckdb.DuckDBPyConnection, source: Source) -> list[Column]:
-    texts = [column for column in source.columns if column.raw and not column.nests]
+    texts = [
+        column for column in source.columns if column.raw and column.type == "text" and not column.structs
+    ]
     tests = ", ".join(f"regexp_matches({column.raw}, '^\\s*(\\[\\s*)?[{{]')" for column in texts)
     query = f"SELECT DISTINCT [{tests}] FROM (SELECT * FROM {source.rows} LIMIT {_SAMPLE})"
     rows = [flags for (flags,) in db.sql(query).fetchall()] if texts else []
-    holding = [column for place, column in enumerate(texts) if any(flags[place] for flags in rows)]
-    return [column for column in source.columns if column.nests] + holding
-
-
-def _is_object(cell: str) -> str:
-    return f"({cell} LIKE '{{%' AND json_valid({cell}))"
-
-
-def _shape(cell: str) -> str:
-    return (
-        f"CASE WHEN {cell} IS NULL OR {cell} IN ('[]', 'null') THEN NULL "
-        f"WHEN {_is_object(cell)} THEN 'object' "
-        f"WHEN regexp_matches({cell}, '^\\[\\s*[{{]') AND json_valid({cell}) THEN 'list' ELSE 'other' END"
+    found = [column for place, column in enumerate(texts) if any(flags[place] for flags in rows)]
+    found += [column for column in source.columns if column.structs]
+    if not found:
+        return
+    shapes = dict(
+        zip(found, _survey(db, source, name, [f"{x.raw}" for x in found], MAX_MEMBERS), strict=True)
     )
+    named: list[tuple[str, Column]] = []
+    for label, column in zip(source.header, source.columns, strict=True):
+        named += _flattened(source, label, column, shapes.get(column, _Shape()))
+    _set_columns(source, name, named)
 
 
-def _objects(column: Column) -> str:
-    """SQL for a list of the objects in each cell, with NULL in the place of anything else."""
-    cell = column.sql
-    if not column.array:
-        cell = (
-            f"CASE {_shape(cell)} WHEN 'object' THEN [{cell}::VARCHAR] WHEN 'list' THEN {cell}->>'$[*]' END"
-        )
-    return f"list_transform({cell}, lambda part: if({_is_object('part')}, part, NULL))"
+def _set_columns(source: Source, name: str, named: list[tuple[str, Column]]) -> None:
+    if len(named) > MAX_COLUMNS:
+        raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns with its nested ones, the limit")
+    source.header, source.columns = [label for label, _ in named], [column for _, column in named]
 
 
-def _survey(db: duckdb.DuckDBPyConnection, source: Source, columns: list[Column], most: int) -> list[_Found]:
-    """One pass over the rows. A column with more than `most` keys gets one more than that."""
-    cells = ", ".join(
-        f"{{'place': {place}, 'shape': {'NULL' if column.array else _shape(column.sql)}::VARCHAR, "
-        f"'objects': {_objects(column)}}}"
-        for place, column in enumerate(columns)
+def _survey(
+    db: duckdb.DuckDBPyConnection, source: Source, name: str, cells: list[str], most: int
+) -> list[_Shape]:
+    """The shape of each of some columns, in one pass. One with more than `most` keys gets one more."""
+    db.execute("SET memory_limit = '1GB'")  # a batch of rows is held once for each level, and cannot spill
+    parts = "strlen(cell) - strlen(replace(replace(cell, '[', ''), '{', ''))"
+    result = db.execute(
+        f"SELECT DISTINCT place, CASE WHEN strlen(cell) > {MAX_PARTS} AND {parts} > {MAX_PARTS} THEN NULL "
+        f"""WHEN json_valid(cell) THEN json_structure(cell) ELSE '"VARCHAR"' END """
+        f"FROM (SELECT unnest(range({len(cells)})) AS place, unnest([{', '.join(cells)}]) AS cell "
+        f"FROM {source.rows}) WHERE trim(cell) != ''"
     )
-    rows = db.sql(
-        "SELECT place, shape, key, type FROM (SELECT DISTINCT place, shape, "
-        "unnest(coalesce(json_keys(object), [NULL])) AS key, unnest(json_type(object, '$.*')) AS type "
-        "FROM (SELECT place, shape, unnest(coalesce(objects, [NULL])) AS object "
-        f"FROM (SELECT unnest([{cells}], max_depth := 2) FROM {source.rows}))) "
-        f"QUALIFY key IS NULL OR dense_rank() OVER (PARTITION BY place ORDER BY key NULLS LAST) <= {most + 1}"
-    ).fetchall()
-    found = [_Found(defaultdict(set), set()) for _ in columns]
-    for place, shape, key, kind in rows:
-        found[place].shapes.add(shape)
-        if key is not None:
-            found[place].keys[key] |= {kind} - {"NULL"}
-    return found
+    shapes = [_Shape() for _ in cells]
+    while row := result.fetchone():
+        if row[1] is None:
+            raise InputError(f"{name} has a row with more than {MAX_PARTS:,} objects and lists, the limit")
+        try:
+            shapes[row[0]].add(json.loads(row[1]), MAX_DEPTH, most)
+        except RecursionError:
+            raise InputError(f"{name} has a row that is nested too deeply") from None
+    return shapes
 
 
-def _members(source: Source, objects: str, keys: dict[str, set[str]], listed: bool) -> list[Column]:
+def _flattened(source: Source, label: str, column: Column, shape: _Shape) -> Iterator[tuple[str, Column]]:
+    """A column, or its members with theirs. Cells that are no objects stay, under the column's own name."""
+    if not 0 < len(shape.members) <= MAX_MEMBERS:
+        yield label, column
+        return
+    cell, outer, array = column.raw or column.sql, column.outer or column.raw, column.array
+    if array:
+        objects = f"list_transform({column.sql}, lambda part: if(json_valid(part), part, NULL))"
+    else:
+        objects = f"if(json_valid({cell}), {cell}, NULL)" if shape.kinds or column.type == "text" else cell
+        if shape.kinds:
+            held = f"regexp_matches({cell}, '^\\s*(\\[\\s*)?[{{]') AND json_valid({cell})"
+            yield label, Column(f"if({held}, NULL, {trimmed(cell)})", outer=outer)
+        if shape.listed:
+            array = label
+            objects = (
+                f"json_extract(if(ltrim({objects}) LIKE '{{%', '[' || {cell} || ']', {objects}), '$[*]')"
+            )
+    for key, member in _members(source, objects, shape, bool(array)).items():
+        inner = member._replace(array=array, outer=outer)
+        yield from _flattened(source, f"{label}.{key}", inner, shape.members[key])
+
+
+def _members(source: Source, objects: str, shape: _Shape, listed: bool) -> dict[str, Column]:
     """A column for each key, in order. Each object is parsed once for all of them."""
-    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in sorted(keys))
+    keys, name = sorted(shape.members), f"members{len(source.rows)}"
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
     parsed = f"json_extract_string({'one' if listed else objects}, [{pointers}])"
-    name = f"members{len(source.rows)}"
     if listed:
         parsed = f"list_transform({objects}, lambda one: {parsed})"
     source.rows = f"(SELECT *, {parsed} AS {name} FROM {source.rows})"
-    columns = []
-    for place, key in enumerate(sorted(keys), 1):
+    columns = {}
+    for place, key in enumerate(keys, 1):
         cell = f"{'member' if listed else name}[{place}]"
-        sql, kind = _typed(cell, keys[key])
-        sql = f"list_transform({name}, lambda member: {sql})" if listed else sql
-        nests = "OBJECT" in keys[key] or ("ARRAY" in keys[key] and not listed)
-        columns.append(Column(sql, kind, cell if kind == "text" and not listed else None, nests))
+        sql, kind = _typed(cell, shape.members[key])
+        if listed:
+            columns[key] = Column(f"list_transform({name}, lambda member: {sql})", kind)
+        else:
+            columns[key] = Column(sql, kind, cell if kind == "text" or shape.members[key].members else None)
     return columns
 
 
-def _typed(cell: str, kinds: set[str]) -> tuple[str, Type]:
-    if kinds and kinds <= {"BIGINT", "UBIGINT"}:
-        return f"{cell}::HUGEINT", "integer"
-    if kinds and kinds <= {"BIGINT", "UBIGINT", "DOUBLE"}:
-        return f"nullif({cell}::DOUBLE, 'nan')", "float"
-    return cell if kinds <= {"OBJECT", "ARRAY"} else trimmed(cell), "object" if "OBJECT" in kinds else "text"
+def _typed(cell: str, shape: _Shape) -> tuple[str, Type]:
+    if not shape.members and not shape.kinds:
+        return "NULL::VARCHAR", "text"
+    if shape.members:
+        return cell, "object"
+    if shape.kinds <= _INTEGERS:
+        return f"try_cast({cell} AS HUGEINT)", "integer"
+    if shape.kinds <= {*_INTEGERS, "DOUBLE"}:
+        return f"nullif(try_cast({cell} AS DOUBLE), 'nan')", "float"
+    return trimmed(cell), "text"

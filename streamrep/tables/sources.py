@@ -26,7 +26,7 @@ class Column(NamedTuple):
 
     Attributes:
         raw: For text, shorter SQL for the cells, which may have space around them.
-        nests: Its cells are JSON that may hold objects.
+        structs: Its table declares it to hold objects.
         array: The name of the list of objects that it lies in. `sql` then gives a list of cells of `type`.
         outer: For a nested column, SQL for the table's own column that holds it.
     """
@@ -34,7 +34,7 @@ class Column(NamedTuple):
     sql: str
     type: Type = "text"
     raw: str | None = None
-    nests: bool = False
+    structs: bool = False
     array: str | None = None
     outer: str | None = None
 
@@ -71,7 +71,7 @@ def open_frame(db: duckdb.DuckDBPyConnection, frame: Any) -> Source:
     if named := [name for name in levels if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)  # DuckDB passes over an index
     if levels and duckdb.__version__.startswith("1.4."):  # which does not know the strings of pandas 3
-        frame = frame.astype({name: object for name, kind in frame.dtypes.items() if kind == "str"})
+        frame = frame.astype({name: object for name, kind in frame.dtypes.items() if kind == "str"}).copy()
     if levels and frame.columns.is_unique:  # DuckDB prints objects whose keys differ as Python does
         nested = [name for name, kind in frame.dtypes.items() if kind == "O" and _holds_objects(frame[name])]
         frame = frame.copy(deep=False)
@@ -122,7 +122,8 @@ def _open_typed(db: duckdb.DuckDBPyConnection, source: str) -> Source:
 
 def _typed(name: str, kind: str, spelled: str) -> Column:
     if spelled.startswith(("STRUCT", "MAP", "JSON")):
-        return Column(f"to_json({name})::VARCHAR", "text" if spelled == "JSON" else "object", nests=True)
+        text = f"(to_json({name})->>'$')"
+        return Column(text, "text" if spelled == "JSON" else "object", text, structs=True)
     if kind.removeprefix("u") in _INTEGERS:
         return Column(name, "integer")
     if kind == "boolean":

@@ -17,7 +17,7 @@ def literal(text: str) -> str:
 
 def literals(texts: Iterable[str]) -> str:
     """An SQL list of strings, for `IN`."""
-    return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
+    return f"[{', '.join(map(literal, texts))}]"
 
 
 def identifier(name: str) -> str:

@@ -131,7 +131,7 @@ def _numbered(table: Table, role: str) -> Times:
             raise table.error(row, role, f"is in {large}, but other times are in {small}; use one unit")
     serial = _SERIALS[0] < least <= most < _SERIALS[1]
     if serial and re.search(r"\b(date|datetime|at)\b", words(table.column_name(role))):
-        return Times(f"(({value} - {_SERIAL_1970}) * 86400)", 1)
+        return Times(f"round(({value} - {_SERIAL_1970}) * 86400, 3)", 1)
     if serial and role == "time":
         table.notes.append(
             f"{table.column_name(role)!r} may hold a spreadsheet's days, but is read as seconds."

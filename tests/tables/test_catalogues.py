@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from streamrep import InputError, Recommender
-from streamrep.tables import TableOptions, read_attributes, read_exports
+from streamrep.tables import read_attributes
 
 
 def column(name, cells, **options):
@@ -14,30 +14,33 @@ def column(name, cells, **options):
     return [row.get(name) for row in rows]
 
 
-@pytest.mark.parametrize(
-    ("name", "cells", "values"),
-    [
-        ("Tags", ["Gold, Gift", "A|B, C", "2024"], [("Gold", "Gift"), ("A|B", "C"), ("2024",)]),
-        ("colours", ["red; blue", "blue", "tan; red"], [("red", "blue"), ("blue",), ("tan", "red")]),
-        ("origin", ["Paris, France", "Lyon, France", "Peru"], ["Paris, France", "Lyon, France", "Peru"]),
-        ("brand", ["Elm, Inc.", "Elm"], ["Elm, Inc.", "Elm"]),
-        ("cut", ["slim", '["slim","tall"]', "wide"], [("slim",), ("slim", "tall"), ("wide",)]),
-        ("price", ["15.00 USD", "USD 1,200.50", "8USD"], [15, 1200.5, 8]),
-        ("price", ["1.204,50 EUR", "8,00 EUR"], [1204.5, 8]),
-        ("pack", ["12 PCS", "6 PCS"], ["12 PCS", "6 PCS"]),
-        ("size", ["38", "40", "XL"], ["38", "40", "XL"]),
-        ("seller", [2**53 + 1, 5], [str(2**53 + 1), "5"]),
-        ("sellers", [[2**53 + 1], [5]], [(str(2**53 + 1),), ("5",)]),
-        ("description", ["Tea | green", "Jam"], ["Tea | green", "Jam"]),
-        (
-            "blurb",
-            ["A tea that is good all day | boxed", "Jam"],
-            ["A tea that is good all day | boxed", "Jam"],
-        ),
-    ],
-)
-def test_a_column_is_read_as_what_it_holds(name, cells, values):
-    assert column(name, cells) == values
+#: A name, its cells, and what they become.
+COLUMNS = [
+    ("Tags", ["Gold, Gift", "A|B, C", "2024"], [("Gold", "Gift"), ("A|B", "C"), ("2024",)]),
+    ("colours", ["red; blue", "blue", "tan; red"], [("red", "blue"), ("blue",), ("tan", "red")]),
+    ("origin", ["Paris, France", "Lyon, France", "Peru"], ["Paris, France", "Lyon, France", "Peru"]),
+    ("brand", ["Elm, Inc.", "Elm"], ["Elm, Inc.", "Elm"]),
+    ("cut", ["slim", '["slim","tall"]', "wide"], [("slim",), ("slim", "tall"), ("wide",)]),
+    ("price", ["15.00 USD", "USD 1,200.50", "8USD"], [15, 1200.5, 8]),
+    ("cost", ["1.204,50 EUR", "8,00 EUR"], [1204.5, 8]),
+    ("pack", ["12 PCS", "6 PCS"], ["12 PCS", "6 PCS"]),
+    ("size", ["38", "40", "XL"], ["38", "40", "XL"]),
+    ("seller", [2**53 + 1, 5], [str(2**53 + 1), "5"]),
+    ("sellers", [[2**53 + 1], [5]], [(str(2**53 + 1),), ("5",)]),
+    ("description", ["Tea | green", "Jam"], ["Tea | green", "Jam"]),
+    (
+        "blurb",
+        ["A tea that is good all day | boxed", "Jam"],
+        ["A tea that is good all day | boxed", "Jam"],
+    ),
+]
+
+
+def test_each_column_is_read_as_what_it_holds():
+    frame = pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells, _ in COLUMNS})
+    rows = read_attributes(frame.where(frame.notna(), None).assign(id=range(3)))[1]
+    for name, _, values in COLUMNS:
+        assert [row[name] for row in rows if name in row] == values, name
 
 
 def test_a_long_description_is_text_and_two_currencies_are_refused():
@@ -58,8 +61,10 @@ def test_an_objects_members_are_attributes(write):
         "Labels.v",
     }
     keyed = json.dumps({"id": 1, "seen": dict.fromkeys(map(str, range(2_000)), 1)})
-    items = read_exports(write(keyed, "keyed.jsonl"), None, None, TableOptions()).items
-    assert (items.columns, "too many keys" in items.summary.notes[0]) == ({}, True)
+    for path in (write(keyed, "keyed.jsonl"), write("id,seen\n1,{'x': 1}\n")):
+        with pytest.raises(InputError, match=r"'seen' holds objects that .*columns={'ignore': NAME}"):
+            read_attributes(path)
+        assert read_attributes(path, columns={"ignore": "seen"})[1] == [{}]
 
 
 @pytest.mark.parametrize(

@@ -101,3 +101,9 @@ def test_only_partitions_below_the_folder_are_columns(tmp_path):
         )
     rows = [{"kind": "tea", "day": 3, "land": "Côte"}, {"kind": "tea", "day": 10}]
     assert read_attributes(folder) == ([0, 1], rows)
+
+
+def test_a_row_that_is_nested_without_end_is_refused(write):
+    for depth, message in ((5_000, "nested too deeply"), (50_000, "more than 20,000 objects and lists")):
+        with pytest.raises(InputError, match=message):
+            read_attributes(write('{"id":1,"x":' + "[" * depth + "]" * depth + "}", "a.jsonl"))

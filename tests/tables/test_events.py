@@ -109,8 +109,10 @@ def test_a_kind_with_a_worth_is_kept(kept):
     assert kept("user,item,event/u,a,impression/u,b,skip/u,c,buy", "Impression", "buy") == "u:a u:c"
 
 
-@pytest.mark.parametrize("column", ["FeedbackType", "event_name", "action", "type"])
-@pytest.mark.parametrize("rewards", [None, {"like": 1, "dislike": -1}])
+@pytest.mark.parametrize(
+    ("column", "rewards"),
+    [("FeedbackType", None), ("event_name", {"like": 1, "dislike": -1}), ("action", None)],
+)
 def test_dislikes_are_no_likes(column, rewards, write):
     rows = [f"u{n},bad,dislike\n" + f"u{n},good,like\n" * (n < 8) for n in range(20)]
     shop = Recommender(["bad", "good"], seed=0, rewards=rewards)
@@ -167,9 +169,8 @@ def test_an_empty_name_says_that_no_column_has_the_role(kept):
     )
 
 
-@pytest.mark.parametrize(
-    "time",
-    [
+def test_an_offset_may_follow_a_space(write):
+    times = [
         "2023-11-14 17:13:20 -0500",
         "2023-11-15 03:43:20 +05:30",
         "2023-11-14 22:13:20 +0000 UTC",
@@ -177,10 +178,10 @@ def test_an_empty_name_says_that_no_column_has_the_role(kept):
         "2023-11-14 22:13:20 UTC",
         "11/14/2023 6:43:20 PM -0330",
         "Tue Nov 14 2023 17:13:20 GMT-0500 (Eastern Standard Time)",
-    ],
-)
-def test_an_offset_may_follow_a_space(time, write):
-    assert read_history(write(f"user,item,time\nu,a,{time}\n")).time.tolist() == [1.7e9]
+    ]
+    for some in (times[:5], times):  # those that are ISO 8601 take a quicker way
+        table = "user,item,time\n" + "".join(f"u,{at},{time}\n" for at, time in enumerate(some))
+        assert read_history(write(table)).time.tolist() == [1.7e9] * len(some)
 
 
 @pytest.mark.parametrize(

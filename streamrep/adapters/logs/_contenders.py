@@ -19,6 +19,7 @@ from streamrep.policies import Adaptive, Independent, Random
 from streamrep.policies.base import Policy
 from streamrep.recommender import Recommender
 from streamrep.recommender.history import Learned
+from streamrep.tables import read_history
 
 CATALOGUE, POPULARITY, BASELINE = "catalogue", "popularity", "baseline"
 #: A policy's settings, or the name of one that has none.
@@ -103,11 +104,14 @@ def new_shop(log: Log, options: LogOptions, count: int | None = None) -> Recomme
     return shop
 
 
-def warm(shop: Recommender, write: Callable[[Path], int]) -> list[str]:
+def warm(shop: Recommender, log: Log, write: Callable[[Path], int]) -> list[str]:
     """Teach the history that `write` gives, and return what the recommender assumed of it."""
     with tempfile.TemporaryDirectory(prefix="streamrep-") as folder:
         path = Path(folder, "history.parquet")
-        return cast(Learned, shop.warm_start(path, progress=False)).notes if write(path) else []
+        if not write(path):
+            return []
+        history = read_history(path, log.worth if "kind" in log.columns else ())
+    return cast(Learned, shop.warm_start(history, progress=False)).notes
 
 
 def ranker(contender: Contender, log: Log, options: LogOptions) -> Ranker:
@@ -116,7 +120,7 @@ def ranker(contender: Contender, log: Log, options: LogOptions) -> Ranker:
     assert likes is not None
     assert items is not None
     if isinstance(contender, Deployed):
-        log.notes += warm(contender.shop, likes.history)
+        log.notes += warm(contender.shop, log, likes.history)
     if isinstance(contender, Deployed | Listed):
         return contender
     if isinstance(contender, Learning):

@@ -125,7 +125,7 @@ class Log:
         worth: What each kind of event is worth.
         columns, unused: For a table, the names of each role's columns, and of those with no role.
         hidden: The items that their table keeps off offer. They are judged, since the log has them.
-        files: A line on how each table was read, and on how well their ids match.
+        files: A line on how each table was read.
         skipped: How many rows or lines were left out, by reason.
     """
 

@@ -46,7 +46,7 @@ def save_catalogue(log: Log, judged: Contender, options: LogOptions, path: Path)
         for change in log.last_changes:
             change(shop)
     else:
-        warm(shop := new_shop(log, options), log.history)
+        warm(shop := new_shop(log, options), log, log.history)
     shop.retire_items(log.hidden)
     shop.save(path)
 
