@@ -80,7 +80,7 @@ class Situations:
 
     def encode(self, values: Values) -> Encoded:
         """Nothing changes until `remember`. Each name has an equal share of a norm of about 1."""
-        values = with_numbers(values, "context", self.scales.__contains__)
+        values = with_numbers(values, None, self.scales.__contains__)
         given = {name: value for name, value in sorted(values.items()) if value is not None}
         new = [name for name in given if name not in self.names]
         if len(self.names) + len(new) > MAX_NAMES:

@@ -71,3 +71,14 @@ def test_dates_in_a_request_last_through_a_restart(tmp_path):
     assert '"expires":4102444800' in (tmp_path / "decisions.jsonl").read_text()
     with Journal(tmp_path) as journal:
         assert found(journal, added={"min": "2025-03-01"}) == ["new"]
+
+
+def test_a_context_reads_numbers_as_text_and_stored_text_refuses_no_request():
+    shop = Recommender(["a", "b"], seed=0)
+    shop.set_user("ana", {"age": "1,234"})
+    shop.set_user("bo", {"age": 30})
+    for hour in range(20):
+        shop.feedback(None, "ab"[hour > 9], 1, context={"hour": hour})
+    assert len(shop.recommend("ana")) == 1
+    late, as_text, early = (shop.explain(None, "b", context={"hour": x}).score for x in (19, "19", 0))
+    assert late == as_text != early
