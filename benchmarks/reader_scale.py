@@ -1,7 +1,7 @@
 """Time and memory of reading an export, at two lengths: python benchmarks/reader_scale.py [ROWS [FILE...]]
 
 Each layout of shop_exports.py is read at a tenth of ROWS and at ROWS, by default 500,000, in a process of its
-own that has first read the small sample. Memory is how far the process's peak rose while it read. Needs Linux.
+own that has first read the small sample. Memory is the process's peak, less what it held before. Needs Linux.
 """
 
 import json
@@ -19,17 +19,17 @@ from streamrep.tables import read_attributes, read_history
 SAMPLES = Path(__file__).parents[1] / "examples" / "exports"
 
 
-def peak() -> int:
-    """The process's own peak in bytes. `getrusage` would count its parent's too."""
-    return 1_024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+def memory(field: str) -> int:
+    """The process's own bytes. The peak that `getrusage` gives would count its parent's too."""
+    return 1_024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def measure(name: str, path: str) -> dict[str, float]:
     read = read_attributes if re.search("products|items|users|customers|feed[.]", name) else read_history
     read(SAMPLES / name)
-    before = peak()
+    before = memory("VmRSS")
     seconds = cpu_seconds(read, path)
-    return {"seconds": seconds, "bytes": peak() - before}
+    return {"seconds": seconds, "bytes": memory("VmHWM") - before}
 
 
 def run(name: str, size: int) -> dict[str, float]:
