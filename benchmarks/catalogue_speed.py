@@ -9,8 +9,10 @@ import os
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse
+import random
 import time
 import tracemalloc
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -24,7 +26,7 @@ from harness import cpu_seconds, print_header, print_row, race
 from streamrep import Recommender
 
 Rows = Iterator[tuple[str, str, str]]
-LARGE = 100_000
+LARGE, WAIT = 100_000, 600.0
 _TOPICS = 50
 
 
@@ -49,8 +51,10 @@ def described(start: int, count: int) -> dict[int, dict]:
     }
 
 
-def warmed(items: object, table: pd.DataFrame) -> Recommender:
-    shop = Recommender(items, seed=0)
+def warmed(items: object, table: pd.DataFrame, **settings: float) -> Recommender:
+    shop = Recommender(items, seed=0, **settings)
+    if settings:
+        shop.agent.advance(0)
     shop.warm_start(table)
     return shop
 
@@ -58,6 +62,25 @@ def warmed(items: object, table: pd.DataFrame) -> Recommender:
 def visit(shop: Recommender, users: list[int], **rules: object) -> None:
     for user in users:
         shop.recommend(user, 10, **rules)
+
+
+class Steady:
+    """Top tens at such a pace that `waiting` of them wait. A fifth get a click, five seconds later."""
+
+    def __init__(self, shop: Recommender, waiting: int = 1_000) -> None:
+        self.shop, self.pace, self.now = shop, WAIT / waiting, 0.0
+        self.clicks, self.rng = deque[tuple[float, int]](), random.Random(0)
+
+    def serve(self, users: list[int]) -> None:
+        shop, clicks = self.shop, self.clicks
+        for user in users:
+            self.now += self.pace
+            shop.agent.advance(self.now)
+            while clicks and clicks[0][0] <= self.now:
+                shop.observe(clicks.popleft()[1], 1)
+            slate = shop.recommend(user, 10, skip_seen=True)
+            if self.rng.random() < 0.2:
+                clicks.append((self.now + 5, slate[int(10 * self.rng.random() ** 2)].id))
 
 
 def beside_implicit(options: argparse.Namespace) -> Rows:
@@ -80,6 +103,14 @@ def beside_implicit(options: argparse.Namespace) -> Rows:
     ours, theirs = race(tens, lambda: rng.integers(len(rows), size=1_000).tolist()).values()
     detail = f"{1e3 * ours:.0f} µs, {1e3 * theirs:.0f} µs"
     yield "A top ten with `skip_seen` there, against `implicit`'s", f"{ours / theirs:.2f} ×", detail
+
+    site = Steady(warmed(items, data.rows, reward_timeout=WAIT, default_reward=0))
+    site.serve(rng.integers(len(rows), size=3_000).tolist())
+    ours, theirs = race(
+        tens | {"ours": site.serve}, lambda: rng.integers(len(rows), size=1_000).tolist()
+    ).values()
+    detail = f"{1e3 * ours:.0f} µs, {1e3 * theirs:.0f} µs"
+    yield "The same with all its learning, steady", f"{ours / theirs:.2f} ×", detail
 
 
 def slowest_calls(options: argparse.Namespace) -> Rows:

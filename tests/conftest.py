@@ -10,7 +10,7 @@ import pytest
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 _WARM_UP = """
-import numpy as np, scipy.sparse, streamrep.recommender.rehearsal
+import numpy as np, scipy.sparse, streamrep.recommender.warm_up
 agent = streamrep.Agent(dim=4, seed=0)
 for turn in range(3_000):
     candidates = (None, np.eye(4), scipy.sparse.csr_array(np.eye(4)))[turn % 3]
@@ -19,7 +19,7 @@ for turn in range(3_000):
 agent.end_task(0)
 agent.choose_slate(np.eye(4), 2)
 agent.observe_many([decision.id for decision in agent.choose_many(np.eye(4), ["a", "b"])], [0.0, 1.0])
-streamrep.recommender.rehearsal.rehearse()
+streamrep.recommender.warm_up.warm_up()
 """
 
 

@@ -4,9 +4,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from streamrep.adapters.named import NamedBandit
-from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of
 from streamrep.core.errors import InputError
+from streamrep.ledger.base_agent import BaseAgent, ledger_of
 from streamrep.policies.base import Policy
 
 __all__ = ["CobaLearner"]
@@ -48,7 +47,7 @@ class CobaLearner:
         }
 
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> BaseAgent:
         """The agent underneath, for its `stats` and `representation`."""
         return self._named.agent
 

@@ -12,8 +12,9 @@ from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.records import Decision
 from streamrep.core.types import SparseRows, TaskId
-from streamrep.policies.catalogue.context import MAX_RIDGES
+from streamrep.ledger.base_agent import BaseAgent
 from streamrep.recommender import Recommender
+from streamrep.recommender.model.response import ridge
 
 Features = dict[Hashable, float]
 
@@ -34,7 +35,7 @@ class NamedBandit:
         self._settings = settings if dim is None and user is None and settings["policy"] is None else None
 
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> BaseAgent:
         return self._model.agent
 
     def choose(self, context: Any, actions: Sequence[Any]) -> tuple[int, float]:
@@ -53,7 +54,7 @@ class NamedBandit:
             raise InputError("actions: there must be at least one to choose from")
         if self._settings is not None:
             size = len(_features(_entries(context), "context"))
-            if 0 < size <= _MOST_TERMS and len(actions) <= MAX_RIDGES and all(map(_is_arm, actions)):
+            if 0 < size <= _MOST_TERMS and len(actions) <= ridge.MAX_ITEMS and all(map(_is_arm, actions)):
                 self._model = _Arms(**self._settings)
             self._settings = None
         return self._model
@@ -66,7 +67,7 @@ class _Arms:
         self._last: tuple[int, str, Any] | None = None
 
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> BaseAgent:
         return self._shop.agent
 
     def choose(self, context: Any, actions: Sequence[Any]) -> tuple[int, float]:

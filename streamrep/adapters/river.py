@@ -6,7 +6,7 @@ from typing import Any
 from river import bandit
 
 from streamrep.adapters.named import NamedBandit
-from streamrep.agent import Agent
+from streamrep.ledger.base_agent import BaseAgent
 from streamrep.policies.base import Policy
 
 __all__ = ["RiverPolicy"]
@@ -44,7 +44,7 @@ class RiverPolicy(bandit.base.ContextualPolicy):  # type: ignore[misc]
         self._named = NamedBandit(dim, user, policy=policy, min_exploration=min_exploration, seed=seed)
 
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> BaseAgent:
         """The agent underneath, for its `stats` and `representation`."""
         return self._named.agent
 

@@ -2,7 +2,6 @@
 
 import operator
 import os
-import threading
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, Self
@@ -10,17 +9,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamrep.agent.decisions import DecisionLedger
 from streamrep.core import inputs
-from streamrep.core.errors import InputError
+from streamrep.core.errors import InputError, StateError
 from streamrep.core.inputs import FLOAT, MAX_CANDIDATES, MAX_MAGNITUDE
-from streamrep.core.records import Decision, Event, Representation, Stats
+from streamrep.core.records import Decision, Event
 from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Action, Candidates, TaskId, Vector, count_of, row_of
 from streamrep.ledger import saving
+from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.interrupts import interruptible, repair
-from streamrep.ledger.ledger import Ledger
-from streamrep.ledger.reconfiguring import hand_over_clock
-from streamrep.ledger.settings import AgentSettings, default_pending
+from streamrep.ledger.settings import MAX_TASKS, AgentSettings
 from streamrep.ledger.tasks import Task
 from streamrep.policies import Adaptive
 from streamrep.policies.base import Policy
@@ -28,12 +27,10 @@ from streamrep.policies.selection import distribution, select_several
 from streamrep.storage import files, statefile
 
 _NAMES = frozenset({str, int, type(None)})
-#: How many timed-out decisions or tasks one `advance` may learn from.
-_ADVANCE_BUDGET = 2_000
 _interruptible = interruptible(lambda agent: (agent._ledger, agent._lock))
 
 
-class Agent:
+class Agent(BaseAgent):
     """Choose actions for many tasks, and learn from one reward at a time. Threads may share one agent.
 
     Args:
@@ -55,6 +52,8 @@ class Agent:
     ()
     """
 
+    _ledger: DecisionLedger
+
     def __init__(
         self,
         dim: int,
@@ -64,32 +63,32 @@ class Agent:
         ellipsoid: ArrayLike | None = None,
         min_exploration: float = 0.0,
         max_pending: int | None = None,
-        max_tasks: int = 100_000,
+        max_tasks: int = MAX_TASKS,
         reward_timeout: float | None = None,
         task_timeout: float | None = None,
         default_reward: float | None = None,
     ) -> None:
-        settings = AgentSettings(
+        settings = AgentSettings.of(
             dim=dim,
             seed=seed,
             min_exploration=min_exploration,
-            max_pending=default_pending(reward_timeout) if max_pending is None else max_pending,
+            max_pending=max_pending,
             max_tasks=max_tasks,
             reward_timeout=reward_timeout,
             task_timeout=task_timeout,
             default_reward=default_reward,
         )
+        if settings.dim is None:
+            raise InputError("dim must be the number of features of an action, not None")
         policy = Adaptive() if policy is None else policy
         if not isinstance(policy, Policy):
             raise InputError(f"policy must be an instance of one of streamrep.policies, not {policy!r}")
         learner = policy.build(Ellipsoid.of(settings.dim, ellipsoid), np.random.default_rng(settings.seed))
-        timed = reward_timeout is not None or task_timeout is not None
-        self._attach(Ledger(settings, policy, learner, wall_clock=timed))
+        self._attach(DecisionLedger(settings, policy, learner, wall_clock=settings.timed))
 
-    def _attach(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._lock = threading.RLock()  # reentrant, so that a logging handler may read the agent
-        self._dim = ledger.settings.dim
+    def _attach(self, ledger: DecisionLedger) -> None:
+        super().__init__(ledger)
+        self._dim = ledger.learner.space.dim
         self._floor = ledger.settings.min_exploration
 
     @property
@@ -237,60 +236,24 @@ class Agent:
             ledger.settle_many(numbers, values.tolist())
             return ledger.drain()
 
-    @_interruptible
-    def advance(self, now: float) -> tuple[Event, ...]:
-        """Set the time in seconds, and apply the timeouts. From then on the system clock is not read.
-
-        One call learns from 2,000 timed-out decisions or tasks at most, and leaves the rest to later calls.
-        """
-        now = inputs.as_number(now, "now")
-        with self._lock:
-            if self._ledger.wall_clock:
-                hand_over_clock(self._ledger, now)
-            self._ledger.advance(now, _ADVANCE_BUDGET)
-            return self._ledger.drain()
-
-    @property
-    def representation(self) -> Representation:
-        """A copy of the representation that most new tasks are now expected to follow."""
-        with self._lock:
-            return self._ledger.learner.representation()
-
-    @property
-    def stats(self) -> Stats:
-        ledger = self._ledger
-        with self._lock:
-            return Stats(
-                decisions=ledger.next_id,
-                rewards=ledger.rewards,
-                pending=len(ledger.awaited()),
-                tasks=len(ledger.tasks),
-                expired_decisions=ledger.counts.get("expired_decisions", 0),
-                evicted_tasks=ledger.counts.get("evicted_tasks", 0),
-                ignored_rewards=ledger.counts.get("ignored_reward", 0),
-                outlier_rewards=ledger.counts.get("outlier_reward", 0),
-                task_switches=ledger.counts.get("task_switch", 0),
-                representation_switches=ledger.counts.get("representation_switch", 0),
-                rank=ledger.learner.representation_rank(),
-                representations=ledger.learner.representations(),
-                noise=ledger.learner.noise(),
-                overflowed_decisions=ledger.counts.get("overflowed_decisions", 0),
-            )
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state atomically. A loaded agent goes on exactly as this one would."""
         files.write_atomically(path, self._chunks(), self._lock)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote, or the agent within a recommender's file.
+        """Read what `save` wrote, or the agent within the file of a recommender that was given a policy.
 
         Raises `StateError` if the file is damaged or too new.
         """
-        return cls._from_ledger(saving.restore(statefile.read(path))["agent"])
+        if not isinstance(ledger := saving.restore(statefile.read(path))["agent"], DecisionLedger):
+            raise StateError(
+                f"{os.fspath(path)} holds a recommender with the default model; use Recommender.load"
+            )
+        return cls._from_ledger(ledger)
 
     @classmethod
-    def _from_ledger(cls, ledger: Ledger) -> Self:
+    def _from_ledger(cls, ledger: DecisionLedger) -> Self:
         agent = cls.__new__(cls)
         agent._attach(ledger)
         return agent
@@ -325,24 +288,17 @@ class Agent:
         return record, self._ledger.learner.checked_score(record.state, rows)
 
 
-# The doors for the package's own layers. They are functions, so that they stay out of the public class.
-
-
-def ledger_of(agent: Agent) -> Ledger:
-    """The agent's books. Where threads may share the agent, hold `lock_of(agent)` while using them."""
+def decisions_of(agent: Agent) -> DecisionLedger:
+    """For the package's own layers. Where threads may share the agent, hold its lock while using this."""
     return agent._ledger
 
 
-def lock_of(agent: Agent) -> threading.RLock:
-    return agent._lock
-
-
-def agent_over(ledger: Ledger) -> Agent:
-    """An agent that keeps those very books."""
+def agent_over(ledger: DecisionLedger) -> Agent:
+    """An agent that keeps that very ledger."""
     return Agent._from_ledger(ledger)
 
 
-def replace_ledger(agent: Agent, ledger: Ledger) -> None:
-    """Give an agent other books. Its lock and its clock stay, since callers may hold them."""
+def replace_ledger(agent: Agent, ledger: DecisionLedger) -> None:
+    """Give an agent another ledger. Its lock and its clock stay, since callers may hold them."""
     lock, ledger.now, ledger.wall_clock = agent._lock, agent._ledger.now, agent._ledger.wall_clock
     vars(agent).update(vars(agent_over(ledger)), _lock=lock)

@@ -8,9 +8,10 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from streamrep.agent.agent import Agent, ledger_of, lock_of
+from streamrep.agent.agent import Agent, decisions_of
 from streamrep.core.errors import InputError
 from streamrep.core.records import Event
+from streamrep.ledger.base_agent import lock_of
 from streamrep.policies.adaptive.learner import AdaptiveLearner
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.tasks import Task
@@ -42,8 +43,8 @@ def merge_evidence(agent: Agent, parts: Iterable[bytes]) -> tuple[Event, ...]:
     """Have the lead learn from what `take_evidence` gave for the other agents."""
     tasks = [task for part in parts for task in load_value("evidence", part, list[Task], dim=agent.dim)]
     with lock_of(agent):
-        ledger_of(agent).report(None, _learner(agent).absorb(tasks))
-        return ledger_of(agent).drain()
+        decisions_of(agent).report(None, _learner(agent).absorb(tasks))
+        return decisions_of(agent).drain()
 
 
 def shared_model(agent: Agent) -> bytes:
@@ -63,7 +64,7 @@ def adopt_model(agent: Agent, model: bytes) -> None:
 
 
 def _learner(agent: Agent) -> AdaptiveLearner:
-    learner = ledger_of(agent).learner
+    learner = decisions_of(agent).learner
     if not isinstance(learner, AdaptiveLearner):
         raise InputError("policy: only the default policy can share a representation between shards")
     return learner

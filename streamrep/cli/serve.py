@@ -111,7 +111,7 @@ def serve(
     if ratings and (reward or default_reward is not None):
         raise InputError("--ratings goes with neither --reward nor --default-reward")
 
-    from streamrep.recommender.rehearsal import rehearse
+    from streamrep.recommender.warm_up import warm_up
     from streamrep.serving.calls import Calls
     from streamrep.serving.commands.watching import SetHoldout
     from streamrep.serving.http import demo as demos
@@ -165,7 +165,7 @@ def serve(
             if pump_for is not None:
                 backend = Announcing(backend, pump_for(journal))
                 companions.append(backend.run)
-            rehearse()
+            warm_up()
         if holdout is not None:
             model.run(SetHoldout.of(holdout))
         gc.freeze()  # or the collector would walk the whole state, with every request waiting

@@ -79,6 +79,7 @@ def stream(
         if pipe is None and queue is None:
             raise InputError(f"standard {name} is closed; the stream needs an input and an output")
 
+    from streamrep.serving.journal import folder_of
     from streamrep.serving.stream import open_journal, serve
 
     options = {
@@ -98,8 +99,10 @@ def stream(
         pump_for = None if queue is None else queues.prepare(queue, stack)
         journal = stack.enter_context(open_journal(state, source, settings, checkpoint_bytes, **retention))
         stats = journal.agent.stats
+        shop = folder_of(journal).target.shop
+        size = f"{shop.count:,} items" if shop else f"dim {folder_of(journal).target.agent.dim}"
         ready = (
-            f"Ready: {state} has dim {journal.agent.dim}, {stats.decisions:,} decisions, "
+            f"Ready: {state} has {size}, {stats.decisions:,} decisions, "
             f"{stats.rewards:,} rewards and {stats.pending:,} pending."
         )
         if pump_for is not None:

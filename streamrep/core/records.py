@@ -42,7 +42,7 @@ class Event:
 
     Attributes:
         kind: `task_switch`, `representation_switch`, `representation_growth`, `representation_split`,
-            `outlier_reward`, `ignored_reward` or `pending_overflow`.
+            `outlier_reward`, `ignored_reward`, `late_reward`, `rewards_stopped` or `pending_overflow`.
         reason: Why, in a few words.
         evidence: The figures behind it.
         task: The task whose reward brought it to light.
@@ -54,6 +54,9 @@ class Event:
     evidence: dict[str, float | int] = field(default_factory=dict)
     task: TaskId = None
     step: int = 0
+
+
+Events = tuple[Event, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of
+from streamrep.agent.agent import decisions_of
 from streamrep.core.records import Event
 from streamrep.core.types import Candidates, Indices, Matrix, TaskId, Vector, row_of
 from streamrep.ledger.tasks import Task
@@ -105,7 +105,7 @@ class Learning:
     def __init__(self, agent: Agent, memory: float = math.inf) -> None:
         self.agent, self._memory = agent, memory
         self.events: dict[str, list[tuple[int, Event]]] = {}
-        self._ledger = ledger_of(agent)
+        self._ledger = decisions_of(agent)
         self._given = 0
 
     def meet(self, task: TaskId) -> Task:

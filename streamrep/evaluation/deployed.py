@@ -7,7 +7,7 @@ import numpy as np
 from streamrep.core.types import Candidates, Indices, TaskId, Vector
 from streamrep.evaluation.contenders import PLAIN, Scene, Uniform
 from streamrep.recommender import Recommender
-from streamrep.recommender.insight import Scored
+from streamrep.recommender.inspection import Scored
 from streamrep.recommender.state import Recommendation
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of, lock_of
+from streamrep.agent.agent import decisions_of
 from streamrep.core.records import Event
 from streamrep.core.types import Matrix, TaskId, Vector
+from streamrep.ledger.base_agent import lock_of
 from streamrep.policies.papers.staged import StagedLearner
 
 
@@ -84,7 +85,7 @@ def _play(agent: Agent, visit: Visit, result: Run) -> None:
         visit.candidates,
     )
     if sets is None:
-        best = len(visit.noise) * ledger_of(agent).learner.space.value(theta)
+        best = len(visit.noise) * decisions_of(agent).learner.space.value(theta)
     else:
         best = float((sets @ theta).max(axis=1).sum())
     earned, before = 0.0, result.rounds[visit.number]
@@ -100,14 +101,14 @@ def _play(agent: Agent, visit: Visit, result: Run) -> None:
 
 def _is_staged(agent: Agent, visit: Visit) -> bool:
     """A subclass may watch single calls, and a timeout reads the clock at each, so both go round by round."""
-    ledger = ledger_of(agent)
+    ledger = decisions_of(agent)
     plain = type(agent) is Agent and not ledger.wall_clock
     return plain and visit.candidates is None and isinstance(ledger.learner, StagedLearner)
 
 
 def _play_stages(agent: Agent, visit: Visit, result: Run) -> None:
     """`_play` for the papers' algorithms, whose actions within a stage are known in advance."""
-    ledger, rounds = ledger_of(agent), len(visit.noise)
+    ledger, rounds = decisions_of(agent), len(visit.noise)
     learner = ledger.learner
     assert isinstance(learner, StagedLearner)
     earned, turn, before = 0.0, 0, result.rounds[visit.number]

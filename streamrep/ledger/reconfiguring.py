@@ -24,7 +24,7 @@ def retune(ledger: Ledger, changes: dict[str, Any]) -> None:
         wanted["max_pending"] = default_pending(wanted["reward_timeout"])
     ledger.settings = settings = AgentSettings(**wanted)
     if changes.keys() & {"reward_timeout", "task_timeout"}:
-        ledger.wall_clock = settings.reward_timeout is not None or settings.task_timeout is not None
+        ledger.wall_clock = settings.timed
         start_clock(ledger, time.time())
     ledger.expire_surplus()
     ledger.evict_surplus()
@@ -53,4 +53,4 @@ def _reset_clock(ledger: Ledger, now: float) -> None:
     then, ledger.now = ledger.now, now
     for task in ledger.tasks.values():
         task.seen = now - (then - task.seen)
-    ledger.pending.update({n: (task, x, now - (then - at)) for n, (task, x, at) in ledger.awaited().items()})
+    ledger.shift_times(now - then)

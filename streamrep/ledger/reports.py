@@ -5,15 +5,14 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
-from streamrep.core.records import Event
+from streamrep.core.records import Event, Events
 from streamrep.core.types import TaskId
 from streamrep.ledger.tasks import Task
-from streamrep.policies.base import Events
 from streamrep.storage.schema import Within
 
 _LOG = logging.getLogger("streamrep")
 _LOG.addHandler(logging.NullHandler())
-_WARNINGS = ("ignored_reward", "outlier_reward", "pending_overflow")
+_WARNINGS = ("ignored_reward", "outlier_reward", "pending_overflow", "rewards_stopped")
 _MAX_UNREAD = 1_000
 
 
@@ -42,8 +41,8 @@ class Reports:
     def ignore(self, task: Task | None, number: int, reason: str) -> None:
         self.report(task, (Event("ignored_reward", reason, {"decision": number}),))
 
-    def count(self, name: str) -> int:
-        self.counts[name] = count = self.counts.get(name, 0) + 1
+    def count(self, name: str, more: int = 1) -> int:
+        self.counts[name] = count = self.counts.get(name, 0) + more
         return count
 
     def drain(self) -> Events:

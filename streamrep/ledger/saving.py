@@ -11,11 +11,12 @@ from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias
 
 from streamrep.core.errors import StateError
+from streamrep.core.settings import Settings
 from streamrep.core.types import TaskId
 from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.task_model import TaskModel
 from streamrep.ledger.tasks import Pending, Task
 from streamrep.native.untracked import collector_paused
-from streamrep.policies.base import Learner, Policy
 from streamrep.storage.codec import Fields, codec_of, refusing
 from streamrep.storage.plain import Plain
 from streamrep.storage.schema import Scope, require
@@ -25,7 +26,7 @@ from streamrep.storage.values import expect
 #: For each of the learner's queues that holds a task's state, where in it.
 Places: TypeAlias = dict[str, list[int]]
 
-_OWN = {"policy": Policy, "learner": Learner, "agent": Ledger}
+_OWN = {"policy": Settings, "learner": TaskModel, "agent": Ledger}
 _NAME, _TIME = codec_of(TaskId), codec_of(float)
 
 
@@ -33,7 +34,7 @@ def shared_sections(ledger: Ledger, **others: Any) -> tuple[list[Section], Scope
     """The sections that belong to no user, and what a record may refer to. `others` are dataclasses."""
     parts = {"policy": ledger.policy, "learner": ledger.learner, "agent": ledger}
     parts |= {name: part for name, part in others.items() if part is not None}
-    scope: Scope = {"dim": ledger.settings.dim}
+    scope: Scope = {} if ledger.settings.dim is None else {"dim": ledger.settings.dim}
     shared: list[Section] = []
     for name, part in parts.items():
         shared.append((name, codec_of(_OWN.get(name, type(part))).encode(part, scope)))
@@ -56,9 +57,6 @@ def restore(file: StateFile, scope: Scope | None = None, **classes: type | None)
     Other sections are rebuilt as `classes` says: they stay plain data if it gives None, and are None if it
     does not name them. `scope` is given what a user's record may refer to.
     """
-    # The names of the catalogue policy's classes. It is not imported sooner, since it needs SciPy.
-    import streamrep.policies.catalogue.learner  # noqa: F401
-
     parts: dict[str, Any] = {}
     scope = {} if scope is None else scope
     known, reader = _OWN | classes, None
@@ -125,7 +123,7 @@ class _Writer(_Records):
     def _encode(self, task: Task) -> Plain:
         decisions, shelf = [], self._ledger.shelf
         for number in self._pending.get(task, ()):
-            _, action, time = self._ledger.pending[number]
+            _, action, time = self._ledger.awaited()[number]
             action = self._action.encode(action, self._scope.copy())
             decisions.append({"id": number, "action": action, "time": _TIME.encode(time, self._scope)})
         task = task if shelf is None else shelf.whole(task)
@@ -160,7 +158,7 @@ class _Reader(_Records):
         self._queue(self._state.decode(record["state"], self._scope.copy()), record["places"])
 
     def finish(self) -> None:
-        self._ledger.pending.update((number, self._pending[number]) for number in sorted(self._pending))
+        self._ledger.hold(dict(sorted(self._pending.items(), key=itemgetter(0))))
         for name, queue in self._ledger.learner.queues().items():
             queue.extend(state for _, state in sorted(self._queued[name], key=itemgetter(0)))
 

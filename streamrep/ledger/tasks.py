@@ -1,12 +1,12 @@
 """The entries of an agent's books: a task, and the decisions that await their rewards."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 from streamrep.core.types import Action, TaskId
 from streamrep.ledger.eviction import REGULAR
-from streamrep.policies.base import Actions, Learner
+from streamrep.ledger.task_model import TaskModel
 from streamrep.storage.codec import codec_of
 from streamrep.storage.plain import readable
 from streamrep.storage.schema import Within
@@ -31,28 +31,12 @@ class Task:
 Pending: TypeAlias = tuple[Task, Action, float]
 
 
-class Batch(NamedTuple):
-    """Decisions that one call made."""
-
-    numbers: range
-    tasks: Sequence[Task]
-    actions: Actions
-    time: float
-
-    def settles_whole(self, numbers: list[int]) -> bool:
-        """Whether those are its ids, and its tasks are all different, open and unswitched."""
-        if numbers != list(self.numbers):
-            return False
-        first = numbers[0]
-        return len({task for task in self.tasks if not task.closed and task.since <= first}) == len(numbers)
-
-
 def exported(
-    learner: Learner[Any], name: TaskId, task: Task | None, pending: dict[int, Pending]
+    learner: TaskModel[Any], name: TaskId, task: Task | None, pending: dict[int, Pending]
 ) -> dict[str, Any]:
     """A name's open task, its pending decisions, and the ended tasks that those were made for."""
     state, action = codec_of(learner.state_type()), codec_of(learner.action_type)
-    scope = {"dim": learner.space.dim, "learner": learner, "rng": learner.rng}
+    scope = learner.scope()
     tasks = dict.fromkeys(filter(None, [task, *(entry[0] for entry in pending.values())]))
     return {
         "user": name,

@@ -96,10 +96,10 @@ class Shelf(OrderedDict[TaskId, Task]):
         ledger, paged = self.ledger, dict[Task, Task]()
         for name, task in ledger.tasks.items():
             self[name] = paged[task] = self.paged(task)
-        for number, (task, action, time) in list(ledger.awaited().items()):
+        for task, _, _ in ledger.awaited().values():
             if task not in paged:
                 paged[task] = self.paged(task)
-            ledger.pending[number] = paged[task], action, time
+        ledger.hold({n: (paged[task], action, time) for n, (task, action, time) in ledger.awaited().items()})
         ledger.tasks = ledger.shelf = self
 
     def paged(self, task: Task, serial: int | None = None) -> PagedTask:

@@ -65,7 +65,7 @@ class Snapshot:
             "serials": by_column([task.serial for task in held]),
             "heads": {name: by_column(column) for name, column in heads.items()},
             "away": [place for task, place in held.items() if not task.listed and shelf.is_open(task)],
-            "ids": by_column(list(ledger.pending)),
+            "ids": by_column(list(ledger.awaited())),
             "owners": by_column([held[cast(PagedTask, entry[0])] for entry in self._pending]),
             "times": by_column([float(entry[2]) for entry in self._pending]),
             "actions": by_column(actions),
@@ -117,7 +117,7 @@ def restore(shelf: Shelf, index: Plain) -> None:
         not ids or 0 <= min(ids) <= max(ids) < ledger.next_id, "a pending decision has an id never issued"
     )
     actions = codec_of(learner.action_type).decode_each(by_row(index["actions"]), scope)
-    ledger.pending.update(zip(ids, zip(owners, actions, by_row(index["times"]), strict=True), strict=True))
+    ledger.hold(dict(zip(ids, zip(owners, actions, by_row(index["times"]), strict=True), strict=True)))
     kept = codec_of(learner.state_type()).decode_each(index["kept"], scope)
     for name, queue in learner.queues().items():
         queue.extend(kept[-1 - place] if place < 0 else tasks[place].state for place in index["queues"][name])

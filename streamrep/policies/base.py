@@ -1,25 +1,25 @@
 """The policy protocol: frozen settings (`Policy`) that build the state which learns (`Learner`)."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import check_entries
-from streamrep.core.records import Event, Representation
+from streamrep.core.records import Events, Representation
 from streamrep.core.settings import Settings
 from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Action, Candidates, Indices, Vector, row_of
+from streamrep.ledger.task_model import State, TaskModel
 from streamrep.policies.selection import select
-from streamrep.storage.schema import FINITE, Index, Shape
+from streamrep.storage.schema import FINITE, Index, Scope, Shape
 
-State = TypeVar("State")
-Events = tuple[Event, ...]
+__all__ = ["Actions", "Events", "Learner", "Picks", "Policy"]
+
 Actions = Sequence[Action]
 #: The indices, propensities and actions of a batch.
 Picks = tuple[Sequence[int], Sequence[float], Actions]
@@ -31,7 +31,7 @@ _SparseAction = tuple[
 
 
 @dataclass(eq=False)
-class Learner(ABC, Generic[State]):
+class Learner(TaskModel[State]):
     """All that a policy has learned. `State` is what it keeps for one task; the agent holds those.
 
     A subclass is a `@stored` dataclass, and is saved by its annotations, as `State` is: see docs/state.md. A
@@ -46,10 +46,6 @@ class Learner(ABC, Generic[State]):
     rng: np.random.Generator
 
     @abstractmethod
-    def open(self) -> State:
-        """The state of a new task. This changes nothing else, since the call may yet be refused."""
-
-    @abstractmethod
     def aim(self, state: State) -> Vector:
         """A point of `space`, as a new array."""
 
@@ -61,10 +57,6 @@ class Learner(ABC, Generic[State]):
     def learn(self, state: State, action: Action, reward: float) -> Events:
         """Take one reward."""
 
-    def close(self, state: State) -> Events:
-        """The task has ended, or was evicted."""
-        return ()
-
     def learn_late(self, state: State, action: Action, reward: float) -> Events | None:
         """Take a reward for a closed task. None means that the policy has no use for it."""
         return None
@@ -73,42 +65,14 @@ class Learner(ABC, Generic[State]):
         """Like `learn_late`, for a decision made before the one that revealed the task's last switch."""
         return None
 
-    def erase(self, state: State) -> None:
-        """The task is being erased: let go of its state, and learn nothing more from it."""
-        for queue in self.queues().values():
-            others = [each for each in queue if each is not state]
-            queue.clear()
-            queue.extend(others)
-
     def forget(self, column: int) -> None:
         """That feature now stands for something else: drop what all tasks together have taught about it."""
-
-    def repair(self) -> None:
-        """A call was interrupted, as by Ctrl-C: drop or work out again whatever is cached."""
 
     def representation(self) -> Representation:
         return Representation(np.zeros((self.space.dim, 0)), np.zeros(self.space.dim))
 
-    def representation_rank(self) -> int:
-        return self.representation().rank
-
-    def representations(self) -> int:
-        """How many representations the policy remembers."""
-        return int(self.representation_rank() > 0)
-
-    def noise(self) -> float | None:
-        """The standard deviation of reward noise, if the policy estimates it."""
-        return None
-
-    @classmethod
-    def state_type(cls) -> Any:
-        """The annotation by which a task's state is saved: the `State` that the class was declared with."""
-        bases = (base for owner in cls.__mro__ for base in vars(owner).get("__orig_bases__", ()))
-        return next((get_args(base)[0] for base in bases if get_origin(base) is Learner), Any)
-
-    def queues(self) -> dict[str, deque[State]]:
-        """The transient deques in which it holds tasks' states. Each task saves its own places in them."""
-        return {}
+    def scope(self) -> Scope:
+        return {"dim": self.space.dim, "learner": self, "rng": self.rng}
 
     def pick(self, state: State, candidates: Candidates, floor: float) -> tuple[int, float, Action]:
         """The chosen row, its probability and a copy of it. The entries arrive unchecked."""

@@ -1,52 +1,61 @@
 """A new recommender's agent and state."""
 
+import copy
 from typing import Any
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of
+from streamrep.agent.agent import decisions_of
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
-from streamrep.policies.catalogue.learner import Catalogue as CataloguePolicy
+from streamrep.ledger.base_agent import BaseAgent
+from streamrep.ledger.settings import AgentSettings
 from streamrep.recommender.catalogue import Catalogue, width
-from streamrep.recommender.descriptions import is_named
-from streamrep.recommender.features import NEEDS_CATALOGUE, FeatureState
+from streamrep.recommender.features import FeatureState
+from streamrep.recommender.items import Items
+from streamrep.recommender.model.model import Model
+from streamrep.recommender.model.settings import PARTS, ModelSettings
+from streamrep.recommender.model.signals import BUILT_IN, Signal
 from streamrep.recommender.requests import as_kinds
 from streamrep.recommender.sentences import DEFAULT_MODEL
 from streamrep.recommender.shop import CatalogueState
-from streamrep.recommender.state import RecommenderState
+from streamrep.recommender.slate_ledger import SlateLedger
+from streamrep.recommender.state import NEEDS_CATALOGUE, RecommenderState
 
-_OWN = "rewards", "positions", "text", "embed"
+_OWN = "rewards", "positions", "text", "embed", "signals", "without"
 
 
 def build(
     ids: list[Id], features: Any, agent: Agent | None, settings: dict[str, Any]
-) -> tuple[Agent, RecommenderState]:
-    """Neither has any items yet. The first ones only give the agent its `dim`."""
+) -> tuple[BaseAgent, RecommenderState]:
+    """Neither has any items yet. The first ones only give a chosen policy's agent its `dim`."""
     settings = dict(settings)
     own = {name: value for name in _OWN if (value := settings.pop(name, None)) is not None}
     if agent is None and settings.get("policy") is None:
-        return _on_catalogue(width(ids, None if is_named(features) else features), settings, **own)
+        settings.pop("policy", None)
+        state = _with_default_model(settings, **own)
+        return state.new_agent(), state
     if own := {name: value for name, value in own.items() if value or name == "positions"}:
         raise InputError(NEEDS_CATALOGUE.format(f"{', '.join(own)}: that needs"))
     if agent is None:
         agent = Agent(settings.pop("dim") if "dim" in settings else width(ids, features), **settings)
+    elif type(agent) is BaseAgent:
+        raise InputError("agent: that agent belongs to another recommender, whose items it has learned")
     elif not isinstance(agent, Agent):
         raise InputError(f"agent must be an Agent, not {type(agent).__name__}")
     elif settings:
         raise InputError(f"{', '.join(settings)}: the given agent has its settings already")
-    if isinstance(ledger_of(agent).policy, CataloguePolicy):
-        raise InputError("agent: that agent belongs to another recommender, whose items it has learned")
-    return agent, FeatureState(ledger_of(agent), Catalogue(agent.dim))
+    return agent, FeatureState(decisions_of(agent), Catalogue(agent.dim))
 
 
-def _on_catalogue(
-    dim: int,
+def _with_default_model(
     settings: dict[str, Any],
     rewards: Any = None,
     positions: bool = True,
     text: Any = (),
     embed: Any = False,
-) -> tuple[Agent, CatalogueState]:
+    signals: Any = (),
+    without: Any = (),
+) -> CatalogueState:
     text = [text] if isinstance(text, str) else text
     if not isinstance(text, list | tuple | set | frozenset) or not all(
         isinstance(name, str) for name in text
@@ -57,10 +66,20 @@ def _on_catalogue(
     kinds = {} if rewards is None else as_kinds(rewards)
     if kinds and settings.get("default_reward") is None:
         settings["default_reward"] = 0.0
-    policy = CataloguePolicy(rewards=kinds, positions=positions)
-    settings.update(dim=settings.get("dim", dim), policy=policy)
-    agent = Agent(**settings)
-    model = DEFAULT_MODEL if embed is True else embed or None
-    state = CatalogueState(ledger_of(agent), text=sorted(text), embed=model)
-    state.learner.expect(ledger_of(agent).settings.default_reward, list(kinds.values()))
-    return agent, state
+    if not isinstance(signals, list | tuple) or not all(isinstance(signal, Signal) for signal in signals):
+        raise InputError("signals must be a list of instances of streamrep.signals.Signal")
+    if len(set(names := [signal.name for signal in (*BUILT_IN, *signals)])) < len(names):
+        raise InputError("signals: each needs a name that no other signal has")
+    if not isinstance(without, list | tuple | set | frozenset) or not all(
+        name in (*names, *PARTS) for name in without
+    ):
+        raise InputError(f"without must be a list of some of {', '.join([*names, *PARTS])}")
+    held, policy = (
+        AgentSettings.of(**settings),
+        ModelSettings(rewards=kinds, positions=positions, without=sorted(without)),
+    )
+    model = Model.of(policy, held.seed, copy.deepcopy(list(signals)))
+    ledger = SlateLedger(held, policy, model, wall_clock=held.timed)
+    return CatalogueState(
+        ledger, Items(model), text=sorted(text), embed=DEFAULT_MODEL if embed is True else embed or None
+    )

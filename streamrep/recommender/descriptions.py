@@ -10,10 +10,7 @@ from scipy.sparse import csr_array
 from streamrep.core import rows
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import SparseRows
-from streamrep.policies.catalogue.features import Sparse
-from streamrep.policies.catalogue.learner import CatalogueLearner
 from streamrep.recommender.catalogue import check_features, is_frame, width
 from streamrep.recommender.items import MATRIX, Items
 from streamrep.recommender.sentences import SentenceEmbedder, with_embeddings
@@ -32,14 +29,14 @@ def is_named(features: Any) -> bool:
     return is_frame(features)
 
 
-def read(state: "CatalogueState", ids: list[Id], features: Any) -> list[Values] | Sparse | None:
+def read(state: "CatalogueState", ids: list[Id], features: Any) -> list[Values] | csr_array | None:
     """Check the `features` of `add_items`. A matrix is kept dense or sparse, as the first one was."""
     if features is None or not ids:
         return None
     if is_named(features):
         return named(state, ids, records(features) if is_frame(features) else features)
-    catalogue, dim = state.catalogue, state.learner.space.dim
-    checked = check_features(ids, features, dim if _has_matrix(catalogue) else width(ids, features))
+    catalogue, dim = state.catalogue, state.ledger.settings.dim
+    checked = check_features(ids, features, dim if dim and _has_matrix(catalogue) else width(ids, features))
     matrix: Any = checked
     if is_sparse := isinstance(checked, SparseRows):
         matrix = csr_array((matrix.values, matrix.columns, matrix.starts), shape=(len(ids), matrix.dim))
@@ -63,19 +60,15 @@ def named(state: "CatalogueState", ids: Sequence[Id], values: Sequence[Any]) -> 
 
 
 def size(state: "CatalogueState", features: Any) -> None:
-    """The first matrix gives the agent its `dim`, which is then the height of its representation."""
+    """The first matrix sets `dim`, which is then the height of the representation."""
     if features is not None and not is_named(features) and not _has_matrix(state.catalogue):
-        ledger, dim = state.ledger, width([], features)
-        ledger.settings, ledger.learner.space = (
-            ledger.settings.model_copy(update={"dim": dim}),
-            Ellipsoid(dim),
-        )
+        state.ledger.settings = state.ledger.settings.model_copy(update={"dim": width([], features)})
 
 
-def listed(catalogue: Items, learner: CatalogueLearner, chosen: list[int]) -> list[Any] | None:
+def listed(catalogue: Items, chosen: list[int]) -> list[Any] | None:
     """Those rows' `features`, in JSON's values."""
     if catalogue.sparse is not None:
-        x = learner.model.features.take(np.array(chosen))
+        x = catalogue.model.features.take(np.array(chosen))
         starts, columns = x.indptr.astype(np.int64), x.indices.astype(np.int64)
         return rows.listed(SparseRows(starts, columns, x.data / catalogue.sparse, x.shape[1]))
     return [catalogue.attributes.get(row) for row in chosen] if catalogue.attributes.columns else None

@@ -1,151 +1,135 @@
-"""Learning a table of past feedback: which rows count, what they mean, and showing how far it has got."""
+"""What the rows of a table of past feedback mean to the default model."""
 
-import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamrep.agent import Agent
-from streamrep.core.errors import InputError
+from streamrep.core.text import fold
 from streamrep.core.types import Indices, Vector
 from streamrep.ledger.eviction import REGULAR
-from streamrep.policies.catalogue.history import Progress, learn_history
-from streamrep.recommender.shop import CatalogueState
-from streamrep.recommender.state import RecommenderState
-from streamrep.tables import History
-from streamrep.tables.kinds import worths_of
-from streamrep.tables.matching import is_identifier, match_items
+from streamrep.recommender.items import Items
+from streamrep.recommender.model import learning
+from streamrep.recommender.model.arrays import Mask
+from streamrep.recommender.model.history import Past, Progress, learn_choices, learn_responses
+from streamrep.recommender.model.model import Model
+from streamrep.recommender.model.response.impressions import FOUND, KNOWN
+from streamrep.recommender.model.user import User
+from streamrep.recommender.slate_ledger import SlateLedger
 
-_LOG = logging.getLogger("streamrep")
-#: On a terminal, progress is shown for a table of this many rows.
-_LONG = 100_000
-
-
-class Learned(int):
-    """How many rows `warm_start` learned.
-
-    Attributes:
-        dropped: Rows that equalled an earlier one in every field, time included.
-        skipped: Rows whose item was not on offer.
-        notes: What was assumed of the table.
-    """
-
-    dropped: int
-    skipped: int
-    notes: list[str]
+if TYPE_CHECKING:
+    from streamrep.tables import History
 
 
-def learn(
-    state: RecommenderState, agent: Agent, table: History, skip_unknown: bool, show: bool | None
-) -> Learned:
-    """Nothing is learned unless the whole table is sound."""
-    if isinstance(state, CatalogueState) and not all(state.offers(str(item)) for item in table.items):
-        rows = state.catalogue.rows
-        identifiers = state.catalogue.attributes.select(list(rows.values()), is_identifier)
-        table = match_items(table, list(rows), identifiers)
-    notes = list(table.notes)
-    rewards, weights = _meaning(table, state.kinds if isinstance(state, CatalogueState) else {}, notes)
-    if not state.has_had_items:
-        state.add(table.items, None)
-    # An item that is hidden or retired still tells what its buyers like.
-    has = state.catalogue.rows.__contains__ if isinstance(state, CatalogueState) else state.offers
-    known = np.array([has(str(item)) for item in table.items])
-    if not known.all() and not skip_unknown:
-        raise InputError(
-            f"the table has {np.count_nonzero(~known):,} items that are not on offer, such as "
-            f"{str(table.items[int(np.argmin(known))])!r}; add them, or pass skip_unknown=True"
-        )
-    kept = np.flatnonzero(known[table.item])
-    with _progress(
-        len(kept), len(kept) >= _LONG and sys.stderr.isatty() if show is None else show
-    ) as progress:
-        if isinstance(state, CatalogueState):
-            _learn_at_once(
-                state, table, kept if weights is None else kept[weights[kept] > 0], rewards, weights, progress
-            )
-        else:
-            for count, row in enumerate(kept.tolist()):
-                if table.user[row] < 0:
-                    continue
-                user, item = str(table.users[table.user[row]]), str(table.items[table.item[row]])
-                state.learn(agent, user, item, 1.0 if table.reward is None else float(table.reward[row]))
-                if not count % 4_096:
-                    progress(f"row {count:,}")
-    if table.dropped:
-        notes.append(
-            f"{table.dropped:,} rows were dropped, since each equalled an earlier one in every field."
-        )
-    for note in notes:
-        _LOG.warning("warm_start: %s", note)
-    learned = Learned(len(kept))
-    learned.dropped, learned.skipped, learned.notes = table.dropped, len(table) - len(kept), notes
-    return learned
+def learn_at_once(
+    ledger: SlateLedger, items: Items, table: "History", kept: Indices, notes: list[str], progress: Progress
+) -> None:
+    """Learn those rows of the table. A row teaches what the same event teaches live."""
+    if not len(kept):
+        return
+    model, owners = ledger.learner, table.user[kept]
+    # Users in the order of their last rows, so that the latest are evicted last. -1 is an anonymous visitor.
+    last = np.full(len(table.users) + 1, -1)
+    last[owners], last[-1] = np.arange(len(owners)), -1
+    present = np.argsort(last, kind="stable")[np.count_nonzero(last < 0) :]
+    last[present] = np.arange(len(present))
+    ledger.tick()
+    tasks = [ledger.task(str(table.users[user])) for user in present.tolist()]
+    users: list[User] = [task.state for task in tasks]
+    for user in users:
+        model.refresh(user)
+    rows = np.array([items.rows.get(str(item), -1) for item in table.items])[table.item[kept]]
+    past = Past(last[owners], rows, None if table.time is None else table.time[kept], np.ones(len(kept)))
+    rewards = None if table.reward is None else table.reward[kept]
+    if table.kind is not None and (model.settings.rewards or rewards is None):
+        _learn_kinds(model, users, past, table.kinds, table.kind[kept], ledger.now, progress)
+    elif rewards is None:
+        learn_choices(model, users, past, False, ledger.now, progress)
+    elif (weights := _as_likes(rewards, notes)) is not None:
+        learn_choices(model, users, past._replace(values=weights), False, ledger.now, progress)
+    else:
+        _learn_rewards(model, users, past._replace(values=rewards), ledger.now, progress)
+    for task, user in zip(tasks, users, strict=True):
+        if not task.listed and len(user.choices) + len(user.seen) >= REGULAR:
+            task.uses = REGULAR
+    ledger.touch_many(tasks)
+    ledger.rewards += len(kept)
+    model.response.refit()
+    model.response.solve(np.arange(model.count))
+    model.response.stale = 0
 
 
-def _meaning(
-    table: History, kinds: dict[str, float], notes: list[str]
-) -> tuple[Vector | None, Vector | None]:
-    """The rows' rewards; or, if they are likes, None and how much of a like each is."""
-    rewards = table.reward
-    if table.kind is not None and (kinds or rewards is None):
-        sizes = np.array(worths_of(table.kinds, kinds))[table.kind]
-        return None, sizes / (sizes.max() if sizes.max() > 0 else 1.0)
-    if rewards is None or 0 < rewards.min() == rewards.max():
-        return None, None
+def _as_likes(rewards: Vector, notes: list[str]) -> Vector | None:
+    """How much of a like each row is, if the rewards are all equal or look like counts."""
+    if 0 < rewards.min() == rewards.max():
+        return np.ones(len(rewards))
     low, median, high = np.quantile(rewards, [0, 0.5, 0.999])
     if low > 0 and median < low + (high - low) / 5 and ((low < rewards) & (rewards < high)).any():
         notes.append(
             "The rewards look like counts or amounts, so each row is a like, the larger the stronger."
         )
-        return None, 1 + np.log(np.maximum(rewards / median, 1))
-    return rewards, None
+        return np.sqrt(1 + np.log(np.maximum(rewards / median, 1)))  # type: ignore[no-any-return]
+    return None
 
 
-def _learn_at_once(
-    state: CatalogueState,
-    table: History,
-    kept: Indices,
-    rewards: Vector | None,
-    weights: Vector | None,
+def _learn_kinds(
+    model: Model,
+    users: list[User],
+    past: Past,
+    names: list[str],
+    kind: Indices,
+    now: float,
     progress: Progress,
 ) -> None:
-    if not len(kept):
-        return
-    ledger, owners = state.ledger, table.user[kept]
-    names: list[str | None] = [*map(str, table.users), *[None] * np.count_nonzero(owners < 0)]
-    owners[owners < 0] = np.arange(len(table.users), len(names))
-    last = np.full(len(names), -1)
-    last[owners] = np.arange(len(owners))
-    present = np.argsort(last)[np.count_nonzero(last < 0) :]
-    last[present] = np.arange(len(present))
-    ledger.tick()
-    tasks = [state.task(names[user]) for user in present.tolist()]
-    rows = np.array([state.catalogue.rows.get(str(item), -1) for item in table.items])[table.item[kept]]
-    rewards, weights = (None if column is None else column[kept] for column in (rewards, weights))
-    users = [task.state for task in tasks]
-    learn_history(
-        state.learner, users, last[owners], rows, rewards, weights, table.time is not None, progress
+    """Where no kinds have been given a worth, they have their usual ones."""
+    from streamrep.tables.kinds import worths_of
+
+    declared = model.settings.rewards
+    worths = dict(zip(names, worths_of(names, declared), strict=True))
+    largest, numbers = max(map(abs, [*worths.values(), *declared.values()])), list(map(fold, declared))
+    shares = learning.kind_worths(declared | worths)
+    past = past._replace(values=np.array([shares[name] for name in names])[kind])
+    if declared:
+        past = past._replace(kinds=np.array([1 + numbers.index(fold(name)) for name in names])[kind])
+    _learn_chosen(model, users, past, False, now, progress)
+    if (values := np.array(list(worths.values()))[kind]).min() < 0:
+        unit = model.units.unit if declared else largest
+        learn_responses(
+            model, users, past._replace(values=values / unit).where(values < 0), None, now, progress
+        )
+
+
+def _learn_rewards(model: Model, users: list[User], past: Past, now: float, progress: Progress) -> None:
+    """Two values are impressions and their clicks. More are ratings, of which a user's last for an item counts."""
+    rated = len(np.unique(past.values)) > 2
+    if rated:
+        pairs = np.where(
+            past.owners < 0, -1 - np.arange(len(past.rows)), past.owners * len(model.offered) + past.rows
+        )
+        past = past.where(np.sort(len(pairs) - 1 - np.unique(pairs[::-1], return_index=True)[1]))
+        model.found.extend(past.values[:: len(past.values) // 64 + 1].tolist())
+        for number in np.unique(past.owners[past.owners >= 0]).tolist():
+            if len(users[number].responses):
+                learning.unrate(model, users[number], past.rows[past.owners == number])
+    values, change = model.units.admit_all(past.values)
+    learning.admit_change(model, change)
+    worths = (
+        learning.rating_worths(values, float(values.mean()), model.units.least)
+        if rated
+        else (values > 0).astype(np.float64)
     )
-    for task, user in zip(tasks, users, strict=True):
-        if not task.listed and len(user.entries) >= REGULAR:
-            task.uses = REGULAR
-    ledger.touch_many([task for task in tasks if not task.closed])
-    ledger.rewards += len(kept)
+    _learn_chosen(model, users, past._replace(values=worths), not rated, now, progress)
+    learn_responses(model, users, past._replace(values=values), FOUND if rated else KNOWN, now, progress)
 
 
-@contextmanager
-def _progress(rows: int, show: bool) -> Iterator[Progress]:
-    if not show:
-        yield lambda stage: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns: tuple[Any, ...] = progress.SpinnerColumn(), "{task.description}", progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=Console(stderr=True)) as bar:
-        task = bar.add_task(f"Learning {rows:,} rows")
-        yield lambda stage: bar.update(task, description=f"Learning {rows:,} rows: {stage}")
-        bar.update(task, description=f"Learned {rows:,} rows")
+def _learn_chosen(
+    model: Model, users: list[User], past: Past, clicked: bool, now: float, progress: Progress
+) -> None:
+    """Rows of some worth are choices. The others are only seen."""
+    chosen: Mask = past.values > 0
+    if chosen.any():
+        learn_choices(model, users, past.where(chosen), clicked, now, progress)
+    others = past.where(~chosen & (past.owners >= 0))
+    order = np.argsort(others.owners, kind="stable")
+    owners, starts = np.unique(others.owners[order], return_index=True)
+    for owner, rows in zip(owners.tolist(), np.split(others.rows[order], starts[1:]), strict=False):
+        users[owner].see(np.array([*dict.fromkeys(rows[::-1].tolist())][:1_000][::-1], np.int32))

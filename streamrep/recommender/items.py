@@ -1,8 +1,9 @@
-"""Items as rows of the catalogue policy's model: their ids, who is on offer, and what describes them."""
+"""Items as rows of the model: their ids, who is on offer, and what describes them."""
 
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Annotated
 
 import numpy as np
@@ -11,33 +12,33 @@ from scipy.sparse import csr_array
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.types import Indices
-from streamrep.policies.catalogue.features import Sparse, lengthened
-from streamrep.policies.catalogue.learner import CatalogueLearner
-from streamrep.policies.catalogue.records import Mask
 from streamrep.recommender.attributes import Attributes
 from streamrep.recommender.blocks import VectorBlock
 from streamrep.recommender.encoder import Encoder
+from streamrep.recommender.model.arrays import Records, lengthened
+from streamrep.recommender.model.model import Model
 from streamrep.recommender.values import Values
-from streamrep.storage.schema import Index, Scope, Shape, Within, require, transient
+from streamrep.storage.schema import Index, Scope, Shape, Shared, Within, require, transient
 
 MAX_ITEMS = 10_000_000
 #: The name under which the rows of a dense matrix are kept, as vectors.
 MATRIX = "features"
 #: A retired item keeps its row, and all that it has learned, until more than this many have retired after
-#: it, and more than are on offer.
+#: it, and more than are on offer. Rows are given up a quarter as many at a time.
 _RETIRED = 1_000
 #: The encoder is fitted again whenever the items described have doubled, until it has seen this many.
 _SETTLED = 1_000
-#: An item that comes late is owed about this many rewards' worth of showings, and this many at most.
+#: An item that comes late is owed about this many rewards' worth of impressions, and this many at most.
+#: Each reward that it earns meanwhile brings one more reward's worth.
 _OWED_REWARDS, _MOST_OWED = 3, 200
 
 
 @dataclass(slots=True, eq=False)
 class Items:
-    #: Each row's id. None is a row that stands for a value of a user's attribute.
+    model: Annotated[Model, Shared("learner")]
+    #: Each row's id. None is a row that is free.
     ids: list[Id | None] = field(default_factory=list)
-    offered: Annotated[Mask, Shape("items")] = field(default_factory=lambda: np.zeros(0, np.bool_))
-    #: How many more showings each new item is owed, and how many items are owed any.
+    #: How many more impressions each new item is owed, and how many items are owed any.
     owed: Annotated[Indices, Shape("items")] = field(default_factory=lambda: np.zeros(0, np.int64))
     owing: Annotated[int, Within(0)] = 0
     #: The rows of retired items, longest retired first, and the times at which others expire.
@@ -50,19 +51,22 @@ class Items:
     since: Annotated[int, Within(0)] = 0
     #: If the features are the rows of a sparse matrix, the factor that gives those a norm of about 1.
     sparse: float | None = None
-    #: An id as text to its row, retired ones too; how many are on offer; and a heap of (expiry, row).
+    #: An id as text to its row, retired ones too; the free rows, last first; and a heap of (expiry, row).
     rows: dict[str, int] = transient(factory=dict)
-    count: int = transient(0)
+    _free: list[int] = transient(factory=list)
     _deadlines: list[tuple[float, int]] = transient(factory=list)
 
     def after_loading(self, scope: Scope) -> None:
-        named = np.array([item is not None for item in self.ids], np.bool_)
+        model, named = self.model, np.array([item is not None for item in self.ids], np.bool_)
         self.rows = {str(item): row for row, item in enumerate(self.ids) if item is not None}
-        self.count = int(np.count_nonzero(self.offered))
-        require(len(self.ids) == scope["learner"].model.count, "its ids are not one for each row")
+        require(len(self.ids) == model.count, "its ids are not one for each row")
         require(len(self.rows) == named.sum(), "it has an id twice")
-        whole = self.count == (self.offered[: len(named)] & named).sum() == len(self.rows) - len(self.retired)
-        require(whole, "its items are not each either on offer or retired")
+        counts = model.on_offer, model.offered.sum(), (model.offered[: len(named)] & named).sum()
+        require(
+            set(counts) == {len(self.rows) - len(self.retired)},
+            "its items are not each either on offer or retired",
+        )
+        self._free = np.flatnonzero(~named)[::-1].tolist()
         self._deadlines = sorted((time, row) for row, time in self.expires.items())
 
     def find(self, items: Iterable[Id]) -> Indices:
@@ -76,10 +80,10 @@ class Items:
             raise InputError(f"item {item!r} is not on offer; add it with add_items")
         return row
 
-    def check(self, ids: list[Id], described: Sequence[Values] | Sparse | None) -> None:
+    def check(self, ids: list[Id], described: Sequence[Values] | csr_array | None) -> None:
         if len(set(map(str, ids))) < len(ids):
             raise InputError("items holds the same id twice")
-        if self.count + len(ids) > MAX_ITEMS and self.count + len(ids) - len(self.find(ids)) > MAX_ITEMS:
+        if (count := self.model.on_offer + len(ids)) > MAX_ITEMS and count - len(self.find(ids)) > MAX_ITEMS:
             raise InputError(f"items: the limit is {MAX_ITEMS:,} on offer at once")
         if isinstance(described, Sequence):
             if self.sparse is not None and any(described):
@@ -88,91 +92,105 @@ class Items:
                 )
             self.attributes.check(described, ids)
 
+    def recycle(self, ids: list[Id]) -> Indices:
+        """Before those are added, free the rows of the longest retired if there are many. Returns them."""
+        kept, returning = max(_RETIRED, self.model.on_offer), set(self.find(ids).tolist())
+        if len(self.retired) - len(returning) < kept + kept // 4:
+            return np.zeros(0, np.int64)
+        rows = [row for row in islice(self.retired, len(self.retired) - kept) if row not in returning]
+        for row in rows:
+            del self.retired[row], self.rows[str(self.ids[row])]
+            self.ids[row] = None
+            self.attributes.clear(row)
+        self._free = sorted([*self._free, *rows], reverse=True)
+        self.model.recycle(np.array(rows, np.int64))
+        return np.array(rows, np.int64)
+
     def add(
         self,
-        learner: CatalogueLearner,
         ids: list[Id],
-        described: Sequence[Values] | Sparse | None,
+        described: Sequence[Values] | csr_array | None,
         expires: float | None,
+        dim: int | None,
     ) -> None:
         """Put checked items on offer. A known one keeps its learning, and its attributes if none come."""
-        new = [item for item in ids if str(item) not in self.rows]
-        fresh = self.allot(learner, new)
+        model, new = self.model, [item for item in ids if str(item) not in self.rows]
+        fresh = self._allot(new)
         rows = fresh if len(new) == len(ids) else self.find(ids)
-        self.count += int(np.count_nonzero(~self.offered[rows]))
-        self.offered[rows] = True
+        model.on_offer += int(np.count_nonzero(~model.offered[rows]))
+        model.offered[rows] = True
         for row in rows.tolist() if self.retired or self.expires or expires is not None else ():
             self.retired.pop(row, None)
             self.expires.pop(row, None)
             if expires is not None:
                 self.expires[row] = expires
                 heapq.heappush(self._deadlines, (expires, row))
-        record = learner.model.prior.record[0]
-        if record["likes"] or learner.upkeep.rewards:
-            rate = (record["mean"] - record["low"]) / (record["high"] - record["low"])
-            self.owed[fresh] = min(_OWED_REWARDS / max(rate, 1e-9), _MOST_OWED)
-            self.owing += len(fresh)
+        if model.choice.found or model.response.rewards:
+            self.owed[fresh], self.owing = (
+                min(_OWED_REWARDS * self._a_reward(), _MOST_OWED),
+                self.owing + len(fresh),
+            )
         if isinstance(described, Sequence):
             self.attributes.set(rows.tolist(), described)
-            self._encode(learner, rows, described)
+            self._encode(rows, described, dim)
         elif described is not None:
-            self._put_sparse(learner, rows, described)
-        learner.model.solve(rows)
+            self._put_sparse(rows, described)
+        model.response.solve(rows)
+        model.response.ridge.offer(model.offered, model.on_offer)
 
-    def allot(self, learner: CatalogueLearner, ids: Sequence[Id | None]) -> Indices:
-        """A row for each new id: those of the longest retired, if there are many, and then new ones."""
-        model, spare = learner.model, max(len(self.retired) - max(_RETIRED, self.count), 0)
-        reused = [row for row, _ in zip(self.retired, range(min(spare, len(ids))), strict=False)]
+    def _allot(self, ids: list[Id]) -> Indices:
+        """A row for each new id: free ones first."""
+        reused = [self._free.pop() for _ in range(min(len(self._free), len(ids)))]
         for row, item in zip(reused, ids, strict=False):
-            del self.retired[row], self.rows[str(self.ids[row])]
             self.ids[row] = item
-            self.attributes.clear(row)
         self.ids += ids[len(reused) :]
-        rows = np.concatenate([np.array(reused, np.int64), model.append(len(ids) - len(reused))])
-        learner.likes.reserve(len(model.items))
-        if reused:
-            model.renew(rows[: len(reused)])
-            learner.likes.born[reused] = learner.likes.end
-        self.offered, self.owed = (
-            lengthened(self.offered, len(model.items)),
-            lengthened(self.owed, len(model.items)),
-        )
-        self.attributes.reserve(model.count)
-        self.rows.update(
-            (str(item), row) for item, row in zip(ids, rows.tolist(), strict=True) if item is not None
-        )
+        rows = np.concatenate([np.array(reused, np.int64), self.model.append(len(ids) - len(reused))])
+        self.owed = lengthened(self.owed, len(self.model.offered))
+        self.attributes.reserve(self.model.count)
+        self.rows.update(zip(map(str, ids), rows.tolist(), strict=True))
         return rows
 
-    def update(self, learner: CatalogueLearner, row: int, changes: Values) -> None:
+    def update(self, row: int, changes: Values, dim: int | None) -> None:
         self.check([self.ids[row] or ""], [changes])
         self.attributes.merge([row], [changes])
-        self._encode(learner, np.array([row]), [self.attributes.get(row)])
-        learner.model.solve(np.array([row]))
+        self._encode(np.array([row]), [self.attributes.get(row)], dim)
+        self.model.response.solve(np.array([row]))
 
     def retire(self, rows: Iterable[int]) -> None:
+        model = self.model
         for row in rows:
-            if self.offered[row]:
-                self.offered[row], self.retired[row], self.count = False, None, self.count - 1
+            if model.offered[row]:
+                model.offered[row], self.retired[row], model.on_offer = False, None, model.on_offer - 1
                 self.owing, self.owed[row] = self.owing - bool(self.owed[row]), 0
                 self.expires.pop(row, None)
+        model.response.ridge.offer(model.offered, model.on_offer)
 
-    def expire(self, now: float) -> bool:
-        """Retire the items whose time has come. Returns whether there were any."""
-        count, deadlines = self.count, self._deadlines
+    def expire(self, now: float) -> None:
+        """Retire the items whose time has come."""
+        deadlines = self._deadlines
         while deadlines and deadlines[0][0] <= now:
             time, row = heapq.heappop(deadlines)
             if self.expires.get(row) == time:
                 self.retire([row])
         if len(deadlines) > 2 * len(self.expires) + 1_000:
             self._deadlines = sorted((time, row) for row, time in self.expires.items())
-        return self.count < count
 
-    def shown(self, rows: Indices) -> None:
-        if self.owing and len(owed := rows[self.owed[rows] > 0]):
-            self.owed[owed] -= 1
-            self.owing -= int(np.count_nonzero(self.owed[owed] == 0))
+    def shown(self, impressions: Records) -> None:
+        """Count a slate against what new items are owed. Too little is known of those to judge the model by."""
+        if self.owing and (new := self.owed[rows := impressions["row"]] > 0).any():
+            impressions["trial"] = new
+            self.owed[rows[new]] -= 1
+            self.owing -= int(np.count_nonzero(self.owed[rows[new]] == 0))
 
-    def _encode(self, learner: CatalogueLearner, rows: Indices, described: Sequence[Values]) -> None:
+    def rewarded(self, row: int) -> None:
+        if self.owed[row]:
+            self.owed[row] = min(self.owed[row] + self._a_reward(), _MOST_OWED)
+
+    def _a_reward(self) -> int:
+        """How many impressions usually bring one reward."""
+        return int(1 / max(self.model.response.baseline.mean, 1 / _MOST_OWED))
+
+    def _encode(self, rows: Indices, described: Sequence[Values], dim: int | None) -> None:
         if not self.attributes.columns and not self.encoder.width:
             return
         if self.fitted < _SETTLED:
@@ -183,17 +201,13 @@ class Items:
                 described = [self.attributes.get(row) for row in range(len(self.ids))]
             self.encoder = Encoder.fit(described, self.encoder.names)
             self.fitted, self.since = sum(map(bool, described)), 0
-        x = self.encoder.transform(described)
-        learner.model.describe(rows, x, self.encoder.column_names, anew)
-        part, dim = self.encoder.parts.get(f"vector{learner.space.dim}:{MATRIX}"), learner.space.dim
+        self.model.describe(rows, self.encoder.transform(described), self.encoder.column_names, anew)
+        part = self.encoder.parts.get(f"vector{dim}:{MATRIX}")
         block = part.block if part is not None and self.encoder.width == dim else None
-        learner.factors = 1 / block.scales if isinstance(block, VectorBlock) else None
-        if anew and learner.upkeep.rewards:
-            for _ in range(3):
-                learner.upkeep.refit(learner.model, learner.units)
+        self.model.column_scales = 1 / block.scales if isinstance(block, VectorBlock) else None
 
-    def _put_sparse(self, learner: CatalogueLearner, rows: Indices, x: Sparse) -> None:
+    def _put_sparse(self, rows: Indices, x: csr_array) -> None:
         anew = self.sparse is None
         self.sparse = self.sparse or 1 / (float(np.linalg.norm(x.data)) / len(rows) ** 0.5 or 1.0)
-        learner.model.describe(rows, csr_array(x * self.sparse), np.zeros(x.shape[1], np.int64), anew)
-        learner.factors = np.full(x.shape[1], self.sparse) if x.shape[1] == learner.space.dim else None
+        self.model.describe(rows, csr_array(x * self.sparse), np.zeros(x.shape[1], np.int64), anew)
+        self.model.column_scales = np.full(x.shape[1], self.sparse)

@@ -2,23 +2,23 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import agent_over, lock_of, replace_ledger
-from streamrep.core.errors import InputError, StateError
+from streamrep.agent.agent import replace_ledger
+from streamrep.core.errors import StateError
 from streamrep.core.ids import Id, as_id, as_ids
 from streamrep.core.records import Event
 from streamrep.ledger import saving
+from streamrep.ledger.base_agent import BaseAgent, lock_of
 from streamrep.ledger.interrupts import interruptible
 from streamrep.ledger.reconfiguring import retune
-from streamrep.recommender import insight, requests
+from streamrep.recommender import requests, restoring
 from streamrep.recommender.building import build
 from streamrep.recommender.catalogue import is_frame, split
-from streamrep.recommender.features import NEEDS_CATALOGUE
-from streamrep.recommender.insight import Explanation, Scored
+from streamrep.recommender.inspection import Explanation, Scored
 from streamrep.recommender.shop import CatalogueState
-from streamrep.recommender.state import Recommendation, RecommenderState
+from streamrep.recommender.state import Feedback, Recommendation, RecommenderState, Request
 from streamrep.storage import files, statefile
 
 Named: TypeAlias = Mapping[str, Any]
@@ -87,16 +87,11 @@ class Recommender:
         shop.retire_items(found.hidden)
         return shop
 
-    def _attach(self, agent: Agent, state: RecommenderState) -> None:
+    def _attach(self, agent: BaseAgent, state: RecommenderState) -> None:
         self._agent, self._lock, self._state = agent, lock_of(agent), state
 
-    def _shop(self, what: str) -> CatalogueState:
-        if not isinstance(self._state, CatalogueState):
-            raise InputError(NEEDS_CATALOGUE.format(f"{what} needs"))
-        return self._state
-
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> BaseAgent:
         """The agent underneath, for its `stats`, `representation` and `advance`."""
         return self._agent
 
@@ -124,18 +119,17 @@ class Recommender:
             ledger = self._state.ledger
             if ids and self._unsized is not None and not (ledger.next_id or ledger.rewards):
                 self._state, self._unsized = Recommender(ids, features, **self._unsized)._state, None
-            elif expires is None:
-                self._state.add(ids, features)
+                replace_ledger(cast(Agent, self._agent), cast(Any, self._state.ledger))
             else:
-                self._shop("expires").add(ids, features, requests.as_time(expires, "expires"))
-            if self._state.ledger is not ledger or ledger.settings.dim != self._agent.dim:
-                replace_ledger(self._agent, self._state.ledger)
+                self._state.add(
+                    ids, features, None if expires is None else requests.as_time(expires, "expires")
+                )
 
     @_interruptible
     def update_item(self, item: Id, attributes: Named) -> None:
         """Change some of an item's attributes, such as its stock. None removes one."""
         with self._lock:
-            self._shop("update_item").update(str(as_id(item, "item")), attributes)
+            self._state.update(str(as_id(item, "item")), attributes)
 
     def retire_items(self, items: Iterable[Id]) -> None:
         """Stop offering items. Feedback on their past showings still counts. Unknown ids are skipped."""
@@ -148,7 +142,7 @@ class Recommender:
         """Set some of a user's lasting attributes, such as their country. None removes one."""
         name, values = str(as_id(user, "user")), requests.as_context(attributes, "attributes")
         with self._lock:
-            self._shop("set_user").set_user(name, values or {})
+            self._state.set_user(name, values or {})
 
     @_interruptible
     def recommend(
@@ -162,6 +156,7 @@ class Recommender:
         context: Named | None = None,
         where: Named | None = None,
         limit_per: Mapping[str, int] | None = None,
+        recent_items: Iterable[Id] = (),
     ) -> list[Recommendation]:
         """Up to `k` different items, best first; fewer, or none, if fewer are left.
 
@@ -173,8 +168,12 @@ class Recommender:
             context: Named values that describe the request, such as the device or the hour.
             where: For each attribute, the value, the list of values, or the `min` and `max` that items need.
             limit_per: For each attribute, the most places that one of its values may have.
+            recent_items: The item in view, or the basket, oldest first. They count as the user's latest choices
+                for this request alone. Unknown ids are skipped.
         """
-        request = requests.as_request(user, k, eligible, exclude, skip_seen, context, where, limit_per)
+        request = requests.as_request(
+            user, k, eligible, exclude, skip_seen, context, where, limit_per, recent_items
+        )
         with self._lock:
             return self._state.recommend(self._agent, request)
 
@@ -189,11 +188,10 @@ class Recommender:
                 kinds in `rewards`, which add up until the wait ends, each kind once.
             amount: What this reward of that kind is worth, such as a purchase's own price.
         """
-        if not isinstance(state := self._state, CatalogueState):
-            return self._agent.observe(decision_id, requests.as_reward(reward, amount, {})[0])
+        state = self._state
         worth, kind = requests.as_reward(reward, amount, state.kinds)
         with self._lock:
-            return state.observe(state.ledger.issued(decision_id), worth, kind)
+            return state.observe(self._agent, state.ledger.issued(decision_id), worth, kind)
 
     @_interruptible
     def feedback(
@@ -205,26 +203,23 @@ class Recommender:
         amount: float | None = None,
         context: Named | None = None,
         position: int | None = None,
+        time: Any = None,
     ) -> tuple[Event, ...]:
         """`observe` the user's latest showing of the item, or learn from one that they found themselves.
 
         Args:
             context: That of an item that this recommender did not show.
             position: The place, from 0, in which something else showed it. The reward is then its whole one.
+            time: When it happened, if it is reported late: seconds on the agent's clock, or a `datetime`.
         """
         name, label, values = requests.as_user(user), str(as_id(item, "item")), requests.as_context(context)
         place = None if position is None else requests.as_count(position, "position", 0)
-        state = self._state
-        worth, kind = requests.as_reward(
-            reward, amount, state.kinds if isinstance(state, CatalogueState) else {}
-        )
+        state, at = self._state, None if time is None else requests.as_time(time, "time")
+        worth, kind = requests.as_reward(reward, amount, state.kinds)
         with self._lock:
-            if name is not None and place is None and (shown := state.showing(name, label)) is not None:
+            if name is not None and place is None and (shown := state.showing(name, label, at)) is not None:
                 return self.observe(shown, reward, amount)
-            if name is not None and not (kind or values or place is not None):
-                return state.learn(self._agent, name, label, worth)
-            shop = self._shop("feedback with no user, or with a context or a position,")
-            return shop.learn(self._agent, name, label, worth, kind, values, place)
+            return state.learn(self._agent, Feedback(name, label, worth, kind, values, place, at))
 
     def preview(
         self,
@@ -237,22 +232,31 @@ class Recommender:
         context: Named | None = None,
         where: Named | None = None,
         limit_per: Mapping[str, int] | None = None,
+        recent_items: Iterable[Id] = (),
     ) -> list[Scored]:
         """What `recommend` would serve next, apart from `min_exploration`'s picks. Nothing changes."""
-        request = requests.as_request(user, k, eligible, exclude, skip_seen, context, where, limit_per)
+        request = requests.as_request(
+            user, k, eligible, exclude, skip_seen, context, where, limit_per, recent_items
+        )
         with self._lock:
-            return insight.preview(self._shop("preview"), request)
+            return self._state.preview(request)
 
     def similar(self, item: Id, k: int = 10) -> list[Scored]:
         """Up to `k` items on offer that are most like this one, in who likes them and in their attributes."""
         with self._lock:
-            return insight.similar(self._shop("similar"), str(as_id(item, "item")), requests.as_count(k, "k"))
+            return self._state.similar(str(as_id(item, "item")), requests.as_count(k, "k"))
 
-    def explain(self, user: Id | None, item: Id, *, context: Named | None = None) -> Explanation:
-        """The parts of the score that the item would have in the user's next slate. Nothing changes."""
-        arguments = requests.as_user(user), str(as_id(item, "item")), requests.as_context(context)
+    def explain(
+        self, user: Id | None, item: Id, *, context: Named | None = None, recent_items: Iterable[Id] = ()
+    ) -> Explanation:
+        """The parts of the score that the item would have in the user's next slate, and the reasons for it."""
+        request = Request(
+            requests.as_user(user),
+            context=requests.as_context(context),
+            recent_items=requests.as_recent(recent_items),
+        )
         with self._lock:
-            return insight.explain(self._shop("explain"), *arguments)
+            return self._state.explain(request, str(as_id(item, "item")))
 
     @_interruptible
     def warm_start(
@@ -270,23 +274,20 @@ class Recommender:
             options: `columns` names columns by role, and `user`, `item`, `reward`, `time` and `kind` are
                 short for those roles; `date_format` and `encoding` are those of `streamrep replay`.
         """
-        from streamrep.recommender import history
+        from streamrep.recommender import warm_start
         from streamrep.tables import read_history
 
-        rows = read_history(
-            table, self._state.kinds if isinstance(self._state, CatalogueState) else (), **options
-        )
+        rows = read_history(table, self._state.kinds, **options)
         with self._lock:
             if self._unsized is not None:
                 self.add_items(rows.items)
-            return history.learn(self._state, self._agent, rows, skip_unknown, progress)
+            return warm_start.learn(self._state, self._agent, rows, skip_unknown, progress)
 
     def end_user(self, user: Id) -> tuple[Event, ...]:
         """Forget a user's tastes and seen items. What they taught the representation stays."""
         name = str(as_id(user, "user"))
         with self._lock:
-            self._state.end_user(name)
-            return self._agent.end_task(name)
+            return self._state.end_user(name)
 
     def erase_user(self, user: Id) -> None:
         """Drop all that is held on a user, their pending decisions too. See docs/state.md for what stays."""
@@ -310,7 +311,7 @@ class Recommender:
 
         `settings` replace the agent's `min_exploration`, caps, timeouts or `default_reward`.
         """
-        parts = saving.restore(statefile.read(path), recommender=RecommenderState)
+        parts = restoring.restore(statefile.read(path))
         if (state := parts.get("recommender")) is None or "journal" in parts:
             raise StateError(f"{os.fspath(path)} holds another kind of state than a Recommender")
         retune(state.ledger, settings)
@@ -318,10 +319,8 @@ class Recommender:
 
     @classmethod
     def _from_state(cls, state: RecommenderState) -> Self:
-        if isinstance(state, CatalogueState):
-            state.learner.silence = state.ledger.settings.default_reward
         recommender = cls.__new__(cls)
-        recommender._attach(agent_over(state.ledger), state)
+        recommender._attach(state.new_agent(), state)
         return recommender
 
     def __getstate__(self) -> bytes:
@@ -332,7 +331,7 @@ class Recommender:
         yield from statefile.chunks(saving.sections(self._state.ledger, recommender=self._state))
 
     def __setstate__(self, state: bytes) -> None:
-        parts = saving.restore(statefile.loads(state), recommender=RecommenderState)
+        parts = restoring.restore(statefile.loads(state))
         vars(self).update(vars(self._from_state(parts["recommender"])))
 
     def __repr__(self) -> str:

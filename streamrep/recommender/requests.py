@@ -10,7 +10,7 @@ from streamrep.recommender.attributes import as_filter
 from streamrep.recommender.state import Request
 from streamrep.recommender.values import MAX_LABEL_LENGTH, MAX_NAMES, Values, as_quantity, as_values
 
-MAX_KINDS = 64
+MAX_KINDS, MAX_RECENT = 64, 1_000
 #: The most numbers, tags and characters of text in one context, or in one user's attributes.
 MAX_CONTEXT_SIZE = 16_384
 
@@ -24,6 +24,7 @@ def as_request(
     context: Any,
     where: Any,
     limit_per: Any,
+    recent_items: Iterable[Id],
 ) -> Request:
     return Request(
         as_user(user),
@@ -34,7 +35,14 @@ def as_request(
         as_context(context),
         None if where is None else as_filter(where),
         None if limit_per is None else as_limits(limit_per),
+        () if type(recent_items) is tuple and not recent_items else as_recent(recent_items),
     )
+
+
+def as_recent(items: Any) -> list[Id]:
+    if len(ids := [] if items is None else as_ids(items, "recent_items")) > MAX_RECENT:
+        raise InputError(f"recent_items has {len(ids):,} entries; the limit is {MAX_RECENT:,}")
+    return ids
 
 
 def as_user(user: Id | None) -> str | None:

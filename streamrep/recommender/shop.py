@@ -1,39 +1,46 @@
-"""A recommender on the catalogue policy, whose candidates are the rows of its items."""
+"""The state of a recommender with the default model: its items, its users and its slates."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Any, TypeAlias, cast
+from itertools import groupby, repeat
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, cast
 
 import numpy as np
 
-from streamrep.agent import Agent
 from streamrep.core import inputs
+from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
-from streamrep.core.records import Event
+from streamrep.core.records import Events
+from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.reconfiguring import start_clock
 from streamrep.ledger.tasks import Task
-from streamrep.policies.catalogue.context import MAX_RIDGES, NO_CONTEXT
-from streamrep.policies.catalogue.learner import Catalogue, CatalogueLearner
-from streamrep.policies.catalogue.records import Records
-from streamrep.policies.catalogue.showings import Showing
-from streamrep.policies.catalogue.users import User
-from streamrep.recommender import descriptions, slates
+from streamrep.recommender import descriptions, history, inspection, selection
+from streamrep.recommender.context_encoder import ContextEncoder, Encoded
+from streamrep.recommender.inspection import Explanation, Scored
 from streamrep.recommender.items import Items
-from streamrep.recommender.segments import Segments
-from streamrep.recommender.situations import Encoded, Situations
-from streamrep.recommender.slates import Place, Rules
-from streamrep.recommender.state import Recommendation, RecommenderState, Request
+from streamrep.recommender.model import learning
+from streamrep.recommender.model.arrays import Records
+from streamrep.recommender.model.choices import DAY, NO_SEGMENTS
+from streamrep.recommender.model.learning import Reward
+from streamrep.recommender.model.model import Ask, Model
+from streamrep.recommender.model.query import NO_ROWS
+from streamrep.recommender.model.response.crosses import NO_CONTEXT
+from streamrep.recommender.model.user import User, key_of, segments_of
+from streamrep.recommender.selection import Rules
+from streamrep.recommender.slate_ledger import SlateLedger
+from streamrep.recommender.state import Feedback, Recommendation, RecommenderState, Request
 from streamrep.recommender.values import Values
-from streamrep.recommender.waiting import Waiting
-from streamrep.storage.schema import Scope, require, stored, transient
+from streamrep.storage.schema import Shared, stored, transient
 
-#: Told of each reward that is accepted for a showing: its decision, user, item and worth.
+if TYPE_CHECKING:
+    from streamrep.recommender.model.history import Progress
+    from streamrep.tables import History
+
+#: Told of each reward that is accepted for a decision: its id, user, item and worth.
 OnReward: TypeAlias = Callable[[int, str | None, Id, float], None]
 
-#: An expiry after this is in Unix seconds, so the system clock can time it.
+#: A time after this is in Unix seconds, so the system clock can tell when it has come.
 _UNIX = 1e9
 #: The most items in one part of a listing.
 _LISTED = 10_000
@@ -42,284 +49,344 @@ _LISTED = 10_000
 @stored("recommender.catalogue")
 @dataclass(slots=True, eq=False)
 class CatalogueState(RecommenderState):
-    catalogue: Items = field(default_factory=Items)
-    situations: Situations = field(default_factory=Situations)
-    segments: Segments = field(default_factory=Segments)
-    waiting: Waiting = field(default_factory=Waiting)
+    ledger: Annotated[SlateLedger, Shared("agent")]
+    catalogue: Items
+    contexts: ContextEncoder = field(default_factory=ContextEncoder)
     #: The names of the attributes that are running text, and the model that embeds it, if any.
     text: list[str] = field(default_factory=list)
     embed: str | None = None
     on_reward: OnReward | None = transient()
 
-    def after_loading(self, scope: Scope) -> None:
-        require(isinstance(self.ledger.learner, CatalogueLearner), "its policy has no catalogue")
-        self.__post_init__()
-
     def before_saving(self) -> None:
-        self.expire()
+        self.catalogue.expire(self.ledger.now)
+
+    def new_agent(self) -> BaseAgent:
+        change = self.model.units.expect(self.ledger.settings.default_reward, self.kinds)
+        learning.admit_change(self.model, change)
+        return BaseAgent(self.ledger)
 
     @property
-    def learner(self) -> CatalogueLearner:
-        return cast(CatalogueLearner, self.ledger.learner)
+    def model(self) -> Model:
+        return self.ledger.learner
 
     @property
     def kinds(self) -> dict[str, float]:
-        return cast(Catalogue, self.ledger.policy).rewards
+        return self.ledger.policy.rewards
 
     @property
     def items(self) -> list[Id]:
         self.expire()
         ids = self.catalogue.ids
-        return cast(list[Id], [ids[row] for row in np.flatnonzero(self.catalogue.offered).tolist()])
+        return cast(list[Id], [ids[row] for row in np.flatnonzero(self.model.offered).tolist()])
 
     @property
     def count(self) -> int:
-        return self.catalogue.count
+        return self.model.on_offer
 
     @property
     def has_had_items(self) -> bool:
         return bool(self.catalogue.rows)
 
     def offers(self, item: str) -> bool:
-        return (row := self.catalogue.rows.get(item)) is not None and bool(self.catalogue.offered[row])
+        return (row := self.catalogue.rows.get(item)) is not None and bool(self.model.offered[row])
+
+    def knows(self, item: str) -> bool:
+        """An item that is hidden or retired still tells what its buyers like."""
+        return item in self.catalogue.rows
 
     def attributes_of(self, item: str) -> Values:
         return self.catalogue.attributes.get(self.catalogue.row_of(item))
 
     def evidence(self, item: str) -> float:
-        """About how many rewards and likes the model holds for the item."""
-        return float(self.learner.model.evidence(np.array([self.catalogue.row_of(item)]))[0])
-
-    def item_at(self, row: int) -> Id | None:
-        return self.catalogue.ids[row] if row < len(self.catalogue.ids) else None
+        """About how many impressions and choices the model holds for the item."""
+        return float(self.model.evidence(np.array([self.catalogue.row_of(item)]))[0])
 
     def about(self) -> dict[str, Any]:
-        return {"items": "attributes", **self.ledger.policy.model_dump()}
+        policy = self.ledger.policy
+        return {
+            "policy": "Catalogue",
+            "items": "attributes",
+            "rewards": policy.rewards,
+            "positions": policy.positions,
+        }
 
     def listing(self) -> Iterator[dict[str, Any]]:
         catalogue = self.catalogue
         rows = sorted(
-            np.flatnonzero(catalogue.offered).tolist(), key=lambda row: catalogue.expires.get(row, 0)
+            np.flatnonzero(self.model.offered).tolist(), key=lambda row: catalogue.expires.get(row, 0)
         )
         for expires, run in groupby(rows, catalogue.expires.get):
             together = list(run)
             for start in range(0, len(together), _LISTED):
                 part = together[start : start + _LISTED]
                 listed = {"items": [catalogue.ids[row] for row in part], "expires": expires}
-                listed["features"] = descriptions.listed(catalogue, self.learner, part)
+                listed["features"] = descriptions.listed(catalogue, part)
                 yield {name: value for name, value in listed.items() if value is not None}
 
     def add(self, items: list[Id], features: Any, expires: float | None = None) -> None:
-        described = descriptions.read(self, items, features)
+        ledger, described = self.ledger, descriptions.read(self, items, features)
         self.catalogue.check(items, described)
         if not items:
             return
-        if expires is not None and expires > _UNIX and not (self.ledger.wall_clock or self.ledger.now):
-            self.ledger.wall_clock = True
-            start_clock(self.ledger, time.time())
+        if expires is not None and expires > _UNIX and not (ledger.wall_clock or ledger.now):
+            ledger.wall_clock = True
+            start_clock(ledger, time.time())
         self.expire()
         descriptions.size(self, features)
-        self.catalogue.add(self.learner, items, described, expires)
-        self._offer_changed()
+        if len(rows := self.catalogue.recycle(items)):
+            ledger.withdraw_rows(rows)
+        self.catalogue.add(items, described, expires, ledger.settings.dim)
 
     def update(self, item: str, changes: Any) -> None:
         row = self.catalogue.row_of(item)
-        self.catalogue.update(self.learner, row, descriptions.named(self, [item], [changes])[0])
+        self.catalogue.update(row, descriptions.named(self, [item], [changes])[0], self.ledger.settings.dim)
 
     def retire(self, items: list[Id]) -> None:
         self.expire()
         self.catalogue.retire(self.catalogue.find(items).tolist())
-        self._offer_changed()
 
-    def expire(self) -> None:
-        if self.catalogue.expires and self.catalogue.expire(self.ledger.now):
-            self._offer_changed()
+    def expire(self) -> float:
+        """Retire the items whose time has come. Returns the time, without applying any other timeout."""
+        ledger = self.ledger
+        now = max(ledger.now, time.time()) if ledger.wall_clock else ledger.now
+        if self.catalogue.expires:
+            self.catalogue.expire(now)
+        return now
 
     def set_user(self, name: str, changes: Values) -> None:
-        task = self.task(name)
+        task = self.ledger.task(name)
         user: User = task.state
         merged = {
             key: value for key, value in ((user.attributes or {}) | changes).items() if value is not None
         }
-        self._remember(self.situations.encode(_of_user(merged)))
-        self.segments.move(self.catalogue, self.learner, self.situations, user, _of_user(merged))
+        self._remember(self.contexts.encode(_of_user(merged)))
+        self.model.refresh(user)
+        self.model.choice.regroup(user, segments_of(merged))
         user.attributes = merged or None
         self.ledger.touch(task)
-        self.learner.tend()
 
-    def task(self, name: str | None) -> Task:
-        """The user's task, which is not in the books if it is new. An anonymous one is born closed."""
-        if name is not None and (task := self.ledger.find(name)) is not None:
-            return task
-        task = self.ledger.new_task(name)
-        if name is None:
-            task.closed = True
-        else:
-            task.state.key = key_of(name)
-        return task
+    def preview(self, request: Request) -> list[Scored]:
+        _, _, ask, rules = self._prepare(request)
+        return list(
+            map(Scored, *self._outward(ask, selection.fill(self.catalogue, ask, rules, request.k, 0.0)[0]))
+        )
 
-    def encode(self, user: User, context: Values | None) -> Encoded | None:
-        values = _of_user(user.attributes) | (context or {}) if user.attributes else context
-        return self.situations.encode(values) if values else None
-
-    def choose(self, request: Request, floor: float) -> tuple[Task, Encoded | None, list[Place]]:
-        """The slate that the request would get. Only the clock moves, and only if the request is sound."""
+    def similar(self, item: str, k: int) -> list[Scored]:
         self.expire()
-        inputs.slate_size(request.k, self.catalogue.count)
-        rules, task = Rules.of(request, self.catalogue), self.task(request.user)
-        encoded = self.encode(task.state, request.context)
-        context = encoded.terms if encoded else NO_CONTEXT
-        return (
-            task,
-            encoded,
-            slates.fill(self.learner, self.catalogue, task.state, context, request, rules, floor),
-        )
+        return inspection.similar(self.catalogue, self.catalogue.row_of(item), k)
 
-    def recommend(self, agent: Agent, request: Request) -> list[Recommendation]:
-        ledger, learner, catalogue = self.ledger, self.learner, self.catalogue
+    def explain(self, request: Request, item: str) -> Explanation:
+        row = self.catalogue.row_of(item)
+        return inspection.explain(self.catalogue, self._prepare(request)[2], row)
+
+    def recommend(
+        self, agent: BaseAgent, request: Request, shown: list[Recommendation] | None = None
+    ) -> list[Recommendation]:
+        ledger, model, catalogue = self.ledger, self.model, self.catalogue
         ledger.tick()
-        task, encoded, places = self.choose(
-            request, 0.0 if request.bestsellers else ledger.settings.min_exploration
-        )
-        if not places:
+        task, encoded, ask, rules = self._prepare(request, ledger.now)
+        if request.bestsellers:
+            impressions, propensities = selection.bestsellers(catalogue, ask, rules, request.k), None
+            items, scores = self._outward(ask, impressions)[0], impressions["score"].tolist()
+        else:
+            impressions, propensities = selection.fill(
+                catalogue, ask, rules, request.k, ledger.settings.min_exploration
+            )
+            items, scores = self._outward(ask, impressions)
+        if shown is not None and [place.item for place in shown] != items:
+            impressions = model.assess(
+                ask, np.array([catalogue.row_of(str(place.item)) for place in shown], np.int32)
+            )
+            items, scores = self._outward(ask, impressions)
+        if not items:
             return []
+        if shown is not None:
+            propensities = [place.propensity for place in shown]
+        rows = impressions["row"].astype(np.int32)
         if not task.closed:
             ledger.touch(task)
-        context, first, units = self._remember(encoded), ledger.next_id, learner.units
-        rows, generations = np.array([place[0] for place in places]), learner.model.generations
-        task.state.meet(rows, generations, first)
-        catalogue.shown(rows)
-        learner.redraw()
-        ages = enumerate(generations[rows].tolist())
-        ledger.issue_slate(task, [Showing(places[n][0], generation, n, context) for n, generation in ages])
-        anchor, unit = (0.0, 1.0) if request.bestsellers else (units.anchor, units.unit or 1.0)
-        ids = cast(list[Id], catalogue.ids)
-        slate = [
-            Recommendation(number, ids[row], propensity, anchor + unit * score)
-            for number, (row, propensity, score) in enumerate(places, first)
-        ]
-        self.waiting.advance(ledger, learner, first)
-        learner.tend()
-        return slate
+            model.refresh(user := ask.user)
+            user.see(rows)
+            user.ignored += 1
+        catalogue.shown(impressions)
+        model.redraw()
+        first = ledger.issue(task, impressions, self._remember(encoded))
+        model.keep_up()
+        return list(
+            map(Recommendation, range(first, first + len(items)), items, propensities or repeat(1.0), scores)
+        )
 
-    def amend(self, user: str | None, made: list[Recommendation], shown: list[Recommendation]) -> None:
-        pending, generations = self.ledger.awaited(), self.learner.model.generations
-        if not made or (entry := pending.get(made[0].id)) is None:
-            return
-        task, context = entry[0], cast(Showing, entry[1]).context
-        task.state.unmeet(made[0].id)
-        rows = np.array([self.catalogue.row_of(str(place.item)) for place in shown])
-        task.state.meet(rows, generations, shown[0].id)
-        for number, (place, row) in enumerate(zip(shown, rows.tolist(), strict=True)):
-            self.ledger.amend(place.id, cast(Any, Showing(row, int(generations[row]), number, context)))
-
-    def observe(self, number: int, reward: float, kind: str | None = None) -> tuple[Event, ...]:
-        """Take a showing's whole reward, which ends its wait, or the worth of one kind, which does not."""
+    def observe(self, agent: BaseAgent, number: int, reward: float, kind: str | None) -> Events:
+        """Take a decision's whole reward, which ends its wait, or the worth of one kind, which does not."""
         ledger = self.ledger
         ledger.tick()
-        entry, count = ledger.awaited().get(number), ledger.rewards
-        if entry is None or not ledger.awaits(number):
-            ledger.settle(number, reward)
+        if (slate := ledger.slate_of(number)) is None:
+            ledger.ignore(None, number, "the decision had expired, or already has its reward")
             return ledger.drain()
-        self.waiting.observe(ledger, self.learner, number, reward, kind)
-        if self.on_reward and ledger.rewards > count:
-            item = self.catalogue.ids[cast(Showing, entry[1]).row]
-            self.on_reward(number, cast(str | None, entry[0].name), cast(Id, item), reward)
+        row, given = slate.places["row"].item(number - slate.first), Reward(reward, kind, number)
+        if self.is_refund(reward, kind):
+            self._refund(ledger.task(slate.user), row, given, counts=True)
+        elif ledger.reward(slate, given):
+            if reward > (
+                0.0
+                if kind
+                else self.model.units.floor + self.model.units.unit * self.model.response.baseline.mean
+            ):
+                self.catalogue.rewarded(row)
+            self._tell(number, slate.user, row, reward)
+            self.model.keep_up()
         return ledger.drain()
 
-    def showing(self, user: str, item: str) -> int | None:
+    def observe_forgotten(
+        self, number: int, user: str | None, item: str, reward: float, kind: str | None
+    ) -> Events:
+        """Take a late reward for a decision of which only the log still knows that user and item."""
+        ledger, row, given = self.ledger, self.catalogue.row_of(item), Reward(reward, kind, number)
+        task = ledger.task(user)
+        if self.is_refund(reward, kind):
+            self._refund(task, row, given, counts=True)
+        elif ledger.reward_late(task, row, given):
+            self._touch(task)
+            self._tell(number, user, row, reward)
+        return ledger.drain()
+
+    def showing(self, user: str, item: str, at: float | None = None) -> int | None:
         """The latest showing, unless its wait ran out: what is reported after that was found by the user."""
         if (row := self.catalogue.rows.get(item)) is None:
             return None
-        ledger, generations = self.ledger, self.learner.model.generations
-        ledger.tick()
-        for task in self.tasks_of(user):
-            if (place := task.state.find(row, generations)) >= 0:
-                number = int(task.state.entries[place]["decision"])
-                settled = number > ledger.forgotten and number not in ledger.pending
-                return number if ledger.awaits(number) or ledger.expired.get(number, settled) else None
-        return None
+        self.ledger.tick()
+        return self.ledger.showing(key_of(user), row, at)
 
-    def learn(
-        self,
-        agent: Agent,
-        user: str | None,
-        item: str,
-        reward: float,
-        kind: str | None = None,
-        context: Values | None = None,
-        position: int | None = None,
-    ) -> tuple[Event, ...]:
-        ledger, learner, row = self.ledger, self.learner, self.catalogue.row_of(item)
-        task = self.task(user)
-        terms = self._remember(self.encode(task.state, context))
-        showing = Showing(row, int(learner.model.generations[row]), position, terms)
-        if not task.closed:
-            ledger.touch(task)
-        if position is None:
-            events = learner.learn_found(task.state, showing, reward, kind is not None)
-        else:
-            events = learner.credit(task.state, showing, reward + (learner.silence or 0.0) * bool(kind), 1.0)
+    def learn(self, agent: BaseAgent, feedback: Feedback) -> Events:
+        ledger, model, row = self.ledger, self.model, self.catalogue.row_of(feedback.item)
+        ledger.tick()
+        if feedback.time is not None and ledger.now and feedback.time > ledger.now + DAY:
+            raise InputError(
+                f"time: {feedback.time:.0f} is more than a day after the clock, which is at {ledger.now:.0f}"
+            )
+        task, reward = ledger.task(feedback.user), Reward(feedback.reward, feedback.kind, time=feedback.time)
+        if self.is_refund(feedback.reward, feedback.kind):
+            self._refund(task, row, reward, counts=False)
+            return ledger.drain()
+        ask = Ask(task.state, ledger.now, self._remember(self._encode(task.state, feedback.context)))
+        self._touch(task)
         ledger.rewards += 1
-        ledger.report(task, events, ledger.next_id)
+        if feedback.position is None:
+            ledger.report(task, learning.found(model, ask, row, reward))
+        else:
+            ledger.report(task, learning.shown_elsewhere(model, ask, row, feedback.position, reward))
+        model.keep_up()
         return ledger.drain()
 
-    def keep_showings(self, task: Task, waiting: bool = True) -> bool:
-        decisions, pending = task.state.entries["decision"], self.ledger.awaited()
-        if not waiting:
-            decisions[:] = -1
-        return any(number in pending for number in decisions[::-1].tolist())
+    def learn_table(
+        self, agent: BaseAgent, table: "History", kept: np.ndarray, notes: list[str], progress: "Progress"
+    ) -> None:
+        history.learn_at_once(self.ledger, self.catalogue, table, kept, notes, progress)
+
+    def fit_table(self, table: "History") -> "History":
+        """A history may call items by a variant's id, a SKU or a title."""
+        from streamrep.tables.kinds import worths_of
+        from streamrep.tables.matching import is_identifier, match_items
+
+        worths_of(table.kinds, self.kinds)
+        if all(self.offers(str(item)) for item in table.items):
+            return table
+        rows = self.catalogue.rows
+        return match_items(
+            table, list(rows), self.catalogue.attributes.select(list(rows.values()), is_identifier)
+        )
+
+    def end_user(self, user: str) -> Events:
+        slates = self.ledger.slates
+        slates.forget_user(key := key_of(user), list(slates.of_user(key)))
+        self.ledger.close(user)
+        return self.ledger.drain()
 
     def erase(self, user: str) -> None:
-        RecommenderState.erase(self, user)
-        self.learner.likes.erase(key_of(user))
+        model, key, task = self.model, key_of(user), self.ledger.find(user)
+        model.choice.erase(key, NO_SEGMENTS if task is None else task.state.segments)
+        self.ledger.erase(user)
+        for earlier in [state for state in model.response.revisits if state.key == key]:
+            model.erase(earlier)
+        model.choice.affinity.fitted = 0
 
     def export(self, user: str) -> dict[str, Any]:
-        """Beside the agent's records, which know items by row, the user's attributes and items by id."""
-        exported, names = (
-            self.ledger.export(user),
-            dict(enumerate(self.catalogue.ids)) | self.segments.names(),
-        )
-        task, generations = self.ledger.find(user), self.learner.model.generations
-        if task is not None:
-            entries = task.state.entries
-            rows = entries["item"][entries["generation"] == generations[entries["item"]]].tolist()
-            exported["profiles"][0]["seen_items"] = [
-                names[row] for row in rows if self.item_at(row) is not None
+        """Beside the model's own records, which know items by row, the user's attributes and items by id."""
+        ledger, ids, exported = self.ledger, self.catalogue.ids, self.ledger.export(user)
+        state = self.model.current(ledger.task(user).state) if ledger.find(user) else User()
+        chosen = state.choices if len(state.choices) else self.model.choice.log.rows(key_of(user))
+        for profile in exported["profiles"]:
+            profile["seen_items"] = [
+                ids[row] for row in dict.fromkeys([*chosen["item"].tolist(), *state.seen.tolist()])
             ]
-        exported["attributes"] = dict(task.state.attributes or {}) if task else {}
-        exported["likes"] = [names[row] for row in self.learner.likes.of(key_of(user))["item"].tolist()]
+        exported["pending"] = [
+            {
+                "id": each["id"],
+                "time": each["time"],
+                "action": {"item": ids[each["row"]], "place": each["place"]},
+            }
+            for each in ledger.pending_of(user)
+        ]
+        exported["attributes"] = dict(state.attributes or {})
+        exported["likes"] = [ids[row] for row in dict.fromkeys(chosen["item"].tolist())]
         return exported
+
+    def _prepare(self, request: Request, now: float | None = None) -> tuple[Task, Encoded | None, Ask, Rules]:
+        """Only expired items retire, and the request is checked against the catalogue."""
+        catalogue = self.catalogue
+        if now is None:
+            now = self.expire()
+        elif catalogue.expires:
+            catalogue.expire(now)
+        inputs.slate_size(request.k, self.model.on_offer)
+        rules, task = Rules.of(request, catalogue), self.ledger.task(request.user)
+        encoded = self._encode(task.state, request.context)
+        recent = catalogue.find(request.recent_items).astype(np.int32) if request.recent_items else NO_ROWS
+        context = encoded.terms if encoded else NO_CONTEXT
+        return task, encoded, Ask(task.state, now, context, recent, rules.barred, request.skip_seen), rules
+
+    def _outward(self, ask: Ask, impressions: Records) -> tuple[list[Id], list[float]]:
+        ids, floor, worth = (
+            cast(list[Id], self.catalogue.ids),
+            self.model.units.floor,
+            self.model.worth(ask.user),
+        )
+        scores = [floor + worth * score for score in impressions["score"].tolist()]
+        return [ids[row] for row in impressions["row"].tolist()], scores
+
+    def _encode(self, user: User, context: Values | None) -> Encoded | None:
+        values = _of_user(user.attributes) | (context or {}) if user.attributes else context
+        return self.contexts.encode(values) if values else None
 
     def _remember(self, encoded: Encoded | None) -> Records:
         """Take in a context that is being used, and return its terms."""
         if encoded is None:
             return NO_CONTEXT
-        model = self.learner.model
-        if self.situations.remember(encoded):
-            model.context.doubt()
-        if not len(model.context.own) and model.count:
-            model.context.reserve(len(model.items), len(model.features.names), begin=True)
-            self._offer_changed()
-        return encoded.terms if len(model.context.own) else NO_CONTEXT
+        if self.contexts.remember(encoded):
+            self.model.response.crosses.doubt()
+            self.model.response.ridge.doubt()
+        return encoded.terms
 
-    def _offer_changed(self) -> None:
-        """While few items are on offer, each has a ridge regression on the context."""
-        model, catalogue = self.learner.model, self.catalogue
-        if len(model.context.own) and (catalogue.count <= MAX_RIDGES or len(model.context.means)):
-            rows = np.flatnonzero(catalogue.offered)
-            model.context.give_ridges(rows[: len(rows) * (len(rows) <= MAX_RIDGES)])
-        if len(model.context.own):
-            model.moved()
+    def _touch(self, task: Task) -> None:
+        if not task.closed:
+            self.ledger.touch(task)
+
+    def _tell(self, number: int, user: str | None, row: int, worth: float) -> None:
+        if self.on_reward:
+            self.on_reward(number, user, cast(Id, self.catalogue.ids[row]), worth)
+
+    def is_refund(self, amount: float, kind: str | None) -> bool:
+        return kind is not None and amount < 0 < self.kinds[kind]
+
+    def _refund(self, task: Task, row: int, reward: Reward, counts: bool) -> None:
+        if not learning.refunded(self.model, task.state, row, reward):
+            self.ledger.ignore(task, reward.decision or 0, "the refund has no purchase to take back")
+            return
+        self.ledger.rewards += 1
+        if counts:
+            self._tell(reward.decision or 0, cast(str | None, task.name), row, reward.amount)
 
 
 def _of_user(attributes: Values) -> Values:
     """A user's attributes are a context that lasts, under names that no request has."""
     return {f"\0{name}": value for name, value in attributes.items()}
-
-
-def key_of(name: str) -> int:
-    """The hash under which the log of likes knows a user."""
-    return (
-        int.from_bytes(hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()) >> 1 or 1
-    )

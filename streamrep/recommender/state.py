@@ -1,20 +1,26 @@
-"""What a recommender asks of its state. How items become an agent's candidates is left to a subclass."""
+"""What a recommender asks of its state. One subclass has the default model, and one a chosen policy."""
 
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from streamrep.agent import Agent
+from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
-from streamrep.core.records import Event
-from streamrep.core.types import TaskId
+from streamrep.core.records import Events
+from streamrep.core.types import Indices
+from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.ledger import Ledger
-from streamrep.ledger.tasks import Task
 from streamrep.recommender.attributes import Filter
 from streamrep.recommender.values import Values
-from streamrep.storage.schema import Scope, Shared
+from streamrep.storage.schema import Shared
+
+if TYPE_CHECKING:
+    from streamrep.recommender.inspection import Explanation, Scored
+    from streamrep.recommender.model.history import Progress
+    from streamrep.tables import History
+
+NEEDS_CATALOGUE = "{} the default policy, and this recommender was given another, or was saved with one"
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -58,7 +64,20 @@ class Request:
     context: Values | None = None
     where: Filter | None = None
     limit_per: dict[str, int] | None = None
+    recent_items: Sequence[Id] = ()
     bestsellers: bool = False
+
+
+class Feedback(NamedTuple):
+    """The checked arguments of `feedback`. `reward` is the number, or the worth of the `kind`."""
+
+    user: str | None
+    item: str
+    reward: float
+    kind: str | None = None
+    context: Values | None = None
+    position: int | None = None
+    time: float | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -69,17 +88,15 @@ class RecommenderState(ABC):
     """
 
     ledger: Annotated[Ledger, Shared("agent")]
-    #: By user, the evicted tasks that had showings pending. It is made from the ledger when first needed.
-    _left: OrderedDict[TaskId, list[Task]] | None = field(
-        default=None, init=False, repr=False, metadata={"transient": True}
-    )
 
-    def __post_init__(self) -> None:
-        self._left = None
-        self.ledger.on_close.append(self._part_with)
+    @abstractmethod
+    def new_agent(self) -> BaseAgent:
+        """An agent that keeps the ledger, with its present settings."""
 
-    def after_loading(self, scope: Scope) -> None:
-        self.__post_init__()
+    @property
+    def kinds(self) -> dict[str, float]:
+        """The worth of each kind of reward."""
+        return {}
 
     @property
     @abstractmethod
@@ -97,6 +114,10 @@ class RecommenderState(ABC):
     @abstractmethod
     def offers(self, item: str) -> bool: ...
 
+    def knows(self, item: str) -> bool:
+        """Whether a history's rows of the item can be learned."""
+        return self.offers(item)
+
     def listing(self) -> Iterator[dict[str, Any]]:
         """For a log that only names items: what is on offer, as the JSON arguments of `add_items` calls."""
         yield from ()
@@ -106,64 +127,62 @@ class RecommenderState(ABC):
         return {}
 
     @abstractmethod
-    def add(self, items: list[Id], features: Any) -> None:
+    def add(self, items: list[Id], features: Any, expires: float | None = None) -> None:
         """Add items, or describe them anew. `features` arrives unchecked, and is None for bare ids."""
 
     @abstractmethod
     def retire(self, items: list[Id]) -> None: ...
 
     @abstractmethod
-    def recommend(self, agent: Agent, request: Request) -> list[Recommendation]: ...
+    def recommend(
+        self, agent: Any, request: Request, shown: list[Recommendation] | None = None
+    ) -> list[Recommendation]:
+        """Serve a slate. A recovery gives what was `shown`, which counts even where the choice now differs."""
 
     @abstractmethod
-    def amend(self, user: str | None, made: list[Recommendation], shown: list[Recommendation]) -> None:
-        """Put `shown` in the place of `made`, the slate just issued.
-
-        A recovery recommends again, and a newer release may choose differently. The user saw `shown`.
-        """
+    def observe(self, agent: Any, number: int, reward: float, kind: str | None) -> Events: ...
 
     @abstractmethod
-    def showing(self, user: str, item: str) -> int | None:
-        """The decision that last showed the item to the user, if it is remembered."""
+    def showing(self, user: str, item: str, at: float | None = None) -> int | None:
+        """The decision that last showed the item to the user, by the time `at`, if it is remembered."""
 
     @abstractmethod
-    def learn(self, agent: Agent, user: str, item: str, reward: float) -> tuple[Event, ...]:
-        """Learn from an item that the user found. Raises `InputError` if it is not on offer."""
+    def learn(self, agent: Any, feedback: Feedback) -> Events:
+        """Learn from an item that it did not show. Raises `InputError` if that is not on offer."""
+
+    def fit_table(self, table: "History") -> "History":
+        """The table with its items under their ids here. Raises `InputError` if it cannot be learned."""
+        return table
+
+    @abstractmethod
+    def learn_table(
+        self, agent: Any, table: "History", kept: Indices, notes: list[str], progress: "Progress"
+    ) -> None:
+        """Learn those rows of a table, and add to `notes` what was assumed."""
+
+    @abstractmethod
+    def end_user(self, user: str) -> Events: ...
+
+    @abstractmethod
+    def erase(self, user: str) -> None: ...
 
     def export(self, user: str) -> dict[str, Any]:
         """All that is held on the user, in JSON's values."""
         return self.ledger.export(user)
 
-    def erase(self, user: str) -> None:
-        self.end_user(user)
-        self.ledger.erase(user)
+    # Only the default model has the calls below.
 
-    def end_user(self, user: str) -> None:
-        """Forget which showings the user had, so that feedback finds none. Their task is ended apart."""
-        for task in self.tasks_of(user):
-            self.keep_showings(task, waiting=False)
-        self._departed().pop(user, None)
+    def update(self, item: str, changes: Any) -> None:
+        raise InputError(NEEDS_CATALOGUE.format("update_item needs"))
 
-    def tasks_of(self, user: str) -> list[Task]:
-        """The user's open task, and then those that were evicted with showings pending, latest first."""
-        task = self.ledger.find(user)
-        return [*([task] if task else ()), *reversed(self._departed().get(user, ()))]
+    def set_user(self, name: str, changes: Values) -> None:
+        raise InputError(NEEDS_CATALOGUE.format("set_user needs"))
 
-    @abstractmethod
-    def keep_showings(self, task: Task, waiting: bool = True) -> bool:
-        """Of a closing task's showings, keep the waiting ones, or none. Returns whether any are kept."""
+    def preview(self, request: Request) -> list["Scored"]:
+        raise InputError(NEEDS_CATALOGUE.format("preview needs"))
 
-    def _departed(self) -> OrderedDict[TaskId, list[Task]]:
-        if self._left is None:
-            self._left = OrderedDict()
-            for task in dict.fromkeys(entry[0] for entry in self.ledger.awaited().values()):
-                if task.closed and task.name is not None and self.keep_showings(task):
-                    self._left.setdefault(task.name, []).append(task)
-        return self._left
+    def similar(self, item: str, k: int) -> list["Scored"]:
+        raise InputError(NEEDS_CATALOGUE.format("similar needs"))
 
-    def _part_with(self, task: Task) -> None:
-        left = self._departed()
-        if self.keep_showings(task):
-            left[task.name] = [*filter(self.keep_showings, left.pop(task.name, ())), task]
-        while left and not any(map(self.keep_showings, next(iter(left.values())))):
-            left.popitem(last=False)
+    def explain(self, request: Request, item: str) -> "Explanation":
+        raise InputError(NEEDS_CATALOGUE.format("explain needs"))

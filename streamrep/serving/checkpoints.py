@@ -36,7 +36,7 @@ from streamrep.storage.forking import in_child
 from streamrep.storage.schema import Shared, Within
 from streamrep.storage.segments import Extent, Retention
 from streamrep.storage.statefile import Section
-from streamrep.storage.users import Row
+from streamrep.storage.users import Row, UserTable
 
 CHECKPOINT, USERS = "checkpoint", "users.db"
 #: A shard's latest evidence, which is kept for a repeated request.
@@ -282,16 +282,10 @@ class Checkpointer:
 
     def complete(self, now: float, copies: list[Any] | None = None) -> None:
         """Do what follows a checkpoint's rename. A start does so again, without the `copies` of the log."""
-        state, changes = self.state, self.path / f"{_CHANGES}{self.state.generation}"
+        state = self.state
         self._size = (self.path / CHECKPOINT).stat().st_size
-        if changes.exists():
-            with refusing(f"{changes} is damaged"):
-                sections = (node for _, node in statefile.read(changes))
-                about = next(sections)
-                rows = chain.from_iterable(map(_rows_of, sections))
-                self.stored = self.shelf.table.merge(
-                    state.generation, rows, about["now"], about["held"], about["afresh"]
-                )
+        if merged := merge_changes(self.path, self.shelf.table, state.generation):
+            about, self.stored = merged
             if copies is None and state.keep_log:
                 copies = scrubbing.clean_copies(self.path, about["erased"], state.segment, ".tmp")
             for copy, segment in copies or ():
@@ -319,6 +313,16 @@ class Checkpointer:
         with suppress(FileNotFoundError):
             shutil.copymode(table.path, folder / USERS)
         files.sync_all(folder)
+
+
+def merge_changes(folder: Path, table: UserTable, generation: int) -> tuple[Record, int] | None:
+    """Give the table a checkpoint's changes, if they are still there. Returns their head, and how many users."""
+    if not (changes := folder / f"{_CHANGES}{generation}").exists():
+        return None
+    with refusing(f"{changes} is damaged"):
+        sections = (node for _, node in statefile.read(changes))
+        about, rows = next(sections), chain.from_iterable(map(_rows_of, sections))
+        return about, table.merge(generation, rows, about["now"], about["held"], about["afresh"])
 
 
 def _rows_of(batch: Any) -> Iterator[Row]:

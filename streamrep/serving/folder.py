@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import agent_over, ledger_of, lock_of
+from streamrep.agent.agent import agent_over
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.types import TaskId
 from streamrep.ledger import saving, user_checkpoints
+from streamrep.ledger.base_agent import ledger_of, lock_of
 from streamrep.ledger.reconfiguring import start_clock
 from streamrep.ledger.settings import TIMED_PENDING, UNTIMED_PENDING
 from streamrep.ledger.tasks import Task
 from streamrep.ledger.user_cache import Shelf
+from streamrep.recommender import restoring
 from streamrep.recommender.recommender import Recommender, recommender_over, state_of
-from streamrep.recommender.state import RecommenderState
-from streamrep.serving.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer
+from streamrep.serving.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer, merge_changes
 from streamrep.serving.commands.base import Target
 from streamrep.serving.commands.recovery import redo
 from streamrep.serving.receipts import Receipts, digest
@@ -43,7 +44,7 @@ _OLD_DEFAULT = "max_pending", UNTIMED_PENDING, TIMED_PENDING
 
 def read_model(path: str | os.PathLike[str]) -> Model:
     """The agent or recommender that a state file holds."""
-    return _model_of(saving.restore(statefile.read(path), recommender=RecommenderState))
+    return _model_of(restoring.restore(statefile.read(path)))
 
 
 def _model_of(parts: dict[str, Any]) -> Model:
@@ -101,7 +102,7 @@ class Folder:
             # A copy, so that whoever still holds `start` cannot get round the log.
             source = ledger_of(agent)
             copy = statefile.loads(statefile.dumps(saving.sections(source, stored=False, recommender=shop)))
-            parts = saving.restore(copy, scope := Scope(), recommender=RecommenderState)
+            parts = restoring.restore(copy, scope := Scope())
             start_clock(parts["agent"], now)
             state = Checkpoint(
                 parts["agent"], parts.get("recommender"), keep_log, run_began=now, offsets=offsets
@@ -116,13 +117,13 @@ class Folder:
 
     def _recover(self, start: Model | None, keep_log: bool | None) -> None:
         file = statefile.read(self.path / CHECKPOINT)
-        parts = saving.restore(
-            file, scope := Scope(), recommender=RecommenderState, journal=Checkpoint, index=None
-        )
+        if restoring.holds_earlier_model(file):
+            self._complete_table(file)
+        parts = restoring.restore(file, scope := Scope(), self._table, journal=Checkpoint, index=None)
         if "journal" not in parts:
             raise StateError(f"{self.path / CHECKPOINT} is not a journal's checkpoint")
         state: Checkpoint = parts["journal"]
-        if old := file.version < statefile.FORMAT_VERSION:
+        if file.version == 1:
             for key in list(state.receipts):
                 state.receipts[digest(key)] = state.receipts.pop(key)
         self._adopt(state, _model_of(parts), scope)
@@ -137,17 +138,19 @@ class Folder:
         self._page(parts.get("index"))
         self._replay()
         # One rename upgrades the folder. It comes before any new line, which an older release might misread.
-        if old:
+        if file.version < statefile.FORMAT_VERSION:
             self.checkpoint()
 
     def _adopt(self, state: Checkpoint, model: Model, scope: Scope) -> None:
         self.state, self.receipts = state, Receipts(state.receipts)
-        self.target = Target(model, self.path, state.keep_log, state.desk, self.log.sync)
         state.ledger.wall_clock = False
         # Weakly, so that a journal which is dropped unclosed frees its folder at once.
         erased = weakref.WeakMethod(self._erased)
         shelf = Shelf(state.ledger, self._table, scope, lambda name: (erased() or _ignore)(name))
         self.checkpoints = Checkpointer(state, shelf, self.log, self._least, self._retention)
+        self.target = Target(
+            model, self.path, state.keep_log, state.desk, self.log.sync, self.checkpoints.erased
+        )
         self.checkpoints.sweep()
 
     def _page(self, index: Plain) -> None:
@@ -158,14 +161,27 @@ class Folder:
             self.state.ledger.evict_surplus()
             return
         if index["next_serial"]:
-            generation, self.checkpoints.stored = self._table.version()
-            if generation != self.state.generation:
-                raise StateError(
-                    f"{self.path} is damaged: its {USERS} and its {CHECKPOINT} are from different moments; "
-                    "restore both from one backup"
-                )
+            self.checkpoints.stored = self._count_users(self.state.generation)
         with refusing(f"{self.path / CHECKPOINT} is damaged: its content is not a valid state"):
             user_checkpoints.restore(shelf, index)
+
+    def _count_users(self, generation: int) -> int:
+        merged, count = self._table.version()
+        if merged != generation:
+            raise StateError(
+                f"{self.path} is damaged: its {USERS} and its {CHECKPOINT} are from different moments; "
+                "restore both from one backup"
+            )
+        return count
+
+    def _complete_table(self, file: statefile.StateFile) -> None:
+        """A migration reads every user, so the table must first have the checkpoint's changes."""
+        with refusing(f"{file.name} is damaged: its content is not a valid state"):
+            nodes = {name: node for name, node in file if name in ("journal", "index")}
+            generation, stocked = nodes["journal"]["generation"], nodes["index"]["next_serial"]
+        merge_changes(self.path, self._table, generation)
+        if stocked:
+            self._count_users(generation)
 
     def _replay(self) -> None:
         """Go through the segments sealed after the checkpoint's snapshot, and then the active one."""
@@ -203,7 +219,11 @@ class Folder:
         held = _settings_of(self.target.model) | {"keep_log": self.state.keep_log}
         for name, value in wanted.items():
             # An older folder has the one default that `max_pending` then had.
-            if held[name] != value and (name, held[name], value) != _OLD_DEFAULT:
+            if (
+                held[name] != value
+                and (name, held[name], value) != _OLD_DEFAULT
+                and (name, held[name]) != ("dim", None)
+            ):
                 raise InputError(
                     f"{self.path} was started with {name} {held[name]!r}, not {value!r}; "
                     "other settings need a new folder"

@@ -7,7 +7,7 @@ import numpy as np
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.recommender import Recommender
-from streamrep.recommender.insight import Explanation
+from streamrep.recommender.inspection import Explanation
 from streamrep.recommender.recommender import state_of
 from streamrep.recommender.shop import CatalogueState
 from streamrep.recommender.values import Values
@@ -19,7 +19,7 @@ _LISTED, _PREVIEWED, _DIRECTIONS, _AT_EACH_END = 6, 10, 3, 2
 _LITTLE = 0.2
 #: Directions are named among this many of the items that were shown most, so that the names are familiar.
 _FAMILIAR = 200
-_SHOWN_CHARACTERS = 200
+_SHOWN_CHARACTERS, _REASONS = 200, 2
 
 
 def of_catalogue(shop: Recommender, activity: Activity) -> Record:
@@ -63,7 +63,7 @@ def of_item(shop: Recommender, item: str, activity: Activity) -> Record:
 
 
 def _directions(shop: Recommender, state: CatalogueState) -> list[Record]:
-    model, offered = state.learner.model, np.flatnonzero(state.catalogue.offered)
+    model, offered = state.model, np.flatnonzero(state.model.offered)
     if len(offered) < 2 * _AT_EACH_END:
         return []
     rows = offered[np.argsort(-model.evidence(offered), kind="stable")[:_FAMILIAR]]
@@ -76,7 +76,9 @@ def _directions(shop: Recommender, state: CatalogueState) -> list[Record]:
     for axis in along.T[sizes > 1e-9][:_DIRECTIONS]:
         order = rows[np.argsort(-axis * np.sign(np.sum(axis**3)))].tolist()
         ends = {"high": order[:_AT_EACH_END], "low": order[: -_AT_EACH_END - 1 : -1]}
-        found.append({end: [_named(shop, state.item_at(row)) for row in at] for end, at in ends.items()})
+        found.append(
+            {end: [_named(shop, state.catalogue.ids[row]) for row in at] for end, at in ends.items()}
+        )
     return found
 
 
@@ -91,10 +93,18 @@ def _named(shop: Recommender, item: Id | None) -> Record:
 
 
 def _why(shop: Recommender, explained: Explanation) -> str:
-    parts = ", ".join(f"{name} {value:.2g}" for name, value in explained.parts.items() if value).capitalize()
-    past = [_named(shop, entry.item) for entry in explained.past[:2]]
-    behind = " and ".join(entry["title"] or entry["item"] for entry in past)
-    return f"{parts}." + (f" Most of all for {behind}." if past and explained.taste > 0 else "")
+    """The strongest reasons, with items by their titles."""
+    words = []
+    for reason in explained.reasons[:_REASONS]:
+        title = None if reason.item is None else _named(shop, reason.item)["title"]
+        words.append(reason.text.removesuffix(str(reason.item)) + title if title else reason.text)
+    if explained.exploration > max(explained.score - explained.exploration, 0) / 2:
+        words.append("little is known of it yet")
+    elif not words and explained.past and explained.taste > 0:
+        past = _named(shop, explained.past[0].item)
+        words.append(f"does well with people who liked {past['title'] or past['item']}")
+    text = "; ".join(words) or "does well with most people"
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _written(values: Values) -> dict[str, str]:

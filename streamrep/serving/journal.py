@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import lock_of
 from streamrep.core import inputs
 from streamrep.core.errors import InputError, StateError
+from streamrep.ledger.base_agent import BaseAgent, lock_of
 from streamrep.recommender import Recommender
 from streamrep.serving.calls import Calls
 from streamrep.serving.commands import Command, Outcome, Query, Request, Script
@@ -75,9 +75,9 @@ class Journal(Calls):
         self._consumed: int | None = None
 
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> BaseAgent:
         """The agent, to read. A change made to it directly is lost in a crash before the next checkpoint."""
-        return self._target.agent
+        return self._target.base
 
     @property
     def recommender(self) -> Recommender:
@@ -275,10 +275,10 @@ class Journal(Calls):
     def _tick(self) -> float:
         """Apply the timeouts. If any fell due, that is logged apart, since the call may yet be refused."""
         ledger, now = self._target.ledger, inputs.as_number(self._clock(), "the clock's time")
-        before = len(ledger.awaited()), len(ledger.tasks)
+        before = ledger.waiting, len(ledger.tasks)
         try:
             ledger.advance(now)
-            if before != (len(ledger.pending), len(ledger.tasks)):
+            if before != (ledger.waiting, len(ledger.tasks)):
                 self._append(
                     [Advance.of(read=False).line() | {"time": ledger.now}], self._consumed is not None
                 )

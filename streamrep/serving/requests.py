@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from streamrep.agent.agent import ledger_of
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_CANDIDATES
 from streamrep.core.records import Event
+from streamrep.ledger.base_agent import ledger_of
 from streamrep.serving.calls import Events
 from streamrep.serving.commands import REQUESTS, Request
 from streamrep.serving.commands.fields import Sparse

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of
 from streamrep.core.errors import InputError
+from streamrep.ledger.base_agent import ledger_of
 from streamrep.ledger.reconfiguring import retune
 from streamrep.serving.folder import Model, has_state, read_model
 from streamrep.serving.journal import Journal, Offsets, folder_of

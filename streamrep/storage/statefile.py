@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from streamrep.core.errors import StateError
-from streamrep.storage import format1, plain
+from streamrep.storage import plain
 from streamrep.storage.codec import codec_of, refusing
+from streamrep.storage.migrations import format1, format2
 from streamrep.storage.plain import Chunk, Plain
 from streamrep.storage.schema import require
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Section: TypeAlias = tuple[str, Plain]
 
@@ -70,8 +71,9 @@ class StateFile:
 
     def __iter__(self) -> Iterator[Section]:
         if self.version == 1:
-            return format1.sections(self.body)
-        return ((str(name, "ascii"), plain.unpack(record)) for name, record in _frames(self.body))
+            return format2.sections(format1.sections(self.body))
+        sections = ((str(name, "ascii"), plain.unpack(record)) for name, record in _frames(self.body))
+        return format2.sections(sections) if self.version == 2 else sections
 
 
 def loads(data: bytes, name: str = "the state") -> StateFile:

@@ -9,7 +9,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from streamrep import InputError, Recommender, StateError, policies
-from streamrep.agent.agent import ledger_of
+from streamrep.ledger.base_agent import ledger_of
 from streamrep.serving.commands import REQUESTS, Command, Outcome, Query
 from streamrep.serving.journal import Journal
 from streamrep.serving.requests import answer, parse, public_requests
@@ -122,8 +122,8 @@ def test_the_log_has_the_request_and_what_was_shown(journal, recovered, logged, 
     assert [place[1] for place in shown["shown"]] == [place.item for place in slate]
     with recovered() as again:
         assert again.recommend("ana", 3, exclude=["oil"], key="page") == slate
-        pending = ledger_of(again.agent).awaited()
-        assert [[*ITEMS, "rye"][pending[p.id][1].row] for p in slate] == [p.item for p in slate]
+        pending = again.export_user("ana")["pending"]
+        assert [(each["id"], each["action"]["item"]) for each in pending] == [(p.id, p.item) for p in slate]
         left = {place.item for place in again.recommend("ana", 9, skip_seen=True)}
         assert left == {*ITEMS, "rye"} - {place.item for place in slate}
         assert again.agent.stats.rewards == 1

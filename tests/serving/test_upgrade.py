@@ -34,7 +34,8 @@ def test_each_keeps_its_counts_posterior_means_and_pending_decisions(version, tm
         found = reports(stored)
         for name, expected in json.loads((stored / "reports.json").read_text()).items():
             assert_alike(found[name], expected, tolerance(name, version))
-        assert {read(path).version for path in stored.rglob("checkpoint")} == {FORMAT_VERSION}
+        opened = [path for path in stored.rglob("checkpoint") if path.parent.name != "catalogue"]
+        assert {read(path).version for path in opened} == {FORMAT_VERSION}
 
 
 def open_journal(stored, name):

@@ -18,7 +18,7 @@ from streamrep.evaluation.ranking import Drawn, MostLiked, Ranker, Scored
 from streamrep.policies import Adaptive, Independent, Random
 from streamrep.policies.base import Policy
 from streamrep.recommender import Recommender
-from streamrep.recommender.history import Learned
+from streamrep.recommender.warm_start import Learned
 from streamrep.tables import read_history
 
 CATALOGUE, POPULARITY, BASELINE = "catalogue", "popularity", "baseline"

@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from bisect import bisect_left
 from collections import OrderedDict
 from typing import Any
 
@@ -25,11 +26,14 @@ class Credits:
         self._default = math.nan if default is None else default
         #: A decision's id, to its row, its time and the kinds of event that it has had.
         self._pending = OrderedDict[int, tuple[int, float, tuple[str, ...]]]()
+        #: The rows that are decisions, whose ids rise.
+        self._rows = array("q")
         self._expired, self._now = 0, -math.inf
 
     def add(self, reward: float, decision: int | None, time: float) -> None:
         if decision is not None:
             self._pending[decision] = len(self.values), time, ()
+            self._rows.append(len(self.values))
         self.values.append(reward)
         self.decisions.append(-1 if decision is None else decision)
 
@@ -45,6 +49,16 @@ class Credits:
             del self._pending[decision]
         else:
             self._pending[decision] = row, time, (*kinds, kind)
+        return True
+
+    def credit_late(self, decision: int, reward: float, kind: str | None) -> bool:
+        """A reward after the wait takes the place of the default. Further kinds, and refunds, add to it."""
+        at = bisect_left(self._rows, decision, key=self.decisions.__getitem__)
+        if at == len(self._rows) or self.decisions[row := self._rows[at]] != decision:
+            return False
+        if silent := math.isnan(self.values[row]) or self.values[row] == self._default:
+            self._expired = max(self._expired - (decision not in self._pending), 0)
+        self.values[row] = reward + (self.values[row] if kind and not silent else 0.0)
         return True
 
     def advance(self, now: float) -> None:

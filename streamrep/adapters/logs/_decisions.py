@@ -53,9 +53,10 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
                     action = row_of(row.candidates, row.shown)
                     if isinstance(action, tuple) and len(action[0]) == 1:
                         names[int(action[0][0])] = str(record["item"])
-        if record["type"] in ("reward", "ignored_reward"):
+        if record["type"] in ("reward", "late_reward", "ignored_reward"):
             kind = record["reward"] if isinstance(record.get("reward"), str) else None
-            if record["type"] != "reward" or not credits.credit(record["id"], shelf.worth_of(record), kind):
+            credit = {"reward": credits.credit, "late_reward": credits.credit_late}.get(record["type"])
+            if credit is None or not credit(record["id"], shelf.worth_of(record), kind):
                 source.skipped["rewards that came twice, too late or for no logged decision"] += 1
         elif record["type"] not in (*_OTHER_TYPES, "decision", "learn"):
             source.skipped["lines of an unknown type"] += 1
@@ -85,7 +86,7 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
                     yield row._replace(reward=reward, scene=row.scene._replace(changes=again.changes()))
         log.last_changes = [*again.changes(), *again.expiries()]
 
-    features = [names.get(column, f"feature {column}") for column in range(header["dim"])]
+    features = [names.get(column, f"feature {column}") for column in range(0 if compact else header["dim"])]
     log = Log("decisions", count, len(users - {None}), len(items), features, lambda: batched(rows()))
     log.skipped, log.notes = source.skipped, notes
     if compact:
@@ -110,7 +111,8 @@ def _header(source: Source) -> dict[str, Any]:
             raise BadRow(
                 f"the log has the newer format {header['format']}; this release reads up to {FORMAT}"
             )
-        if type(header.get("dim")) is not int or not 1 <= header["dim"] <= inputs.MAX_DIM:
+        sized = type(header.get("dim")) is int and 1 <= header["dim"] <= inputs.MAX_DIM
+        if not sized and header.get("items") != "attributes":
             raise BadRow(f"dim must be an integer from 1 to {inputs.MAX_DIM:,}")
         for key in ("reward_timeout", "max_pending", "default_reward"):
             if header.get(key) is not None:
@@ -143,14 +145,14 @@ def _entries(
 
 
 def _follow(record: dict[str, Any], header: dict[str, Any], items: Numbering, shelf: Shelf) -> list[Entry]:
-    kind, dim = record.get("type"), header["dim"]
+    kind, dim = record.get("type"), header.get("dim", 0)
     if not isinstance(kind, str):
         raise BadRow("the line has no type")
     if "time" in record:
         shelf.expire(number(record["time"], "time"))
-    if kind in ("decision", "reward") and type(record.get("id")) is not int:
+    if kind in ("decision", "reward", "late_reward") and type(record.get("id")) is not int:
         raise BadRow("id is not an integer")
-    reward = shelf.worth_of(record) if kind in ("reward", "learn") else math.nan
+    reward = shelf.worth_of(record) if kind in ("reward", "late_reward", "learn") else math.nan
     if kind in ("end_task", "erase_user"):
         shelf.forget(task := _task(record))
         return [Entry(End(task))]

@@ -15,7 +15,6 @@ from streamrep.adapters.logs._report import (
     Report,
     Weighted,
 )
-from streamrep.agent.agent import ledger_of
 from streamrep.core.types import Matrix
 from streamrep.evaluation.contenders import Contender, Learning
 from streamrep.evaluation.deployed import Deployed, Listed
@@ -23,6 +22,7 @@ from streamrep.evaluation.intervals import Ratio
 from streamrep.evaluation.offpolicy import LOGGING, OffPolicyResult
 from streamrep.evaluation.ranking import Group
 from streamrep.evaluation.ratings import RatingsResult
+from streamrep.ledger.base_agent import ledger_of
 from streamrep.recommender import Recommender
 
 _SWITCHES = ("task_switch", "representation_switch", "representation_growth", "representation_split")

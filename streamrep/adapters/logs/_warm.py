@@ -12,7 +12,7 @@ from streamrep.adapters.logs._contenders import new_shop, warm
 from streamrep.adapters.logs._formats import log_file
 from streamrep.adapters.logs._log import Log, LogOptions
 from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of
+from streamrep.agent.agent import decisions_of
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_DIM
 from streamrep.evaluation.contenders import Contender, Learning, Rows
@@ -61,7 +61,7 @@ class WarmStart:
         dim = min(len(log.features) + options.spare_items, MAX_DIM)
         self._agent = Agent(dim, options.seed, policy=policy)
         self._student = Learning(self._agent, 1e6 * options.user_memory)
-        self._state = items and FeatureState(ledger_of(self._agent), Catalogue(dim))
+        self._state = items and FeatureState(decisions_of(self._agent), Catalogue(dim))
         if self._state and items:
             self._state.add(list(items.ids), None if items.bare else items.rows)
 

@@ -9,7 +9,7 @@ import numpy as np
 from streamrep import policies
 from streamrep.adapters.synthetic import Scenario, Stream
 from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of
+from streamrep.agent.agent import decisions_of
 from streamrep.core.text import fold
 from streamrep.core.types import Vector
 from streamrep.evaluation.loop import Run, Visit, run, subspace_error
@@ -201,13 +201,13 @@ def _checkpoints(tasks: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
 
 def _estimate(agent: Agent, policy: Policy, visit: Visit) -> Vector | None:
     """θ̂ of the task that has just had its last round. The default policy has only posterior draws."""
-    state, dim = ledger_of(agent).tasks[visit.name].state, agent.dim
+    state, dim = decisions_of(agent).tasks[visit.name].state, agent.dim
     if isinstance(state, Episode):
         return state.estimate
     if not isinstance(policy, policies.Adaptive | policies.Independent | policies.Oracle):
         return None
     # The offset and the bonus for exploring count alike for an axis and its opposite, and so cancel.
     axes = np.vstack([np.eye(dim), -np.eye(dim)])
-    scores = np.mean([ledger_of(agent).learner.score(state, axes) for _ in range(_DRAWS)], axis=0)
+    scores = np.mean([decisions_of(agent).learner.score(state, axes) for _ in range(_DRAWS)], axis=0)
     estimate: Vector = (scores[:dim] - scores[dim:]) / 2
     return estimate

@@ -12,9 +12,11 @@ from streamrep.core.ids import Id, as_id
 from streamrep.core.records import Decision
 from streamrep.core.rows import listed, listed_action, unlisted
 from streamrep.recommender import Recommender, requests
+from streamrep.recommender.shop import CatalogueState
 from streamrep.serving.commands import lines, replies
 from streamrep.serving.commands.base import Command, Issued, Outcome, Query, Target
 from streamrep.serving.commands.fields import Row, Rows, Sparse, Whole, Worth, matrix
+from streamrep.storage import log_search
 from streamrep.storage.decision_log import Record
 
 
@@ -101,21 +103,41 @@ class Reward(Command):
         return checked_reward(self.reward, self.amount, target) | {"id": target.ledger.issued(self.id)}
 
     def apply(self, target: Target) -> Outcome:
-        ledger, shop = target.ledger, target.shop
-        awaited, learned = ledger.awaits(self.id), ledger.rewards
-        if shop is not None:
-            events = shop.observe(self.id, *requests.as_reward(self.reward, self.amount, shop.kinds))
-            awaited &= ledger.rewards > learned or not isinstance(self.reward, str)  # each kind counts once
-        else:
-            events = target.model.observe(self.id, worth := float(self.reward))
-            if awaited:
-                target.desk.earned(self.id, None, None, worth)
+        if target.shop is not None:
+            return self._credit(target, target.shop, self._forgotten(target, target.shop))
+        awaited, worth = target.ledger.awaits(self.id), float(self.reward)
+        events = target.model.observe(self.id, worth)
+        if awaited:
+            target.desk.earned(self.id, None, None, worth)
         return Outcome(events, (), [self.line() | {"type": lines.reward_type(awaited)}])
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
         # The decision is not in the log if it was made on the journal's agent directly.
         target.ledger.next_id = max(target.ledger.next_id, self.id + 1)
-        return super().redo(target, call)
+        if target.shop is None:
+            return super().redo(target, call)
+        shown: Record = {name: call[0][name] for name in ("user", "item") if name in call[0]}
+        return self._credit(target, target.shop, shown).issued
+
+    def _forgotten(self, target: Target, shop: CatalogueState) -> Record:
+        """The user and the item of a decision that only the log still knows."""
+        if not target.keep_log or shop.ledger.slate_of(self.id) is not None:
+            return {}
+        if (line := log_search.slate_with(target.path, self.id)) is None:
+            return {}
+        user, item = line.get("user"), str(line["shown"][self.id - line["shown"][0][0]][1])
+        return {"user": user, "item": item} if shop.knows(item) and user not in target.erased else {}
+
+    def _credit(self, target: Target, shop: CatalogueState, shown: Record) -> Outcome:
+        ledger, (worth, kind) = shop.ledger, requests.as_reward(self.reward, self.amount, shop.kinds)
+        awaited, learned = ledger.awaits(self.id) and not shop.is_refund(worth, kind), ledger.rewards
+        if shown:
+            events = shop.observe_forgotten(self.id, shown["user"], shown["item"], worth, kind)
+        else:
+            events = shop.observe(target.base, self.id, worth, kind)
+        if ledger.rewards == learned:
+            return Outcome(events, (), [self.line() | {"type": lines.reward_type(False)}])
+        return Outcome(events, (), [self.line() | shown | {"type": "reward" if awaited else "late_reward"}])
 
     def reply(self, result: Any) -> Record:
         return super().reply(result) | {"id": self.id}
@@ -132,9 +154,18 @@ class RewardMany(Command):
 
     def check(self, target: Target) -> Record:
         ids = list(map(target.ledger.issued, inputs.as_list(self.ids, "decision_ids")))
-        return {"ids": ids, "rewards": inputs.as_floats(self.rewards, "rewards")}
+        rewards = inputs.as_floats(self.rewards, "rewards")
+        if rewards.shape != (len(ids),):
+            raise InputError(f"rewards must hold one number for each of the {len(ids):,} ids")
+        inputs.check_entries(rewards, "rewards")
+        return {"ids": ids, "rewards": rewards}
 
     def apply(self, target: Target) -> Outcome:
+        if target.shop is not None:
+            pairs = zip(self.ids, self.rewards.tolist(), strict=True)
+            outcomes = [Reward.of(number, reward).apply(target) for number, reward in pairs]
+            call = [line | {"batch": True} for outcome in outcomes for line in outcome.lines or ()]
+            return Outcome(tuple(event for outcome in outcomes for event in outcome.events), (), call)
         awaited = set(filter(target.ledger.awaits, self.ids))
         events, call = target.agent.observe_many(self.ids, self.rewards), []
         for number, reward in zip(self.ids, self.rewards.tolist(), strict=True):
@@ -145,7 +176,11 @@ class RewardMany(Command):
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
         target.ledger.next_id = max(target.ledger.next_id, max(self.ids) + 1)
-        return super().redo(target, call)
+        if target.shop is None:
+            return super().redo(target, call)
+        for line in call:
+            Reward.of(line["id"], line["reward"]).redo(target, [line])
+        return ()
 
 
 class Learn(Command):
@@ -213,7 +248,7 @@ class Stats(Query):
     type: Literal["stats"] = "stats"
 
     def ask(self, target: Target) -> records.Stats:
-        return target.agent.stats
+        return target.base.stats
 
     def reply(self, result: Any) -> Record:
         return {"type": "stats"} | asdict(result)

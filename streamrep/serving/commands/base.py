@@ -4,16 +4,16 @@ import json
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import ledger_of
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
 from streamrep.core.records import Decision, Event, action_of
 from streamrep.core.types import Action, TaskId
+from streamrep.ledger.base_agent import BaseAgent, ledger_of
 from streamrep.ledger.ledger import Ledger
 from streamrep.recommender import Recommender
 from streamrep.recommender.recommender import state_of
@@ -26,7 +26,9 @@ from streamrep.storage.decision_log import Record
 #: Every request's class, by its `type`. Defining a class enters it.
 REQUESTS: dict[str, type["Request"]] = {}
 
-_LOG_FIELDS = {"time", "request", "more", "joined", "crc"}
+#: Fields of requests that have another name in the log, which has its own use for theirs.
+LOGGED_AS = {"time": "event_time"}
+_LOG_FIELDS = {"request", "more", "joined", "crc"}
 _canonical = json.JSONEncoder(sort_keys=True, default=lambda array: zlib.crc32(array.tobytes())).encode
 
 
@@ -40,6 +42,8 @@ class Target:
     desk: Desk
     #: Puts the calls so far into the log's file.
     sync: Callable[[], None]
+    #: The erased users whose lines may still be in the log.
+    erased: list[TaskId] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.shop is not None:
@@ -52,12 +56,19 @@ class Target:
         return state if isinstance(state, CatalogueState) else None
 
     @property
-    def agent(self) -> Agent:
+    def base(self) -> BaseAgent:
         return self.model.agent if isinstance(self.model, Recommender) else self.model
 
     @property
+    def agent(self) -> Agent:
+        """The agent on rows of features, which a recommender with the default model lacks."""
+        if not isinstance(agent := self.base, Agent):
+            raise InputError("this recommender's actions are its items; use recommend and feedback")
+        return agent
+
+    @property
     def ledger(self) -> Ledger:
-        return ledger_of(self.agent)
+        return ledger_of(self.base)
 
     @property
     def recommender(self) -> Recommender:
@@ -196,7 +207,8 @@ class Command(Request):
     def line(self) -> Record:
         """The request as a line of the log."""
         given = self.model_fields_set
-        return {"type": self.type} | {name: getattr(self, name) for name in self.parameters if name in given}
+        fields = {LOGGED_AS.get(name, name): getattr(self, name) for name in self.parameters if name in given}
+        return {"type": self.type} | fields
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
         """Apply it again in a recovery. `call` is its lines in the log, from which it was rebuilt."""

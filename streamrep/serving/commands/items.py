@@ -12,8 +12,8 @@ from streamrep.core.rows import listed, unlisted
 from streamrep.core.types import SparseRows
 from streamrep.recommender import descriptions, requests
 from streamrep.recommender.catalogue import check_features, is_frame, split, width
-from streamrep.recommender.features import NEEDS_CATALOGUE
 from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.recommender.values import Values, as_values
 from streamrep.serving.commands.base import Command, Issued, Outcome, Target
 from streamrep.serving.commands.fields import Many, Named, Rows, Sparse, matrix
@@ -47,7 +47,7 @@ class AddItems(Command):
             items, features = read_added(items, shop.text)
         ids, features = split(items, features)
         if isinstance(features, list) and features and isinstance(features[0], Sparse):
-            features = matrix(features, target.agent.dim, "features")
+            features = matrix(features, _width(target), "features")
         elif features is not None and descriptions.is_named(features) and (shop or not is_frame(features)):
             features = _named(shop, ids, descriptions.records(features) if is_frame(features) else features)
             return self._exact(ids, features)
@@ -72,7 +72,7 @@ class AddItems(Command):
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
         arguments = self.arguments()
         if self.features and (not target.shop or "width" in call[0]):
-            arguments["features"] = unlisted(self.features, call[0].get("width", target.agent.dim))
+            arguments["features"] = unlisted(self.features, call[0].get("width") or target.agent.dim)
         target.recommender.add_items(**arguments)
         return ()
 
@@ -110,6 +110,12 @@ class RetireItems(Command):
     def arguments(self) -> Record:
         """In one order and one spelling, so that a retry is known for one."""
         return {"items": sorted(map(str, self.items))}
+
+
+def _width(target: Target) -> int:
+    if (dim := target.ledger.settings.dim) is None:
+        raise InputError("features: sparse rows need a recommender whose items are the rows of a matrix")
+    return dim
 
 
 def _named(shop: CatalogueState | None, ids: list[Id], rows: Sequence[Any]) -> list[Values]:

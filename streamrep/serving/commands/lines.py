@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
+from streamrep.agent.agent import decisions_of
 from streamrep.core.rows import listed, listed_action, unlisted
 from streamrep.core.types import Candidates, row_of
 from streamrep.recommender.features import FeatureState
@@ -80,7 +81,7 @@ def redo_decisions(call: list[Record], target: Target) -> list[Issued]:
         number, index, task = line["id"], line["index"], line["task"]
         among = line["type"] == "decision"
         action = np.array(line["action"]) if rows is None else row_of(rows, index if among else 0)
-        target.ledger.amend(number, action)
+        decisions_of(agent).amend(number, action)
         if isinstance(state, FeatureState):
             state.mark(task, str(line["item"]), number)
         index = left.pop(index) if among and left is not None else index

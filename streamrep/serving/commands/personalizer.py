@@ -12,8 +12,8 @@ from typing import Any, Literal, TypeAlias
 
 from streamrep.core.errors import InputError
 from streamrep.recommender import requests
-from streamrep.recommender.features import NEEDS_CATALOGUE
 from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.recommender.values import as_values
 from streamrep.serving.commands.agent import Reward
 from streamrep.serving.commands.base import Command, Outcome, Request, Script, Target

@@ -6,7 +6,7 @@ items are rows of features, and slates and feedback are logged as the agent's ow
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from streamrep.core.ids import Id, as_id, as_ids
 from streamrep.core.rows import listed_action
@@ -33,6 +33,7 @@ class _ForSlate(Request):
     context: Named | None = None
     where: Named | None = None
     limit_per: dict[str, Whole] | None = None
+    recent_items: Many[Id] = []  # noqa: RUF012
 
     def check(self, target: Target) -> Record:
         exact: Record = {"user": requests.as_user(self.user), "k": requests.as_count(self.k, "k")}
@@ -54,8 +55,9 @@ _RULES: dict[str, Any] = {
     "context": requests.as_context,
     "where": as_filter,
     "limit_per": requests.as_limits,
+    "recent_items": requests.as_recent,
 }
-_NEVER_NONE = "exclude", "skip_seen"
+_NEVER_NONE = "exclude", "skip_seen", "recent_items"
 
 
 class Recommend(_ForSlate, Command):
@@ -70,7 +72,7 @@ class Recommend(_ForSlate, Command):
         arm, bucket = target.desk.place(self.user)
         if arm == BESTSELLERS:
             arguments["bestsellers"] = True
-        if not (slate := state.recommend(target.agent, states.Request(**arguments))):
+        if not (slate := state.recommend(target.base, states.Request(**arguments))):
             return Outcome(lines=[])
         target.desk.showed(arm, bucket, slate)
         if isinstance(state, FeatureState) and state.latest:
@@ -86,9 +88,7 @@ class Recommend(_ForSlate, Command):
         shown, state = [Recommendation(*place) for place in call[0]["shown"]], state_of(target.recommender)
         request = states.Request(**self.arguments(), bestsellers="bestsellers" in call[0])
         target.ledger.next_id = shown[0].id
-        if (made := state.recommend(target.agent, request)) != shown:
-            state.amend(request.user, made, shown)
-            made = shown
+        made = state.recommend(target.base, request, shown)
         target.desk.showed(*target.desk.place(self.user), made)
         return self._issued(made)
 
@@ -120,7 +120,10 @@ class Show(Recommend):
 
 
 class Feedback(Command):
-    """Reward a user's latest showing of an item, or tell of one that they found themselves."""
+    """Reward a user's latest showing of an item, or tell of one that they found themselves.
+
+    `time` is when it happened, if it is reported late: Unix seconds, or an ISO date.
+    """
 
     type: Literal["feedback"] = "feedback"
     user: Id | None
@@ -129,20 +132,26 @@ class Feedback(Command):
     amount: float | None = None
     context: Named | None = None
     position: Whole | None = None
+    time: float | str | None = None
 
     def check(self, target: Target) -> Record:
-        return checked_reward(self.reward, self.amount, target) | {
-            "user": requests.as_user(self.user),
-            "item": str(as_id(self.item, "item")),
-            "context": requests.as_context(self.context),
-        }
+        when = {} if self.time is None else {"time": requests.as_time(self.time, "time")}
+        return (
+            checked_reward(self.reward, self.amount, target)
+            | when
+            | {
+                "user": requests.as_user(self.user),
+                "item": str(as_id(self.item, "item")),
+                "context": requests.as_context(self.context),
+            }
+        )
 
     def apply(self, target: Target) -> Outcome:
         state, user, item = state_of(target.recommender), self.user, str(self.item)
         if (
             user is not None
             and self.position is None
-            and (shown := state.showing(str(user), item)) is not None
+            and (shown := state.showing(str(user), item, cast(float | None, self.time))) is not None
         ):
             amount = {} if self.amount is None else {"amount": self.amount}
             return Reward.of(shown, self.reward, **amount).apply(target)
@@ -209,12 +218,19 @@ class Explain(Query):
     user: Id | None
     item: Id
     context: Named | None = None
+    recent_items: Many[Id] = []  # noqa: RUF012
 
     def check(self, target: Target) -> Record:
-        return {"context": requests.as_context(self.context)}
+        return {
+            "context": requests.as_context(self.context),
+            "recent_items": requests.as_recent(self.recent_items),
+        }
 
     def ask(self, target: Target) -> Any:
-        return target.recommender.explain(self.user, self.item, context=self.context)
+        return target.recommender.explain(
+            self.user, self.item, context=self.context, recent_items=self.recent_items
+        )
 
     def reply(self, result: Any) -> Record:
-        return {"type": "explanation", **asdict(result), "past": [entry._asdict() for entry in result.past]}
+        lists = {name: [entry._asdict() for entry in getattr(result, name)] for name in ("past", "reasons")}
+        return {"type": "explanation", **asdict(result), **lists}

@@ -11,7 +11,7 @@ from streamrep.core.errors import StateError
 from streamrep.core.rows import listed
 from streamrep.core.types import SparseRows
 from streamrep.serving.commands import agent, items, recommender, sharing
-from streamrep.serving.commands.base import REQUESTS, Command, Issued, Target
+from streamrep.serving.commands.base import LOGGED_AS, REQUESTS, Command, Issued, Target
 from streamrep.serving.commands.lines import redo_decisions
 from streamrep.storage.decision_log import Record
 
@@ -26,11 +26,11 @@ def redo(call: list[Record], target: Target) -> Sequence[Issued]:
 def _command_of(call: list[Record]) -> Command:
     """A line is the request itself, but for these: the forms that `replay` reads, and those of 0.1.0."""
     match line := call[0]:
-        case {"type": "reward" | "ignored_reward", "batch": True}:
+        case {"type": "reward" | "ignored_reward" | "late_reward", "batch": True}:
             return agent.RewardMany.of(
                 [each["id"] for each in call], np.array([each["reward"] for each in call])
             )
-        case {"type": "ignored_reward"}:
+        case {"type": "ignored_reward" | "late_reward"}:
             line = line | {"type": "reward"}
         case {"type": "learn", "item": _}:
             line = line | {"type": "feedback", "user": line["task"]}
@@ -45,7 +45,8 @@ def _command_of(call: list[Record]) -> Command:
         raise StateError(
             f"the decision log has a line of type {line['type']!r}, which this release does not know"
         )
-    return kind.of(**{name: line[name] for name in kind.parameters if name in line})
+    logged = {name: LOGGED_AS.get(name, name) for name in kind.parameters}
+    return kind.of(**{name: line[field] for name, field in logged.items() if field in line})
 
 
 def earlier_checksum(command: Command) -> int:

@@ -78,6 +78,15 @@ class Scores(Reply):
     items: list[Score]
 
 
+class Reason(_Form):
+    """A signal that speaks for the item, how many times likelier it makes it, and the past item behind it."""
+
+    signal: str
+    text: str
+    factor: float
+    item: Id | None
+
+
 class Explained(Reply, Score):
     """The four parts add up to the score. `past` has the user's items that add most to `taste`."""
 
@@ -87,6 +96,7 @@ class Explained(Reply, Score):
     context: float
     exploration: float
     past: list[Score]
+    reasons: list[Reason]
 
 
 _COUNTERS: dict[str, Any] = {field.name: (field.type, ...) for field in fields(records.Stats)}

@@ -8,7 +8,7 @@ from streamrep.core.errors import InputError
 from streamrep.core.ids import as_id
 from streamrep.core.records import Event
 from streamrep.recommender import Recommender
-from streamrep.recommender.features import NEEDS_CATALOGUE
+from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving import insight
 from streamrep.serving.activity import Activity
 from streamrep.serving.commands.agent import total
@@ -50,7 +50,7 @@ class _Totals(_View):
     everywhere = True
 
     def ask(self, target: Target) -> Record:
-        return {"stats": target.agent.stats, "holdout": copy.deepcopy(target.desk.holdout)}
+        return {"stats": target.base.stats, "holdout": copy.deepcopy(target.desk.holdout)}
 
     def combine(self, results: list[Any]) -> Record:
         first, *others = results

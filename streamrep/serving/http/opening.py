@@ -122,7 +122,6 @@ def _wait(model: Model, settings: dict[str, Any]) -> None:
     """Give `WAIT` to a model that has no wait of its own. An item that was not rated has no rating of 0."""
     state = state_of(model) if isinstance(model, Recommender) else None
     if isinstance(state, CatalogueState):
-        held, learner = state.ledger.settings, state.learner
-        rated = not state.kinds and learner.model.prior.record[0]["moments"][0] and not learner.two_valued()
+        held, rated = state.ledger.settings, not state.kinds and state.model.units.graded
         wanted = {name: value for name, value in WAIT.items() if getattr(held, name) is None and not rated}
         retune(state.ledger, {name: value for name, value in wanted.items() if name not in settings})

@@ -43,9 +43,11 @@ class Actors:
         """As `call`, but it is the result that waits. Each shard takes its calls in the order of sending."""
         return partial(self._wait, self._send(method, arguments))
 
-    def exchange(self, give: str, take: str) -> Callable[[], object]:
+    def exchange(self, give: str, take: str, *arguments: Any) -> Callable[[], object]:
         """Start each shard's `take` on what the others' `give` returns, which never passes the caller."""
-        given = self._send(give, dict.fromkeys(range(len(self.handles)), ()) if self.handles[1:] else {})
+        given = self._send(
+            give, dict.fromkeys(range(len(self.handles)), arguments) if self.handles[1:] else {}
+        )
         return self.start(take, {shard: tuple(given[n] for n in given if n != shard) for shard in given})
 
     def _send(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamrep.agent import Agent, sharing
-from streamrep.agent.agent import ledger_of
 from streamrep.core import inputs
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.records import Decision, Event, Representation, Stats
 from streamrep.core.types import Candidates, SparseRows, TaskId, row_of
+from streamrep.ledger.base_agent import ledger_of
 from streamrep.ledger.reports import log_event
 from streamrep.serving.commands import Command, Outcome, Target
 from streamrep.serving.commands.agent import Choose, ChooseMany, EndTask, RewardMany, total

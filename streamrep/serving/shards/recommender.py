@@ -17,9 +17,9 @@ from streamrep.core.errors import InputError, StateError
 from streamrep.core.ids import Id, as_id
 from streamrep.core.records import Event
 from streamrep.recommender import Recommendation, Recommender, sharing
-from streamrep.recommender.features import NEEDS_CATALOGUE
 from streamrep.recommender.recommender import state_of
 from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving.calls import Calls, Events, Key
 from streamrep.serving.commands import Command, Request
 from streamrep.serving.commands.agent import Reward
@@ -35,6 +35,8 @@ Result: TypeAlias = tuple[Any, Events] | Exception
 #: The journal remembers this many slates for a call that is sent again.
 MAX_BATCH = 10_000
 _LEAD, _FIRST_MERGE = 0, 100
+#: Trends move fast, so choices are passed on this many times for each whole merge.
+_PASSES = 25
 
 
 class ShardedRecommender(Calls):
@@ -72,7 +74,7 @@ class ShardedRecommender(Calls):
         self._keys = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
         self._turns = itertools.cycle(range(self._count))
         self._actors = Actors(path, [None] * self._count, address, **options)
-        self._commands = self._merged = 0
+        self._commands = self._merged = self._passed = 0
         self._merging: Callable[[], object] = lambda: None
         try:
             self._actors.call("prepare", dict.fromkeys(range(self._count), ()))
@@ -123,7 +125,9 @@ class ShardedRecommender(Calls):
             if self._commands - self._merged >= min(
                 self._merge_every, max(_FIRST_MERGE, self._commands // 10)
             ):
-                self._start_merge()
+                self._start_merge(whole=True)
+            elif self._commands - self._passed >= max(self._merge_every // _PASSES, _FIRST_MERGE):
+                self._start_merge(whole=False)
 
         def finish() -> list[Result]:
             found = wait()
@@ -139,7 +143,7 @@ class ShardedRecommender(Calls):
     def merge(self) -> None:
         """Pool what the shards have learned now, and wait until that is done."""
         with self._lock:
-            self._start_merge()
+            self._start_merge(whole=True)
             self._merging()
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
@@ -172,11 +176,11 @@ class ShardedRecommender(Calls):
             results.append(result[0])
         return results
 
-    def _start_merge(self) -> None:
+    def _start_merge(self, whole: bool) -> None:
         """The shards pass their shares to each other between requests. The caller waits for none of it."""
         self._merging()
-        self._merged = self._commands
-        self._merging = self._actors.exchange("give", "take")
+        self._passed, self._merged = self._commands, self._commands if whole else self._merged
+        self._merging = self._actors.exchange("give", "take", whole)
 
     def _route(self, request: Request) -> tuple[Sequence[int], Request]:
         """By its fields: to its user's shard or its decision's, and otherwise a command goes to all.

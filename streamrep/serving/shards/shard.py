@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from streamrep.agent import Agent
-from streamrep.agent.agent import lock_of
 from streamrep.core.errors import InputError
 from streamrep.core.records import Representation, Stats
+from streamrep.ledger.base_agent import lock_of
 from streamrep.recommender import sharing
-from streamrep.recommender.rehearsal import rehearse
 from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender.warm_up import warm_up
 from streamrep.serving.commands import Request
 from streamrep.serving.journal import Journal, folder_of
 from streamrep.serving.requests import attempt
@@ -63,12 +63,12 @@ class Shard:
     def prepare(self) -> None:
         """Open a recommender's journal, and have its kernels ready."""
         if self._shop:
-            rehearse()
+            warm_up()
 
-    def give(self) -> sharing.Parcel:
-        """A merge is not logged: the next one makes up for whatever a crash loses."""
+    def give(self, whole: bool) -> sharing.Parcel:
+        """A merge is not logged. docs/sharding.md says what a crash therefore loses."""
         with lock_of(self._journal.agent):
-            return sharing.give(self._shop)
+            return sharing.give(self._shop, whole)
 
     def take(self, *parcels: sharing.Parcel) -> None:
         with lock_of(self._journal.agent):

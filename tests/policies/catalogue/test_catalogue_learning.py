@@ -5,9 +5,9 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+from streamrep.policies.catalogue.likes import LIKE, Likes
 
 from streamrep import Recommender
-from streamrep.policies.catalogue.likes import LIKE, Likes
 
 GROUPS, ITEMS = 4, 80
 

@@ -4,11 +4,11 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
-
-from streamrep import Recommender
 from streamrep.policies.catalogue import affinity, context
 from streamrep.policies.catalogue.factors import REPEAT_CORRELATION
 from streamrep.policies.catalogue.records import WIDTH
+
+from streamrep import Recommender
 from streamrep.recommender.recommender import state_of
 
 

@@ -1,14 +1,15 @@
 """From a shop's own files to a live service, and the demo."""
 
 import json
+import re
 import time
 from pathlib import Path
 
 import pytest
 
 from streamrep import Recommender
-from streamrep.agent.agent import ledger_of
 from streamrep.core.errors import InputError
+from streamrep.ledger.base_agent import ledger_of
 from streamrep.serving.http.opening import Beginning, open_folder
 
 SHOP = Path(__file__).parents[3] / "examples" / "shop"
@@ -25,7 +26,7 @@ def test_one_command_serves_a_shops_files_and_a_restart_knows_what_it_learned(co
     assert client.post("/v1/reward", json={"id": slate[0]["id"], "reward": "purchase"}).status_code == 200
     page = client.get("/dashboard/user", params={"id": "u001"}).json()
     assert (page["known"], set(page["attributes"])) == (True, {"country", "age"})
-    assert "Most of all for" in page["preview"][0]["why"]
+    assert re.match(r"(Like|Often goes with) [A-Z][a-z]+ [a-z]+ ", page["preview"][0]["why"])
     item = client.get("/dashboard/item", params={"id": slate[0]["item"]}).json()
     assert (item["title"].split()[-1], len(item["similar"])) == ("tea", 10)
     assert client.get("/dashboard/overview").json()["directions"]

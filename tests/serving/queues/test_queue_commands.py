@@ -11,6 +11,13 @@ from streamrep.serving.journal import Journal
 from streamrep.serving.requests import answer, parse
 
 ITEMS = ["tea", "jam", "oil", "rye", "egg"]
+#: The command, with a clock that stands still, since scores depend on the time.
+AT_ONE_TIME = """
+import runpy
+from streamrep.serving.journal import Journal
+Journal.__init__.__kwdefaults__["clock"] = lambda: 1e9
+runpy.run_module("streamrep", run_name="__main__")
+"""
 
 
 def traffic(journal, count):
@@ -40,11 +47,11 @@ def knowledge(journal):
 
 def test_kills_leave_the_state_of_an_unbroken_run(queue, launch, until, tmp_path):
     Recommender(ITEMS, seed=0, max_tasks=5).save(tmp_path / "shop")
-    with Journal(tmp_path / "unbroken", Recommender.load(tmp_path / "shop")) as journal:
+    with Journal(tmp_path / "unbroken", Recommender.load(tmp_path / "shop"), clock=lambda: 1e9) as journal:
         with journal.batch():
             commands, replies = traffic(journal, 1_400)
         expected = knowledge(journal)
-    command = ["-m", "streamrep", "stream", "--state", tmp_path / "state", "--from", tmp_path / "shop"]
+    command = ["-c", AT_ONE_TIME, "stream", "--state", tmp_path / "state", "--from", tmp_path / "shop"]
     command += ["--queue", queue.url, "--checkpoint-bytes", 20_000]
     for start in range(0, 1_400, 700):
         queue.send(*commands[start : start + 700], b"?")
@@ -55,7 +62,7 @@ def test_kills_leave_the_state_of_an_unbroken_run(queue, launch, until, tmp_path
         process.wait()
     last = launch(*command, "--drain")
     assert last.wait() == 0, last.stderr.read()
-    with Journal(tmp_path / "state") as journal:
+    with Journal(tmp_path / "state", clock=lambda: 1e9) as journal:
         assert knowledge(journal) == expected
     published = {reply.pop("source"): reply for reply in queue.read("replies")}
     for reply in published.values():

@@ -26,8 +26,8 @@ class PlainActors:
         results = self.call(method, arguments)
         return lambda: results
 
-    def exchange(self, give, take):
-        given = self.call(give, dict.fromkeys(range(len(self.shards)), ()))
+    def exchange(self, give, take, *arguments):
+        given = self.call(give, dict.fromkeys(range(len(self.shards)), arguments))
         return self.start(take, {shard: [given[n] for n in given if n != shard] for shard in given})
 
     def stop(self):

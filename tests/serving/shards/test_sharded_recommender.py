@@ -9,6 +9,7 @@ import pytest
 from streamrep import InputError, Recommender, policies
 from streamrep.adapters.ray import ShardedRecommender
 from streamrep.adapters.shop import REWARDS, SampleShop
+from streamrep.recommender.model.user import key_of
 from streamrep.recommender.sharing import shard_of
 from streamrep.serving.commands.watching import Overview, SetHoldout
 from streamrep.serving.http.service import ShardsBackend
@@ -22,7 +23,12 @@ def users_of(shard, count=60):
 
 
 def models(shop):
-    return [shard._shop.learner.model for shard in shop._actors.shards]
+    return [shard._shop.model for shard in shop._actors.shards]
+
+
+def sums(model):
+    """Each item's clicks and expected clicks."""
+    return model.response.quality.totals(np.arange(3))[:, 0]
 
 
 def test_shards_pool_rewards_in_any_units_and_a_second_merge_changes_nothing(tmp_path):
@@ -35,8 +41,8 @@ def test_shards_pool_rewards_in_any_units_and_a_second_merge_changes_nothing(tmp
         for _ in range(2):
             shop.merge()
             for shard, model in enumerate(models(shop)):
-                assert model.items["exposure"][:3] == pytest.approx(models(shop)[0].items["exposure"][:3])
-                assert model.items["exposure"][1:3] == pytest.approx([30, 90])
+                assert sums(model) == pytest.approx(sums(models(shop)[0]))
+                assert sums(model)[2, 1] > 2 * sums(model)[1, 1] > 0
                 scores = shop.preview(users_of(shard)[-1], 3)
                 gaps = {entry.item: scores[0].score - entry.score for entry in scores}
                 assert gaps == pytest.approx({"a": 40, "b": 0, "c": 20}, abs=6)
@@ -70,10 +76,10 @@ def test_a_history_is_divided_and_counted_once_and_an_erased_user_leaves_every_s
             )
         shop.feedback("erase-me-please", "p001", 1)
         shop.merge()
-        key = next(s._shop.task("erase-me-please").state.key for s in shop._actors.shards)
-        assert all(len(shard._shop.learner.likes.of(key)) == 1 for shard in shop._actors.shards)
+        key = key_of("erase-me-please")
+        assert all(len(shard._shop.model.choice.log.rows(key)) == 1 for shard in shop._actors.shards)
         shop.erase_user("erase-me-please")
-        assert not any(len(shard._shop.learner.likes.of(key)) for shard in shop._actors.shards)
+        assert not any(len(shard._shop.model.choice.log.rows(key)) for shard in shop._actors.shards)
     assert not any(b"erase-me-please" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 

@@ -1,1 +1,0 @@
-"""The policy for real catalogues. Internal: a `Recommender` is its only caller."""

@@ -1,0 +1,57 @@
+"""The model's array types, and how its arrays grow."""
+
+from dataclasses import field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from streamrep.native.compiled import inlined
+
+Records: TypeAlias = NDArray[np.void]
+Floats: TypeAlias = NDArray[np.float32]
+Rows: TypeAlias = NDArray[np.int32]
+Mask: TypeAlias = NDArray[np.bool_]
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
+
+
+def lengthened(array: NDArray[_Scalar], length: int, axis: int = 0) -> NDArray[_Scalar]:
+    """The array with zeros added along an axis, if it is shorter than `length`."""
+    if array.shape[axis] >= length:
+        return array
+    longer = np.zeros((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype)
+    if array.dtype.names and array.flags.c_contiguous:  # NumPy would copy one field at a time
+        longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+    else:
+        longer[(*[slice(None)] * axis, slice(array.shape[axis]))] = array
+    return longer
+
+
+def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Any:
+    """A dataclass field that starts as such an array."""
+    return field(default_factory=lambda: np.zeros(shape, dtype))
+
+
+def room_for(needed: int, room: int) -> int:
+    """Arrays grow by a share of their length, so that adding a few rows at a time takes linear time."""
+    return room if needed <= room else max(needed, room + room // 2)
+
+
+def slices_of(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+@inlined
+def dot(a: Floats, b: Floats) -> np.float32:
+    total = np.float32(0)
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
+
+
+@inlined
+def add_scaled(total: Floats, size: Any, part: Floats) -> None:
+    factor = np.float32(size)
+    for k in range(len(total)):
+        total[k] += factor * part[k]

@@ -1,0 +1,125 @@
+"""The items in order of a changing number, so that a request finds the first few without a scan."""
+
+import numpy as np
+
+from streamrep.core.types import Vector
+from streamrep.native.compiled import inlined, kernel, lean, monomorphic, routine, unsigned
+from streamrep.native.random import uniform
+from streamrep.recommender.model import query as queries
+from streamrep.recommender.model.arrays import Mask, Records
+from streamrep.recommender.model.query import Arrays, Query
+
+#: Node n has the n-th row of the heap and its key. Its `place` is the node of row n.
+NODE = np.dtype([("key", np.float64), ("row", np.int32), ("place", np.int32)])
+#: A search that has passed over this many items gives way to a scan of them all.
+_PATIENCE = 1_500
+
+
+def heap_of(keys: Vector) -> Records:
+    """A binary heap of the rows, highest key first. A hash of the row breaks ties."""
+    heap = np.empty(len(keys), NODE)
+    heap["key"], heap["row"] = keys, np.arange(len(keys))
+    heap["place"] = heap["row"]
+    _order(heap)
+    return heap
+
+
+@inlined
+def _above(key: float, row: int, other_key: float, other_row: int) -> bool:
+    return key > other_key or (key == other_key and uniform(row) > uniform(other_row))
+
+
+@inlined
+def _put(heap: Records, at: int, key: float, row: int) -> None:
+    heap[at]["key"], heap[at]["row"], heap[unsigned(row)]["place"] = key, row, at
+
+
+@inlined
+def _sink(heap: Records, at: int, key: float, row: int) -> None:
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        if child + 1 < len(heap):
+            left, right = heap[child], heap[child + 1]
+            child += _above(right["key"], right["row"], left["key"], left["row"])
+        if not _above(heap[child]["key"], heap[child]["row"], key, row):
+            break
+        _put(heap, at, heap[child]["key"], heap[child]["row"])
+        at = child
+    _put(heap, at, key, row)
+
+
+@kernel
+def _order(heap: Records) -> None:
+    for at in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, at, heap[at]["key"], heap[at]["row"])
+
+
+@routine
+def set_key(heap: Records, row: int, key: float) -> None:
+    at = np.int64(heap[row]["place"])
+    while at and _above(key, row, heap[(at - 1) // 2]["key"], heap[(at - 1) // 2]["row"]):
+        _put(heap, at, heap[(at - 1) // 2]["key"], heap[(at - 1) // 2]["row"])
+        at = (at - 1) // 2
+    _sink(heap, at, key, row)
+
+
+_FRONTIER = np.dtype([("key", np.float64), ("row", np.int32), ("node", np.int32)])
+
+
+class Search:
+    """Proposes the first rows of a heap that a request allows."""
+
+    def __init__(self) -> None:
+        self._frontier = np.empty(_PATIENCE + 2, _FRONTIER)
+
+    def propose(self, heap: Records, query: Query, count: int, least: float = -np.inf) -> None:
+        """Up to `count` rows, of those whose keys are above `least`."""
+        if not _search(heap, self._frontier, query.arrays, query.allowed, count, least):
+            rows = heap["row"]
+            passing = np.flatnonzero(query.allowed[rows] & (query.arrays.marks[rows] >= 0))
+            keys, rows = heap["key"][passing], rows[passing]
+            if len(keys) > count:
+                first = keys >= np.partition(keys, -count)[-count]
+                keys, rows = keys[first], rows[first]
+            rows, keys = rows[keys > least], keys[keys > least]
+            query.propose(rows[np.lexsort((rows.astype(np.uint32) * np.uint32(0x9E3779B1), -keys))[:count]])
+
+
+@monomorphic
+@lean
+def _search(heap: Records, frontier: Records, q: Arrays, allowed: Mask, count: int, least: float) -> bool:
+    """Best first, with `frontier` as a second heap. Returns whether it finished within that one's room."""
+    size = 0
+    if len(heap):
+        frontier[0]["key"], frontier[0]["row"], frontier[0]["node"], size = (
+            heap[0]["key"],
+            heap[0]["row"],
+            0,
+            1,
+        )
+    for _ in range(len(frontier) - 2):
+        if not (size and count and queries.is_open(q)) or frontier[0]["key"] <= least:
+            return True
+        row, node = frontier[0]["row"], np.int64(frontier[0]["node"])
+        if queries.is_allowed(q, allowed, row):
+            queries.propose(q, allowed, row)
+            count -= 1
+        # The gap sinks to a leaf. The last entry rises from there, and the node's children from the end.
+        at, size = 0, size - 1
+        while 2 * at + 1 < size:
+            child = 2 * at + 1
+            if child + 1 < size:
+                left, right = frontier[child], frontier[child + 1]
+                child += _above(right["key"], right["row"], left["key"], left["row"])
+            frontier[at], at = frontier[child], child
+        for turn in range(3):
+            rising = np.int64(frontier[size]["node"]) if turn == 0 else 2 * node + turn
+            if rising >= len(heap) or not (turn or size):
+                continue
+            if turn:
+                at, size = size, size + 1
+            key, row = heap[rising]["key"], heap[rising]["row"]
+            while at and _above(key, row, frontier[(at - 1) // 2]["key"], frontier[(at - 1) // 2]["row"]):
+                frontier[at], at = frontier[(at - 1) // 2], (at - 1) // 2
+            frontier[at]["key"], frontier[at]["row"], frontier[at]["node"] = key, row, rising
+    return False

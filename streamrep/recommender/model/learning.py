@@ -1,0 +1,266 @@
+"""What each kind of feedback teaches the model: a reward, a slate that was ignored, and a found item."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrep.core.records import Event, Events
+from streamrep.core.types import Indices, Vector
+from streamrep.recommender.model import switches
+from streamrep.recommender.model.arrays import Records
+from streamrep.recommender.model.choices import VISIT
+from streamrep.recommender.model.model import KEPT_CHOICES, KEPT_REWARDS, Ask, Model, audience_of
+from streamrep.recommender.model.response.impressions import FOUND
+from streamrep.recommender.model.response.units import Admitted
+from streamrep.recommender.model.user import User
+
+#: A rating below the mean is this much of a choice: the user did pick the item.
+_LOW_RATING = 0.3
+#: A choice of less weight is not worth a step of the ranker.
+_LEAST_WEIGHT = 0.01
+
+
+class Reward(NamedTuple):
+    """A number, or a kind with its amount. `time` is on the agent's clock, for one that is reported late."""
+
+    amount: float
+    kind: str | None = None
+    decision: int | None = None
+    time: float | None = None
+
+
+def kind_worths(kinds: dict[str, float]) -> dict[str, float]:
+    """How much of a choice each kind is: the root of its share of the largest worth."""
+    largest = max([*kinds.values(), 1e-300])
+    return {kind: math.sqrt(max(worth, 0.0) / largest) for kind, worth in kinds.items()}
+
+
+def rating_worths(values: Vector, mean: float, least: float) -> Vector:
+    """How much of a choice it is to have found an item and given it each of those rewards."""
+    return np.where(values >= mean, 1.0, _LOW_RATING) * (values > least + 1e-9)
+
+
+def ignored(model: Model, user: User, impressions: Records, context: Records, now: float) -> Events:
+    """Those impressions have had their chance of a reward."""
+    model.refresh(user)
+    return _respond(model, user, audience_of(user), impressions, context, now)
+
+
+def rewarded(
+    model: Model, user: User, slate: Records, place: int, context: Records, reward: Reward, now: float
+) -> Events:
+    """One place of a slate has earned a reward in time. Its `exposed` says whether it is still uncounted."""
+    model.refresh(user)
+    shown, (value, events) = slate[place : place + 1], _admit(model, reward)
+    row = shown["row"].item()
+    if not model.units.unit and reward.amount > 0:
+        # While every reward is the same, only the good ones are reported, and they say what was chosen.
+        return _choose(model, user, row, 1.0, reward, now)
+    shown["reward"] = value
+    events += _respond(model, user, audience_of(user), shown, context, now)
+    if worth := _worth(model, reward, value):
+        model.outages.rewarded()
+        choice = _new(model, user, row, worth, reward, now, clicked=True)
+        if len(slate) > 1 and (weight := choice["weight"].item()) > _LEAST_WEIGHT and model.has("ranker"):
+            shares = model.response.examination.shares
+            offsets = np.log(
+                shares[np.minimum(slate["place"], len(shares) - 1)] * slate["quality"] * slate["lift"]
+            )
+            model.choice.learn_click(user, model.clock.latest, slate["row"], place, offsets, weight)
+        model.choice.add(user, choice)
+    return events
+
+
+def late(model: Model, user: User, row: int, reward: Reward, now: float) -> bool:
+    """A reward has come after its wait. It counts as the user's choice, if it is one, and nothing else."""
+    model.refresh(user)
+    units, own = model.units, user.choices
+    worth = _worth(model, reward, (reward.amount - units.floor) / units.unit if units.unit else reward.amount)
+    same = (
+        (own["item"] == row) & (own["decision"] == _folded(reward)) & (own["kind"] == _number(model, reward))
+    )
+    if not worth or same.any():
+        return False
+    model.choice.add(user, _new(model, user, row, worth, reward, now, clicked=True))
+    return True
+
+
+def shown_elsewhere(model: Model, ask: Ask, row: int, place: int, reward: Reward) -> Events:
+    """Another system showed the item in that place."""
+    rows = np.array([row], np.int32)
+    impression = model.assess(ask, rows)
+    impression["place"], impression["exposed"] = place, 1
+    if ask.user.key:
+        model.refresh(ask.user)
+        ask.user.see(rows)
+    if model.units.default is not None:
+        model.response.baseline.count(1)
+    return rewarded(model, ask.user, impression, 0, ask.context, reward, ask.now)
+
+
+def found(model: Model, ask: Ask, row: int, reward: Reward) -> Events:
+    """The user found the item. That is a choice unless its reward is low, and a rating if rewards vary."""
+    user, events, worth = ask.user, Events(), _worth(model, reward, reward.amount) if reward.kind else 1.0
+    model.refresh(user)
+    if reward.kind:
+        rated = reward.amount < 0
+        events = _admit(model, reward)[1] if not rated else ()
+    else:
+        model.found.append(reward.amount)
+        usual = Counter(model.found).most_common(1)[0][1] >= 0.9 * len(model.found)
+        rated = not usual or reward.amount <= (model.units.default or 0.0)
+    if rated:
+        value, events = _admit(model, reward)
+        if not reward.kind:
+            unrate(model, user, np.array([row]))
+            worth = (
+                float(rating_worths(np.array(value), model.response.baseline.mean, model.units.least))
+                if model.units.unit
+                else float(reward.amount > 0)
+            )
+        if model.units.unit or reward.amount <= 0:
+            events += _rate(model, ask, row, value, exposed=not reward.kind)
+    if user.key and not worth:
+        user.see(np.array([row], np.int32))
+    return events + _choose(model, user, row, worth, reward, ask.now) if worth else events
+
+
+def refunded(model: Model, user: User, row: int, reward: Reward) -> bool:
+    """Take back the user's latest choice of the item with that kind, and what its reward taught."""
+    model.refresh(user)
+    own = user.choices
+    places = np.flatnonzero((own["item"] == row) & np.isin(own["kind"], (0, _number(model, reward))))
+    if not len(places):
+        return False
+    at = int(
+        places[np.argmax(own["kind"][places] * (1 + places))] if own["kind"][places].any() else places[-1]
+    )
+    responses = user.responses
+    for e in np.flatnonzero(responses["item"] == row).tolist() if own["decision"][at] else ():
+        clicks = -reward.amount / (model.units.unit or 1.0) / model.response.baseline.dispersion
+        said, rows = min(clicks, max(responses["said_clicks"].item(e), 0.0)), np.array([row])
+        responses["clicks"][e] -= min(clicks, max(responses["clicks"].item(e), 0.0))
+        responses["said_clicks"][e] -= said
+        model.response.quality.add(rows, 0, np.array([-said]), np.zeros(1), np.zeros(1))
+        model.response.solve(rows)
+        model.response.update_user(user, rows, False)
+    model.choice.take_back(user, at)
+    return True
+
+
+def admit_change(model: Model, change: Admitted) -> None:
+    """Follow a change in the units of rewards."""
+    if (change.shift, change.factor) != (0.0, 1.0) or model.response.baseline.values[
+        -1
+    ] != 1 - model.units.least:
+        model.response.baseline.convert(change.shift, change.factor, 1 - model.units.least)
+
+
+def _admit(model: Model, reward: Reward) -> tuple[float, Events]:
+    admitted = model.units.admit(reward.amount, reward.kind)
+    admit_change(model, admitted)
+    if admitted.counted == reward.amount:
+        return admitted.value, ()
+    evidence = {"reward": reward.amount, "counted": admitted.counted}
+    return admitted.value, (Event("outlier_reward", "a reward lies far outside those so far", evidence),)
+
+
+def _worth(model: Model, reward: Reward, value: float) -> float:
+    if reward.kind:
+        return kind_worths(model.settings.rewards)[reward.kind] * (reward.amount >= 0)
+    return float(value > 0 and value >= model.response.baseline.mean)
+
+
+def _number(model: Model, reward: Reward) -> int:
+    return 1 + list(model.settings.rewards).index(reward.kind) if reward.kind else 0
+
+
+def _folded(reward: Reward) -> int:
+    return 0 if reward.decision is None else 1 + reward.decision % 2**31
+
+
+def _new(
+    model: Model, user: User, row: int, worth: float, reward: Reward, now: float, clicked: bool
+) -> Records:
+    choice = model.choice.new(user, row, model.clock.stamp(now, reward.time), worth, clicked)
+    choice["decision"], choice["kind"], user.ignored = _folded(reward), _number(model, reward), 0
+    return choice
+
+
+def _choose(model: Model, user: User, row: int, worth: float, reward: Reward, now: float) -> Events:
+    """The user chose the item among all. The ranker learns from that, unless the counts have since moved on."""
+    choice, events = _new(model, user, row, worth, reward, now, clicked=False), Events()
+    time, weight, own = choice["time"].item(), choice["weight"].item(), user.choices
+    if (
+        weight > _LEAST_WEIGHT
+        and time > model.clock.latest - VISIT
+        and model.offered[row]
+        and model.has("ranker")
+    ):
+        past = own[: own["time"].searchsorted(time, "right")]
+        place = model.choice.examine(past, user.segments, time, row, model.offered, model.on_offer)
+        ratio = model.choice.learn_found(place, row, weight)
+        if len(past) and model.has("switches"):
+            alarm = model.switch_test.judge_found(min(weight, 1.0) * ratio, user.own_sums()[2:])
+            events = _switched(model, user, alarm)
+    model.choice.add(user, choice)
+    return events
+
+
+def unrate(model: Model, user: User, rows: Indices) -> None:
+    """A user who rates an item again has changed their mind."""
+    if len(earlier := np.flatnonzero(np.isin(user.responses["item"], rows))):
+        model.response.forget(user, earlier)
+    for at in np.flatnonzero(np.isin(user.choices["item"], rows))[::-1].tolist():
+        model.choice.take_back(user, at)
+
+
+def _rate(model: Model, ask: Ask, row: int, value: float, exposed: bool) -> Events:
+    """Nothing was shown, so the item's chance has no part in what was expected."""
+    rows = np.array([row], np.int32)
+    model.rank(ask, model.choice.nothing, 1, extra=rows)
+    impression = model.best(1)
+    impression["chance"], impression["reward"], impression["exposed"] = 1, value, exposed
+    return _respond(
+        model, ask.user, FOUND if ask.user.key else audience_of(ask.user), impression, ask.context, ask.now
+    )
+
+
+def _respond(
+    model: Model, user: User, audience: int, impressions: Records, context: Records, now: float
+) -> Events:
+    counted = model.units.default is not None and audience != FOUND
+    model.response.learn(user, audience, impressions, context, model.clock.now(now), counted)
+    if not model.has("switches"):
+        return ()
+    return _switched(
+        model,
+        user,
+        model.switch_test.judge(impressions, user.own_sums()[2:], model.response.baseline.variance),
+    )
+
+
+def _switched(model: Model, user: User, alarm: int) -> Events:
+    if alarm == switches.SHARED:
+        evidence = {"log_ratio": model.switch_test.restart()}
+        model.switches += 1
+        model.choice.fade(KEPT_CHOICES)
+        model.response.fade(KEPT_REWARDS)
+        model.refresh(user)
+        return (
+            Event(
+                "representation_switch", "what many users choose no longer fits what was learned", evidence
+            ),
+        )
+    if alarm == switches.USER:
+        user.own_sums()[2:], user.choices = 0, user.choices.copy()
+        user.choices["worth"][:-1] *= KEPT_CHOICES
+        for name in "shown", "clicks", "exposure":
+            user.responses[name][:-1] *= KEPT_REWARDS / np.maximum(user.responses["shown"][:-1], 1) ** (
+                name != "shown"
+            )
+        model.response.update_user(user, np.zeros(0, np.int64), False)
+        return (Event("task_switch", "the user's rewards no longer fit their past ones"),)
+    return ()

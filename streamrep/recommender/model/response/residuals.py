@@ -1,0 +1,128 @@
+"""What a user's latest responses say of similar items: a Gaussian process on their residuals.
+
+A residual is an item's clicks from the user less those that the other parts expected. With w those expected
+clicks, the weights are α = (K + diag(1/w))⁻¹ (residuals / w), and the term for an item is Σⱼ αⱼ K(item, j).
+The kernel K is the sum of three: the cosine of who chooses the two items, the similarity of their attributes,
+and a term for the same item again. This is what serves a new user after a few rewards.
+
+An item that a user has had is also worth less as exploration, since less is left to learn of their feeling.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrep.core.types import Vector
+from streamrep.native.compiled import inlined, lean, monomorphic, unsigned
+from streamrep.recommender.model.arrays import Floats, Records, dot
+from streamrep.recommender.model.embedding import DIRECTIONS
+from streamrep.recommender.model.item_features import FeatureRows, entries, project
+from streamrep.recommender.model.query import CANDIDATES, Arrays
+from streamrep.recommender.model.response.factors import SUMS, WIDTH
+from streamrep.recommender.model.response.impressions import COMPANY, FACTORS, LIKENESS, OWN
+from streamrep.recommender.model.response.quality import QUALITY
+
+#: The three variances at a weight of 1, as shares of the rewards' relative variance.
+_COMPANY, _LIKENESS, _OWN = 0.4, 0.1, 0.1
+
+
+class Kernel(NamedTuple):
+    """What makes items similar, and room for a user's sums over each.
+
+    Attributes:
+        vectors, shrinkage, scales: The cosine of i and j is scaleᵢ·scaleⱼ·Σₖ shrinkageₖ·vectorᵢₖ·vectorⱼₖ.
+        importance: The weight of each attribute.
+    """
+
+    vectors: Floats
+    shrinkage: Floats
+    scales: Floats
+    importance: Floats
+    direction: Floats
+    profile: Floats
+
+    @classmethod
+    def of(
+        cls, vectors: Floats, shrinkage: Floats, scales: Floats, importance: Floats, features: int
+    ) -> "Kernel":
+        room = np.zeros(DIRECTIONS, np.float32), np.zeros(features, np.float32)
+        return cls(vectors, shrinkage, scales, importance, *room)
+
+
+@inlined
+def _add(k: Kernel, x: FeatureRows, row: int, alpha: np.float32) -> None:
+    size, vector = alpha * k.scales[row], k.vectors[row]
+    if size:
+        for d in range(DIRECTIONS):
+            k.direction[d] += size * k.shrinkage[d] * vector[d]
+    for place in entries(x, row):
+        column = unsigned(x.columns[place])
+        k.profile[column] += alpha * x.values[place] * k.importance[unsigned(x.names[column])]
+
+
+@inlined
+def _empty(k: Kernel, x: FeatureRows, responses: Records) -> None:
+    for d in range(DIRECTIONS):
+        k.direction[d] = 0
+    for e in range(len(responses)):
+        for place in entries(x, np.int64(responses[e]["item"])):
+            k.profile[unsigned(x.columns[place])] = 0
+
+
+@monomorphic
+@lean
+def update(
+    responses: Records, k: Kernel, x: FeatureRows, qualities: Floats, loadings: Floats, taste: Floats,
+    weights: Vector, variance: float, engagement: float, sweeps: int,
+) -> None:  # fmt: skip
+    """Sweeps of dual coordinate ascent (Shalev-Shwartz and Zhang, 2013) on α, from the latest response back."""
+    company, likeness = variance * _COMPANY * weights[COMPANY], variance * _LIKENESS * weights[LIKENESS]
+    own = variance * _OWN * weights[OWN]
+    for e in range(len(responses)):
+        _add(k, x, np.int64(responses[e]["item"]), responses[e]["alpha"])
+    for _ in range(sweeps):
+        for e in range(len(responses) - 1, -1, -1):
+            entry = responses[e]
+            row, alpha, alike, factors = np.int64(entry["item"]), entry["alpha"], 0.0, 0.0
+            for place in entries(x, row):
+                alike += x.values[place] ** 2 * k.importance[x.names[x.columns[place]]]
+            for d in range(WIDTH):
+                factors += loadings[row, 0, d] * taste[d]
+            mean = taste[SUMS] + own * alpha + likeness * project(x, row, k.profile)
+            squares = np.float32(0)
+            if k.scales[row]:
+                for d in range(DIRECTIONS):
+                    squares += k.shrinkage[d] * k.vectors[row, d] ** 2
+                mean += company * k.scales[row] * dot(k.direction, k.vectors[row])
+            diagonal = own + likeness * alike + company * squares * k.scales[row] ** 2
+            expected = engagement * entry["exposure"] * qualities[row, 0, QUALITY]
+            residual = entry["clicks"] - expected * (1 + weights[FACTORS] * factors + mean)
+            step = np.float32((residual - alpha) / (1 + expected * diagonal))
+            entry["alpha"] = alpha + step
+            _add(k, x, row, step)
+    _empty(k, x, responses)
+
+
+@monomorphic
+@lean
+def score(
+    q: Arrays, responses: Records, k: Kernel, x: FeatureRows, weights: Vector, variance: float, terms: Floats,
+    bonuses: Floats,
+) -> None:  # fmt: skip
+    """Fill in the three terms for each candidate, and lower the bonuses of those that the user has had."""
+    own = variance * _OWN * weights[OWN]
+    for e in range(len(responses)):
+        entry = responses[e]
+        _add(k, x, np.int64(entry["item"]), entry["alpha"])
+        n = q.marks[unsigned(entry["item"])] - 1
+        if n >= 0:
+            terms[OWN, n] = variance * _OWN * entry["alpha"]
+            bonuses[n] -= math.sqrt(own / (1 + own)) * (1 - 1 / math.sqrt(1 + own * entry["exposure"]))
+    company, likeness = np.float32(variance * _COMPANY), np.float32(variance * _LIKENESS)
+    for n in range(q.sizes[CANDIDATES]):
+        row = unsigned(q.rows[n])
+        if k.scales[row]:
+            terms[COMPANY, n] = company * k.scales[row] * dot(k.direction, k.vectors[row])
+        terms[LIKENESS, n] = likeness * project(x, np.int64(row), k.profile)
+    _empty(k, x, responses)

@@ -1,0 +1,308 @@
+"""The response model's parts together: scoring candidates, learning from impressions, and the upkeep."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import numpy as np
+
+from streamrep.core.types import Indices, Matrix, Vector
+from streamrep.recommender.model.arrays import Floats, Records, Rows
+from streamrep.recommender.model.choice_model import ChoiceModel
+from streamrep.recommender.model.item_features import ItemFeatures
+from streamrep.recommender.model.response import residuals, responses, scoring
+from streamrep.recommender.model.response.baseline import Baseline
+from streamrep.recommender.model.response.crosses import Crosses
+from streamrep.recommender.model.response.examination import Examination
+from streamrep.recommender.model.response.factors import NO_TASTE, Factors
+from streamrep.recommender.model.response.impressions import CROSSES, FACTORS, IMPRESSION, RIDGE, TERMS
+from streamrep.recommender.model.response.quality import Quality
+from streamrep.recommender.model.response.ridge import Ridge
+from streamrep.recommender.model.response.weights import Weights
+from streamrep.recommender.model.user import User
+from streamrep.storage.schema import Within, transient
+
+#: A refit takes the items that were shown most: this many, with this many features in all.
+_REFIT_ITEMS, _REFIT_FEATURES = 4_096, 30_000
+#: Refits come as the rewards grow by this share, or by this many. After one, each call solves that many rows.
+_GROWTH, _EVERY, _SWEEP = 0.1, 500, 1_024
+#: The latest users are updated again in turn, from the loadings as they now are: so many responses for a reward.
+_REVISITED, _REVISITS = 5_000, 24
+_SITUATED = np.isin(np.arange(TERMS + 1), [CROSSES, RIDGE])[:TERMS]
+
+
+@dataclass(slots=True, eq=False)
+class ResponseModel:
+    baseline: Baseline = field(default_factory=Baseline)
+    examination: Examination = field(default_factory=Examination)
+    quality: Quality = field(default_factory=Quality)
+    factors: Factors = field(default_factory=Factors)
+    crosses: Crosses = field(default_factory=Crosses)
+    ridge: Ridge = field(default_factory=Ridge)
+    weights: Weights = field(default_factory=Weights)
+    #: How many rewards have been learned, and the count at which the next refit is due.
+    rewards: Annotated[int, Within(0)] = 0
+    due: Annotated[int, Within(0)] = 0
+    #: The rows before this one have not been solved since the last refit.
+    stale: Annotated[int, Within(0, "items")] = 0
+    #: How many responses may be revisited now.
+    allowance: int = 0
+    revisits: deque[User] = transient(factory=deque)
+
+    without: frozenset[str] = transient(frozenset())
+    #: A column for each candidate, with the rows that scoring.py names; and the log of their chances' divisor.
+    table: Floats = transient()
+    reference: float = transient(0.0)
+    _choice: ChoiceModel = transient()
+    _features: ItemFeatures = transient()
+    _kernel: residuals.Kernel | None = transient()
+
+    def attach(self, choice: ChoiceModel, features: ItemFeatures, without: frozenset[str]) -> None:
+        self._choice, self._features, self._kernel, self.without = choice, features, None, without
+        self.table = choice.query.table(scoring.ROWS)
+
+    def reserve(self, items: int) -> None:
+        for part in self.quality, self.factors, self.crosses, self.ridge:
+            part.reserve(items)
+
+    def clear(self, rows: Indices) -> None:
+        for part in self.quality, self.factors, self.crosses, self.ridge:
+            part.clear(rows)
+
+    def describe(self, anew: bool) -> None:
+        for part in self.quality.attributes, self.factors.attributes, self.crosses:
+            part.describe(self._features.width, anew)
+
+    def fade(self, kept: float) -> None:
+        for part in self.quality, self.factors, self.crosses, self.ridge, self.weights:
+            part.fade(kept)
+        self.stale = len(self._features.spans)
+
+    @property
+    def kernel(self) -> residuals.Kernel:
+        kernel, geometry, width = self._kernel, self._choice.affinity.covariance, self._features.width
+        if kernel is None or kernel.scales is not geometry[2] or len(kernel.profile) != width:
+            kernel = self._kernel = residuals.Kernel.of(*geometry, self._choice.attributes.importance, width)
+        return kernel
+
+    @property
+    def unranked(self) -> float:
+        """From 0 where users' own choices have ranked the items, to 1 where only rewards on slates can."""
+        return (self.rewards + 1) / (self.rewards + 1 + 3 * self._choice.found)
+
+    @property
+    def exponent(self) -> float:
+        """β. Clicks alone make a poor choice model, so it starts lower without other choices."""
+        return (
+            self.weights.ratio * min(0.3 + self.baseline.variance**0.5, 1.0) * (1 - 0.85 * self.unranked**2)
+        )
+
+    @property
+    def reach(self) -> float:
+        """The share of an item's reward that its chance decides: all of a click, and little of a rating."""
+        return min(3.0 * self.baseline.variance**0.5, 1.0)
+
+    def level(self, user: User, audience: int) -> float:
+        """What the user is expected to give an item of usual chance, quality and lift, in the first place."""
+        return self.baseline.level(audience) * self.engagement(user)
+
+    def engagement(self, user: User) -> float:
+        return (
+            1.0 if user.sums is None or "engagement" in self.without else self.baseline.engagement(user.sums)
+        )
+
+    def score(
+        self, user: User, audience: int, context: Records, draw: int, reference: float = math.nan
+    ) -> None:
+        """Score the query's candidates, which the choice model has just scored."""
+        query, table, off = self._choice.query, self.table, self.without
+        weights, variance = self.weights.values, self.baseline.variance
+        scoring.empty(query.arrays, table)
+        if "quality" not in off:
+            self.quality.score(query, audience, draw, table[scoring.QUALITIES], table[scoring.BONUSES])
+        if user.key and "factors" not in off:
+            self.factors.score(query, NO_TASTE if user.taste is None else user.taste, table[FACTORS])
+        if len(user.responses) and "residuals" not in off:
+            residuals.score(
+                query.arrays,
+                user.responses,
+                self.kernel,
+                query.x,
+                weights,
+                variance,
+                table,
+                table[scoring.EXTRAS],
+            )
+        if len(context):
+            self.crosses.score(query, context, table[CROSSES])
+            if self.ridge.active and "ridge" not in off:
+                self.ridge.score(
+                    query, context, self.baseline.level(audience), weights[RIDGE] * self.unranked, table[scoring.QUALITIES],
+                    table[RIDGE], table[scoring.EXTRAS],
+                )  # fmt: skip
+        exponent, curious = self.exponent, "exploration" not in off
+        self.reference = scoring.combine(
+            query.arrays, self._choice.scores, table, weights, exponent, self.reach, curious, reference
+        )
+
+    def best(self, count: int) -> Rows:
+        """The places of the best candidates, best first."""
+        query = self._choice.query
+        chosen = np.empty(min(count, len(query.rows)) + 1, np.int32)
+        if len(chosen) > 1:
+            scoring.best(query.arrays, self.table, chosen, self._choice.hidden[0])
+        return chosen[1:]
+
+    def impressions(self, chosen: Rows) -> Records:
+        """Those of the candidates in these places."""
+        out, choice, exponent = np.zeros(len(chosen), IMPRESSION), self._choice, self.exponent
+        scoring.describe(
+            choice.query.arrays,
+            choice.scores,
+            self.table,
+            self.weights.values,
+            exponent,
+            self.reach,
+            self.reference,
+            chosen,
+            out,
+        )
+        return out
+
+    def learn(
+        self, user: User, audience: int, impressions: Records, context: Records, now: float, counted: bool
+    ) -> None:
+        """Learn from impressions that one user had, in one context."""
+        off, baseline, features = self.without, self.baseline, self._features
+        rewarded, dispersion, level = (
+            impressions["reward"].max() > 0,
+            baseline.dispersion,
+            baseline.level(audience),
+        )
+        engagement = self.engagement(user)
+        baseline.update(
+            impressions,
+            audience,
+            engagement,
+            user.own_sums(),
+            self.examination.shares,
+            self.quality.values,
+            counted,
+        )
+        if user.key:
+            user.responses = responses.updated(
+                user.responses, impressions, now, self.weights.values[:TERMS] * _SITUATED, engagement
+            )
+        else:
+            impressions["say"] = 1
+        rows = impressions["row"].copy()
+        self.quality.update(impressions, audience, counted)
+        self.quality.solve(rows, features, self._choice.trend.evidence)
+        if "positions" not in off:
+            self.examination.update(impressions, len(features.spans))
+        if "weights" not in off:
+            self.weights.update(impressions, self.reach)
+        if len(context):
+            if "crosses" not in off:
+                self.crosses.update(impressions, context, features.view, baseline.variance)
+            if self.ridge.active and "ridge" not in off:
+                self.ridge.update(impressions, context, dispersion, level)
+        if user.key:
+            self.update_user(user, rows, rewarded)
+        if rewarded:
+            self.rewards, self.allowance = self.rewards + 1, self.allowance + _REVISITS
+
+    def update_user(self, user: User, rows: Indices, rewarded: bool, sweeps: int = 2) -> None:
+        """Bring a user's taste up to date, and the loadings of those rows. Silence alone founds no taste."""
+        if rewarded and "factors" not in self.without:
+            user.taste = NO_TASTE.copy() if user.taste is None else user.taste
+            self.queue(user)
+        if user.taste is not None:
+            self.update_taste(user)
+            self.factors.solve(rows, self._features)
+        if sweeps and "residuals" not in self.without:
+            taste = NO_TASTE if user.taste is None else user.taste
+            residuals.update(
+                user.responses, self.kernel, self._features.view, self.quality.values, self.factors.loadings, taste,
+                self.weights.values, self.baseline.variance, self.engagement(user), sweeps,
+            )  # fmt: skip
+
+    def update_taste(self, user: User) -> float:
+        assert user.taste is not None
+        return self.factors.update(user.responses, user.taste, self.engagement(user), self.quality.values)
+
+    def forget(self, user: User, which: Indices) -> None:
+        """Take those of a user's responses out of all that they have taught."""
+        gone = user.responses[which]
+        rows = gone["item"].astype(np.int64)
+        self.quality.add(rows, 0, -gone["said_clicks"], -gone["said_exposure"], -np.minimum(gone["shown"], 5))
+        if user.taste is not None:
+            self.factors.erase(gone, user.taste)
+        user.responses = np.delete(user.responses, which)
+        self.solve(rows)
+
+    def queue(self, user: User) -> None:
+        if not user.queued:
+            user.queued = True
+            self.revisits.append(user)
+            if len(self.revisits) > _REVISITED:
+                self.revisits.popleft().queued = False
+
+    def solve(self, rows: Indices) -> None:
+        self.quality.solve(rows, self._features, self._choice.trend.evidence)
+        self.factors.solve(rows, self._features)
+
+    def refit(self) -> None:
+        """Bring the priors up to date. Refits come at every reward at first, and then ever more seldom."""
+        baseline, features = self.baseline, self._features
+        level = baseline.usual_level
+        self.quality.rescale(
+            baseline.variance, level / baseline.dispersion, baseline.mean / level, self.unranked
+        )
+        self.factors.variance = baseline.variance
+        shown = self.quality.shown[:, 0] + self.quality.shown[:, 1]
+        rows = np.flatnonzero(shown > 1e-3)
+        if len(rows := rows[np.argsort(-shown[rows], kind="stable")[:_REFIT_ITEMS]]):
+            rows = features.within(rows, _REFIT_FEATURES)
+            self.quality.refit(rows, features, self._choice.trend.evidence)
+            self.factors.refit(rows, features, baseline.dispersion / (baseline.mean or 1.0))
+        self.due = self.rewards + min(1 + int(_GROWTH * self.rewards), max(_EVERY, len(shown) // 100))
+        self.stale = len(shown)
+
+    def keep_up(self) -> list[User]:
+        """Do a call's share of the work that no one reward causes. Returns the users to `revisit` now."""
+        if self.rewards >= max(self.due, 1) or abs(self.unranked - self.quality.unranked) > 0.1:
+            self.refit()
+        if self.stale:
+            start = max(self.stale - _SWEEP, 0)
+            self.solve(np.arange(start, self.stale))
+            self.stale = start
+        users: list[User] = []
+        if self.allowance >= 16 * _REVISITS:
+            while self.allowance > 0 and len(users) < len(self.revisits):
+                users.append(self.revisits[0])
+                self.revisits.rotate(-1)
+                self.allowance -= len(users[-1].responses) + 4
+            self.allowance = min(self.allowance, 0)
+        return users
+
+    def disown(self, shares: Vector) -> None:
+        """On a new shard, count that share of each item's sums as the other shards'."""
+        quality, factors = self.quality, self.factors
+        quality.others = quality.sums[:, :, :2] * shares[:, None, None]
+        factors.others = factors.sums * shares[:, None].astype(np.float32)
+        quality.sums[:, :, :2] -= quality.others
+        factors.sums -= factors.others
+
+    def adopt(self, qualities: Matrix, factors: Floats) -> None:
+        """Replace the other shards' part of the items' sums."""
+        self.quality.others, self.factors.others = qualities, factors
+        self.refit()
+        self.solve(np.flatnonzero(qualities.any(axis=(1, 2))))
+
+    def revisit(self, users: list[User]) -> None:
+        for user in users:
+            self.update_taste(user)
+        rows = np.unique(np.concatenate([user.responses["item"] for user in users]))
+        self.factors.solve(rows.astype(np.int64), self._features)

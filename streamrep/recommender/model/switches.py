@@ -1,0 +1,99 @@
+"""Noticing that what people choose has changed: for one user, or for everyone.
+
+The test is Page's CUSUM. It sets the model against one that knows nothing, and that expects as many rewards in
+all. With p an impression's predicted rate and p̄ the mean of those, the log likelihood ratio is
+
+    clicks · log(p̄ / p) − exposure · (p̄ − p)
+
+A fall in all rewards leaves that near 0, so broken tracking or a crawl raises no alarm. For an item that a user
+found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
+clearly better than knowing nothing has no structure to lose, and raises no alarm either.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+from streamrep.core.types import Vector
+from streamrep.native.compiled import inlined, lean, monomorphic
+from streamrep.recommender.model.arrays import Records, zeros
+from streamrep.storage.schema import FINITE, Shape
+
+#: The log likelihood ratios that raise an alarm for a user and for everyone, and that establish a model.
+_USER_ALARM, _SHARED_ALARM, _ESTABLISHED = 12.0, 15.0, 30.0
+#: No click counts for more, and a user adds to the shared test only until their own has reached `_SAY`.
+_MOST, _SAY = 2.5, 4.0
+#: A share of the ratio's variance is taken off it, so that a model that is merely too sure raises no alarm.
+_SLACK = 0.15
+#: p̄ is the mean over about this many clicks' worth of impressions: everyone's, and one user's.
+_MEMORY, _USER_MEMORY = 100.0, 30.0
+#: A test's entries: the statistic, the evidence for the model, and the sums of exposure · p and of exposure.
+STATISTIC, _EARNED, _PREDICTED, _EXPOSURE, SIZE = range(5)
+NONE, USER, SHARED = range(3)
+
+
+@dataclass(slots=True, eq=False)
+class Switches:
+    """The shared test. Each user holds their own."""
+
+    test: Annotated[Vector, Shape(SIZE), FINITE] = zeros(SIZE, dtype=float)
+
+    def judge(self, impressions: Records, own: Vector, variance: float) -> int:
+        """Take what some impressions earned. `own` is their user's test. Returns the alarm, if any."""
+        return _judge(impressions, self.test, own, min(variance, 1.0))
+
+    def judge_found(self, ratio: float, own: Vector) -> int:
+        """Take the log likelihood ratio of an item that a user found. The last of `own` bounds their say."""
+        ratio = min(max(ratio, -_MOST), _MOST)
+        if self.test[_EARNED] < _ESTABLISHED:
+            self.establish(ratio)
+        elif own[SIZE] < _SAY:
+            self.test[STATISTIC] = max(self.test[STATISTIC] + ratio, 0.0)
+        own[SIZE] = max(own[SIZE] + ratio, 0.0)
+        return SHARED if self.test[STATISTIC] > _SHARED_ALARM else NONE
+
+    def establish(self, ratio: float) -> None:
+        """Take a ratio as evidence for the model alone, as those of a history are."""
+        if self.test[_EARNED] < _ESTABLISHED:
+            self.test[_EARNED] = max(self.test[_EARNED] - min(max(ratio, -_MOST), _MOST), 0.0)
+
+    def restart(self) -> float:
+        """After a shared alarm. Returns the statistic that raised it."""
+        statistic, self.test[:] = self.test.item(STATISTIC), 0
+        return statistic
+
+
+@inlined
+def _step(test: Vector, ratio: float) -> None:
+    if test[_EARNED] < _ESTABLISHED:
+        test[_EARNED] = max(test[_EARNED] - ratio, 0.0)
+    else:
+        test[STATISTIC] = max(test[STATISTIC] + ratio, 0.0)
+
+
+@inlined
+def _ratio(test: Vector, clicks: float, exposure: float, rate: float, memory: float, most: float) -> float:
+    mean = (test[_PREDICTED] + 1e-9 * rate) / (test[_EXPOSURE] + 1e-9)
+    kept = math.exp(-exposure * rate / memory)
+    test[_PREDICTED], test[_EXPOSURE] = (
+        kept * test[_PREDICTED] + exposure * rate,
+        kept * test[_EXPOSURE] + exposure,
+    )
+    gap = math.log(mean / rate)
+    ratio = clicks * gap - exposure * (mean - rate) - _SLACK * exposure * min(mean, rate) * gap**2
+    return min(max(ratio, -most), most)
+
+
+@monomorphic
+@lean
+def _judge(impressions: Records, shared: Vector, own: Vector, variance: float) -> int:
+    for n in range(len(impressions)):
+        shown = impressions[n]
+        if not shown["trial"]:
+            clicks, rate = max(shown["clicks"], 0.0), shown["chance"] * shown["quality"] * shown["lift"]
+            ratio = _ratio(shared, clicks, shown["base"], rate, _MEMORY / variance, _MOST)
+            if own[STATISTIC] < _SAY:
+                _step(shared, ratio)
+            own[_EARNED] = _ESTABLISHED
+            _step(own, _ratio(own, clicks, shown["base"], rate, _USER_MEMORY / variance, _MOST))
+    return SHARED if shared[STATISTIC] > _SHARED_ALARM else USER if own[STATISTIC] > _USER_ALARM else NONE
