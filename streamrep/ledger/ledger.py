@@ -27,7 +27,10 @@ _CATCH_UP, CHEAP = 200, 50
 
 @dataclass(slots=True, eq=False)
 class Ledger(Reports, ABC):
-    """A model's whole state. A subclass keeps the pending decisions. Methods take checked input, under a lock."""
+    """A model's whole state.
+
+    A subclass keeps the pending decisions. Methods take checked input, under a lock.
+    """
 
     settings: AgentSettings
     policy: Annotated[Settings, Shared("policy")]

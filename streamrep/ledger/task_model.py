@@ -53,7 +53,8 @@ class TaskModel(ABC, Generic[State]):
         """The annotation by which a task's state is saved: the `State` that the class was declared with."""
         bases = (base for owner in cls.__mro__ for base in vars(owner).get("__orig_bases__", ()))
         # A generic class between the two may have parameters of its own, so only `State` itself counts.
-        declared = (base for base in bases if getattr(get_origin(base), "__parameters__", ()) == (State,))
+        own = vars(TaskModel)["__parameters__"]
+        declared = (base for base in bases if getattr(get_origin(base), "__parameters__", ()) == own)
         return next((state for base in declared if not isinstance(state := get_args(base)[0], TypeVar)), Any)
 
     def queues(self) -> dict[str, deque[State]]:

@@ -99,7 +99,10 @@ def _learn_kinds(
 
 
 def _learn_rewards(model: Model, users: list[User], past: Past, now: float, progress: Progress) -> None:
-    """Two values are impressions and their clicks. More are ratings, of which a user's last for an item counts."""
+    """Two values are impressions and their clicks.
+
+    More are ratings, of which a user's last for an item counts.
+    """
     rated = len(np.unique(past.values)) > 2
     if rated:
         pairs = np.where(

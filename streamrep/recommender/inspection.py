@@ -132,7 +132,8 @@ def _without_attributes(user: User) -> User:
 
 
 def _reasons(items: Items, row: int) -> tuple[tuple[Reason, ...], dict[int, float]]:
-    """Of the latest ranking: what each signal adds to the row's log chance, and which past items stand behind it.
+    """Of the latest ranking: what each signal adds to the row's log chance, and which past items stand behind
+    it.
 
     A signal adds the difference that it makes to set its features to 0, or for one that is not personal, to
     their mean over the candidates.

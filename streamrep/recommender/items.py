@@ -176,7 +176,10 @@ class Items:
             self._deadlines = sorted((time, row) for row, time in self.expires.items())
 
     def shown(self, impressions: Records) -> None:
-        """Count a slate against what new items are owed. Too little is known of those to judge the model by."""
+        """Count a slate against what new items are owed.
+
+        Too little is known of those to judge the model by.
+        """
         if self.owing and (new := self.owed[rows := impressions["row"]] > 0).any():
             impressions["trial"] = new
             self.owed[rows[new]] -= 1

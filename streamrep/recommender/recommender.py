@@ -168,8 +168,8 @@ class Recommender:
             context: Named values that describe the request, such as the device or the hour.
             where: For each attribute, the value, the list of values, or the `min` and `max` that items need.
             limit_per: For each attribute, the most places that one of its values may have.
-            recent_items: The item in view, or the basket, oldest first. They count as the user's latest choices
-                for this request alone. Unknown ids are skipped.
+            recent_items: The item in view, or the basket, oldest first. They count as the user's latest
+                choices for this request alone. Unknown ids are skipped.
         """
         request = requests.as_request(
             user, k, eligible, exclude, skip_seen, context, where, limit_per, recent_items
@@ -249,7 +249,7 @@ class Recommender:
     def explain(
         self, user: Id | None, item: Id, *, context: Named | None = None, recent_items: Iterable[Id] = ()
     ) -> Explanation:
-        """The parts of the score that the item would have in the user's next slate, and the reasons for it."""
+        """The parts of the item's score in the user's next slate, and the reasons for it."""
         request = Request(
             requests.as_user(user),
             context=requests.as_context(context),

@@ -116,7 +116,10 @@ def _open(ledger: SlateLedger, person: Person) -> User:
 
 
 def _learn_likes(model: Model, old: Catalogue, people: list[Person], users: list[User]) -> None:
-    """They have no times. Those of users who have gone are in the log, and anonymous ones only in the totals."""
+    """They have no times.
+
+    Those of users who have gone are in the log, and anonymous ones only in the totals.
+    """
     log, totals = old.likes()
     log = log[~np.isin(log["user"], [user.key for user in users])]
     keys, owners = np.unique(log["user"], return_inverse=True)
@@ -203,7 +206,7 @@ def _learn_rewards(
 
 
 def _await(ledger: SlateLedger, waiting: Iterable[Waiting]) -> None:
-    """What the earlier model expected of them is lost, so like new items' trials they judge no part of this one."""
+    """What the earlier model expected of them is lost, so they count as new items' trials do."""
     kinds, end = list(ledger.policy.rewards), 0
     for first, group in groupby(waiting, lambda decision: decision.id - decision.place):
         decisions, first = list(group), max(first, end)

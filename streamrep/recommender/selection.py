@@ -46,8 +46,8 @@ class Rules:
 def fill(items: Items, ask: Ask, rules: Rules, k: int, floor: float) -> tuple[Records, list[float] | None]:
     """The slate's impressions, and their propensities unless all are 1.
 
-    Each place takes the best item that the rules and earlier places leave, or with chance `floor` any. Nothing
-    changes, except that a floor above 0 uses the model's generator.
+    Each place takes the best item that the rules and earlier places leave, or with chance `floor` any.
+    Nothing changes, except that a floor above 0 uses the model's generator.
     """
     model = items.model
     if not (k := min(k, model.on_offer)):

@@ -95,12 +95,10 @@ class SlateLedger(Ledger):
         return first
 
     def showing(self, key: int, row: int, time: float | None) -> int | None:
-        """The decision that last showed the row to that user, if it is within its wait and not after `time`."""
+        """The user's latest decision for the row, if it is within its wait and not after `time`."""
         for _, slate in zip(range(_SLATES_BACK), self.slates.of_user(key), strict=False):
-            if (
-                not self._in_time(slate)
-                or (slate.end <= self.closed
-                and not (slate.places["flags"] & REWARDED).any())
+            if not self._in_time(slate) or (
+                slate.end <= self.closed and not (slate.places["flags"] & REWARDED).any()
             ):
                 break
             if row in (rows := slate.places["row"].tolist()) and (time is None or time >= slate.time):

@@ -36,7 +36,8 @@ class Page:
     heads: Annotated[Indices, Shape("room", _COLUMNS)] = zeros(0, _COLUMNS, dtype=np.int64)
     times: Annotated[Vector, Shape("room"), FINITE] = zeros(0, dtype=float)
     places: Annotated[Records, Shape(None, dtype=PLACE)] = zeros(0, dtype=PLACE)
-    #: By a slate's first decision, its context while it waits; and by decision, a bit for each kind it has had.
+    #: By a slate's first decision, its context while it waits; and by decision, a bit for each kind it has
+    #: had.
     contexts: dict[int, Annotated[Records, Shape(None, dtype=TERM)]] = field(default_factory=dict)
     kinds: dict[int, int] = field(default_factory=dict)
 

@@ -137,7 +137,10 @@ class RecommenderState(ABC):
     def recommend(
         self, agent: Any, request: Request, shown: list[Recommendation] | None = None
     ) -> list[Recommendation]:
-        """Serve a slate. A recovery gives what was `shown`, which counts even where the choice now differs."""
+        """Serve a slate.
+
+        A recovery gives what was `shown`, which counts even where the choice now differs.
+        """
 
     @abstractmethod
     def observe(self, agent: Any, number: int, reward: float, kind: str | None) -> Events: ...

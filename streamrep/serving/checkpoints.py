@@ -316,7 +316,10 @@ class Checkpointer:
 
 
 def merge_changes(folder: Path, table: UserTable, generation: int) -> tuple[Record, int] | None:
-    """Give the table a checkpoint's changes, if they are still there. Returns their head, and how many users."""
+    """Give the table a checkpoint's changes, if they are still there.
+
+    Returns their head, and how many users.
+    """
     if not (changes := folder / f"{_CHANGES}{generation}").exists():
         return None
     with refusing(f"{changes} is damaged"):

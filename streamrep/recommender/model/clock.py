@@ -46,4 +46,4 @@ class Clock:
             self.pace = (late - middle) / (len(times) / 2) or self.pace
         self.latest = max(self.latest, float(times[-1]))
         self.offset = max(self.offset, self.latest - agent) if agent else self.offset
-        return times
+        return np.asarray(times)

@@ -54,7 +54,10 @@ class _Lists:
 
 @dataclass(slots=True, eq=False)
 class Embedding:
-    """The fit, with a row for each item. A neighbour of strength 0 is none, and a root of 0 was not chosen."""
+    """The fit, with a row for each item.
+
+    A neighbour of strength 0 is none, and a root of 0 was not chosen.
+    """
 
     vectors: Annotated[Floats, Shape("items", DIRECTIONS), FINITE]
     roots: Annotated[Floats, Shape("items"), Within(0)]

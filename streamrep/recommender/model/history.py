@@ -18,9 +18,9 @@ from streamrep.recommender.model.user import User
 #: Called with what is being done, now and then.
 Progress: TypeAlias = Callable[[str], None]
 
-#: The ranker learns from the end of a history: this share of it, or more if that has too few choices. It takes
-#: that many of them, each as it stood before it was counted, and then goes over them again until it has taken
-#: about this many steps.
+#: The ranker learns from the end of a history: this share of it, or more if that has too few choices. It
+#: takes that many of them, each as it stood before it was counted, and then goes over them again until it has
+#: taken about this many steps.
 _SHARE, _EXAMPLES, _STEPS = 0.08, 6_000, 15_000
 #: The factor model sweeps over about this many ratings in all, and from 5 to 20 times over each.
 _SWEPT = 3_000_000
@@ -42,7 +42,10 @@ class Past(NamedTuple):
 def learn_choices(
     model: Model, users: Sequence[User], past: Past, clicked: Mask | bool, now: float, progress: Progress
 ) -> None:
-    """Count choices, whose `values` are their worths. Those that were `clicked` were on some system's slates."""
+    """Count choices, whose `values` are their worths.
+
+    Those that were `clicked` were on some system's slates.
+    """
     choice, (order, rows) = model.choice, _choices(model, users, past, now)
     owners, clicks = past.owners[order], np.broadcast_to(clicked, len(rows))[order]
     choice.found, choice.clicked = choice.found + int((~clicks).sum()), choice.clicked + int(clicks.sum())
@@ -111,7 +114,10 @@ def learn_choices(
 
 
 def _choices(model: Model, users: Sequence[User], past: Past, now: float) -> tuple[Indices, Records]:
-    """The rows' order, and the choices in it, which is by time. Rows that share a time, or have none, are shuffled: a table's own order says nothing."""
+    """The rows' order, and the choices in it, which is by time.
+
+    Rows that share a time, or have none, are shuffled: a table's own order says nothing.
+    """
     keys = np.array([*(user.key for user in users), 0])[past.owners]
     timed = past.times is not None and past.times[0] < past.times[-1]
     times = (
@@ -185,11 +191,8 @@ def learn_responses(
     everything = np.arange(len(model.offered))
     for anonymous in 0, 1:
         weights = says * ((owners < 0) == anonymous)
-        quality.add(
-            everything,
-            anonymous,
-            *(np.bincount(rows, weights * x, len(everything)) for x in (clicks, base, 1)),
-        )
+        sums = [np.bincount(rows, weights * x, len(everything)).astype(float) for x in (clicks, base, 1)]
+        quality.add(everything, anonymous, *sums)
     first, sweeps = not response.rewards and audience == FOUND, min(max(_SWEPT // len(rows), 6), 20)
     response.rewards += int(np.count_nonzero(values > 0))
     for sweep in range(sweeps if audience is not None else 1):

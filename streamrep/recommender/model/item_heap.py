@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamrep.core.types import Vector
-from streamrep.native.compiled import inlined, kernel, lean, monomorphic, routine, unsigned
+from streamrep.native.compiled import inlined, integer, kernel, lean, monomorphic, routine, unsigned
 from streamrep.native.random import uniform
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Mask, Records
+from streamrep.recommender.model.arrays import Floats, Mask, Records
 from streamrep.recommender.model.query import Arrays, Query
 
 #: Node n has the n-th row of the heap and its key. Its `place` is the node of row n.
@@ -15,7 +15,7 @@ NODE = np.dtype([("key", np.float64), ("row", np.int32), ("place", np.int32)])
 _PATIENCE = 1_500
 
 
-def heap_of(keys: Vector) -> Records:
+def heap_of(keys: Vector | Floats) -> Records:
     """A binary heap of the rows, highest key first. A hash of the row breaks ties."""
     heap = np.empty(len(keys), NODE)
     heap["key"], heap["row"] = keys, np.arange(len(keys))
@@ -56,7 +56,7 @@ def _order(heap: Records) -> None:
 
 @routine
 def set_key(heap: Records, row: int, key: float) -> None:
-    at = np.int64(heap[row]["place"])
+    at = integer(heap[row]["place"])
     while at and _above(key, row, heap[(at - 1) // 2]["key"], heap[(at - 1) // 2]["row"]):
         _put(heap, at, heap[(at - 1) // 2]["key"], heap[(at - 1) // 2]["row"])
         at = (at - 1) // 2
@@ -100,7 +100,7 @@ def _search(heap: Records, frontier: Records, q: Arrays, allowed: Mask, count: i
     for _ in range(len(frontier) - 2):
         if not (size and count and queries.is_open(q)) or frontier[0]["key"] <= least:
             return True
-        row, node = frontier[0]["row"], np.int64(frontier[0]["node"])
+        row, node = frontier[0]["row"], integer(frontier[0]["node"])
         if queries.is_allowed(q, allowed, row):
             queries.propose(q, allowed, row)
             count -= 1
@@ -113,7 +113,7 @@ def _search(heap: Records, frontier: Records, q: Arrays, allowed: Mask, count: i
                 child += _above(right["key"], right["row"], left["key"], left["row"])
             frontier[at], at = frontier[child], child
         for turn in range(3):
-            rising = np.int64(frontier[size]["node"]) if turn == 0 else 2 * node + turn
+            rising = integer(frontier[size]["node"]) if turn == 0 else 2 * node + turn
             if rising >= len(heap) or not (turn or size):
                 continue
             if turn:

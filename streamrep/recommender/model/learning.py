@@ -190,7 +190,10 @@ def _new(
 
 
 def _choose(model: Model, user: User, row: int, worth: float, reward: Reward, now: float) -> Events:
-    """The user chose the item among all. The ranker learns from that, unless the counts have since moved on."""
+    """The user chose the item among all.
+
+    The ranker learns from that, unless the counts have since moved on.
+    """
     choice, events = _new(model, user, row, worth, reward, now, clicked=False), Events()
     time, weight, own = choice["time"].item(), choice["weight"].item(), user.choices
     if (

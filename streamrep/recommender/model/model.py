@@ -141,7 +141,7 @@ class Model(TaskModel[User]):
         return untracked(User(recycled=self.recycled, switches=self.switches))
 
     def close(self, state: User) -> Events:
-        """Their responses may wait for another visit of the factor model, which needs nothing else of them."""
+        """Their responses stay, since those may wait for another visit of the factor model."""
         state.choices, state.seen, state.attributes, state.segments = NO_CHOICES, NO_ROWS, None, NO_SEGMENTS
         return ()
 
@@ -275,7 +275,7 @@ class Model(TaskModel[User]):
         factors, embedding = self.response.factors, self.choice.affinity.embedding
         if self._choices_say_more:
             return embedding.vectors[rows, : min(embedding.rank, self.count)].astype(np.float64)
-        return factors.loadings[rows, 0, 1:] @ factors.axes[:, : self.count]  # type: ignore[no-any-return]
+        return factors.loadings[rows, 0, 1:] @ factors.axes[:, : self.count]
 
     def representation(self) -> Representation:
         """Its rows are the items in the order of their rows, or the columns of a matrix of features."""
@@ -297,7 +297,7 @@ class Model(TaskModel[User]):
     def representation_rank(self) -> int:
         if self.column_scales is not None:
             return min(self.response.factors.axes.shape[1], len(self.column_scales))
-        return self.directions(np.zeros(0, np.int64)).shape[1]
+        return int(self.directions(np.zeros(0, np.int64)).shape[1])
 
     def noise(self) -> float | None:
         noise = self.response.baseline.noise

@@ -45,7 +45,8 @@ class NeighbourLists:
         return Lists(self.rows, self.weights, self.totals)
 
     def reserve(self, items: int) -> None:
-        self.rows, self.weights, self.totals = (lengthened(part, items) for part in self.view)
+        self.rows, self.weights = lengthened(self.rows, items), lengthened(self.weights, items)
+        self.totals = lengthened(self.totals, items)
 
     def clear(self, rows: Indices) -> None:
         self.weights[rows] = self.totals[rows] = 0
@@ -103,7 +104,7 @@ class Sums(NamedTuple):
 
     values: Floats
     touched: Rows
-    count: Indices
+    used: Indices
 
     @classmethod
     def for_items(cls, items: int) -> "Sums":
@@ -112,17 +113,17 @@ class Sums(NamedTuple):
 
 @inlined
 def empty(sums: Sums) -> None:
-    for n in range(sums.count[0]):
+    for n in range(sums.used[0]):
         for k in range(4):
             sums.values[unsigned(sums.touched[n]), k] = 0
-    sums.count[0] = 0
+    sums.used[0] = 0
 
 
 @inlined
 def add_list(sums: Sums, rows: Rows, weights: Floats, a: float, b: float, c: float, d: float) -> None:
     """Add one list to the four sums, times a, b, c and d. `d` must be positive."""
     count, values, factors = (
-        np.uint64(sums.count[0]),
+        np.uint64(sums.used[0]),
         sums.values,
         (np.float32(a), np.float32(b), np.float32(c), np.float32(d)),
     )
@@ -133,4 +134,4 @@ def add_list(sums: Sums, rows: Rows, weights: Floats, a: float, b: float, c: flo
             count += np.uint64(values[row, 3] == 0)
             for part in range(4):
                 values[row, part] += factors[part] * weight
-    sums.count[0] = count
+    sums.used[0] = count

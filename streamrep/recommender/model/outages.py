@@ -1,7 +1,7 @@
 """Noticing that rewards have stopped, as when tracking breaks or a crawler is all the traffic.
 
-The test is Page's CUSUM for a fall to a quarter of the usual number of rewards for each slate. The usual number
-is learned only while there is no such fall, or as rewards keep coming at the lower rate.
+The test is Page's CUSUM for a fall to a quarter of the usual number of rewards for each slate. The usual
+number is learned only while there is no such fall, or as rewards keep coming at the lower rate.
 """
 
 import math
@@ -30,7 +30,10 @@ class Outages:
         return self.rewards / max(self.slates, 1.0)
 
     def shown(self, slates: float) -> bool:
-        """That many more slates have had their chance. Returns whether rewards have just been found to stop."""
+        """That many more slates have had their chance.
+
+        Returns whether rewards have just been found to stop.
+        """
         self.silent += slates
         if self.rewards >= _LEAST:
             # A slate counts as one reward at most, since its rewards come together.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrep.core.types import Indices
-from streamrep.native.compiled import inlined, lean, monomorphic, routine, unsigned
+from streamrep.native.compiled import inlined, integer, lean, monomorphic, routine, unsigned
 from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows
 from streamrep.recommender.model.choices import DAY, MAX_CHOICES
 from streamrep.recommender.model.item_features import FeatureRows, ItemFeatures
@@ -78,7 +78,10 @@ class Query:
         barred: Rows = NO_ROWS,
         novel: bool = False,
     ) -> None:
-        """Start on a user who has made those choices, oldest first. With `novel`, their items are barred too."""
+        """Start on a user who has made those choices, oldest first.
+
+        With `novel`, their items are barred too.
+        """
         earlier, self._barred = self._barred, barred
         self.now, self.allowed, self.segments = now, allowed, segments
         _begin(self.arrays, choices, now, earlier, barred, novel)
@@ -196,7 +199,7 @@ def keep(rows: Rows, scores: Floats, most: int, row: int, score: np.float32) -> 
 @inlined
 def offer(q: Arrays, allowed: Mask, most: int, row: int, score: np.float32) -> None:
     if score > q.kept_scores[1] and is_allowed(q, allowed, row):
-        keep(q.kept_rows, q.kept_scores, most, np.int64(row), np.float32(score))
+        keep(q.kept_rows, q.kept_scores, most, integer(row), np.float32(score))
 
 
 @inlined

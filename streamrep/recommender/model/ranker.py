@@ -47,7 +47,7 @@ class Ranker:
         self.names = list(weights)
 
     def doubt_unseen(self) -> None:
-        """After a history: a feature that it never had would add its starting weight to a sum that is whole."""
+        """A feature that a history never had would add its starting weight to a sum that is whole."""
         unseen = self.state[_SQUARE, :-2, HIDDEN] < 1e-12
         self.state[
             [[_WEIGHTS], [AVERAGE]], np.flatnonzero(unseen & (self.state[_SQUARE, :-2].max(axis=1) < 1e-12))

@@ -1,8 +1,8 @@
 """How much one visitor's choices count for everyone. That say is bounded in any span of time.
 
 A user's n-th choice of one item within a day counts 1/n², and past 200 choices in a day each counts less and
-less. All anonymous visitors together have a say of about 50 choices an hour, and of 2.5 for any one item. Each
-of their choices counts for the share of both that is left, so busy items still stay ahead of quiet ones.
+less. All anonymous visitors together have a say of about 50 choices an hour, and of 2.5 for any one item.
+Each of their choices counts for the share of both that is left, so busy items still stay ahead of quiet ones.
 """
 
 from dataclasses import dataclass

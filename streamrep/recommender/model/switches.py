@@ -1,12 +1,12 @@
 """Noticing that what people choose has changed: for one user, or for everyone.
 
-The test is Page's CUSUM. It sets the model against one that knows nothing, and that expects as many rewards in
-all. With p an impression's predicted rate and p̄ the mean of those, the log likelihood ratio is
+The test is Page's CUSUM. It sets the model against one that knows nothing, and that expects as many rewards
+in all. With p an impression's predicted rate and p̄ the mean of those, the log likelihood ratio is
 
     clicks · log(p̄ / p) − exposure · (p̄ − p)
 
-A fall in all rewards leaves that near 0, so broken tracking or a crawl raises no alarm. For an item that a user
-found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
+A fall in all rewards leaves that near 0, so broken tracking or a crawl raises no alarm. For an item that a
+user found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
 clearly better than knowing nothing has no structure to lose, and raises no alarm either.
 """
 

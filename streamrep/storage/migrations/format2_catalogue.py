@@ -1,7 +1,7 @@
 """What a recommender of format 2 had learned, read out of its model as evidence that any model can take.
 
-That model was additive: reward = level + chance of a like + qualityᵢ + cᵤ + wᵢᵀzᵤ + context. It held rewards as
-(reward − anchor) / unit. Here they are in the caller's units again.
+That model was additive: reward = level + chance of a like + qualityᵢ + cᵤ + wᵢᵀzᵤ + context. It held rewards
+as (reward − anchor) / unit. Here they are in the caller's units again.
 """
 
 from collections import defaultdict
@@ -178,7 +178,7 @@ class Catalogue:
         )
 
     def places(self) -> tuple[Indices, Matrix]:
-        """Some items' rows, and for each by band of places, its expected rewards and its rewards, as clicks."""
+        """Some items' rows, and by band of places each one's expected clicks and its clicks."""
         old = self._learner["attention"]
         if not old or not old["moments"][0]:
             return np.zeros(0, np.int64), np.zeros((0, 2, 10))

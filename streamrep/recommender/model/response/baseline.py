@@ -8,7 +8,8 @@ or a crawl lowers the level, and then counts against no item. In between it stan
 make up for any drift, and evidence from different times would no longer agree. A robot lowers its own
 engagement instead. Anonymous visitors have a level of their own in the place of an engagement.
 
-The same sums give the dispersion φ = Σ (reward − prediction)² / Σ prediction, and the rewards' relative variance.
+The same sums give the dispersion φ = Σ (reward − prediction)² / Σ prediction, and the rewards' relative
+variance.
 """
 
 import math
@@ -29,7 +30,8 @@ from streamrep.storage.schema import FINITE, Shape, Within
 _FEWEST, _MOST = 10.0, 300.0
 #: How many rewards a user's engagement remembers, and the moments do.
 _USER_MEMORY, _MEMORY = 30.0, 1_000.0
-#: After the entries of its rate, a level has its audience's rewards, and how many more it is to be measured from.
+#: After the entries of its rate, a level has its audience's rewards, and how many more it is to be measured
+#: from.
 _REWARDS, _WANTED = rates.SIZE, rates.SIZE + 1
 _FIRST_LEVEL, _CHANGE, _ALARM = 0.05, 0.4, 12.0
 #: The variance v of engagements is this share of the rewards' relative variance, and at most 1.
@@ -46,8 +48,8 @@ class Baseline:
         AUDIENCES, _WANTED + 1, dtype=float
     )
     moments: Annotated[Vector, Shape(4), FINITE] = zeros(4, dtype=float)
-    #: From those: each audience's level, then φ, the relative variance, and the mean reward. Last is the width
-    #: of the rewards' range.
+    #: From those: each audience's level, then φ, the relative variance, and the mean reward. Last is the
+    #: width of the rewards' range.
     values: Annotated[Vector, Shape(AUDIENCES + 4), Within(0, 1e30)] = zeros(AUDIENCES + 4, dtype=float)
 
     def __post_init__(self) -> None:
@@ -168,8 +170,8 @@ class Baseline:
 @monomorphic
 @lean
 def _update(
-    impressions: Records, audience: int, engagement: float, sums: Vector, examination: Vector, qualities: Floats, counted: bool,
-    levels: Matrix, moments: Vector, values: Vector,
+    impressions: Records, audience: int, engagement: float, sums: Vector, examination: Vector,
+    qualities: Floats, counted: bool, levels: Matrix, moments: Vector, values: Vector,
 ) -> None:  # fmt: skip
     level, dispersion, earned, exposure = values[audience], values[AUDIENCES], 0.0, 0.0
     for n in range(len(impressions)):

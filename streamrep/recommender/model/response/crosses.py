@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from streamrep.core.types import Indices
-from streamrep.native.compiled import lean, monomorphic, unsigned
+from streamrep.native.compiled import integer, lean, monomorphic, unsigned
 from streamrep.recommender.model.arrays import Floats, Records, add_scaled, dot, lengthened, zeros
 from streamrep.recommender.model.item_features import FeatureRows, entries
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query
@@ -96,7 +96,7 @@ def _score(
             add_scaled(features, value, shared[slot, 0])
     for n in range(q.sizes[CANDIDATES]):
         total = dot(slots, own[unsigned(q.rows[n]), 0])
-        for place in entries(x, np.int64(q.rows[n])):
+        for place in entries(x, integer(q.rows[n])):
             total += x.values[place] * features[unsigned(x.columns[place]) % CROSSED]
         out[n] = total
 
@@ -116,9 +116,9 @@ def _update(
                 slot, value = context[t]["slot"], context[t]["value"]
                 for place in range(x.spans[row, 0] - 1, x.spans[row, 1]):
                     if place < x.spans[row, 0]:
-                        table, k, size, prior = own, np.int64(slot % ITEM_SLOTS), value, variance * _OWN
+                        table, k, size, prior = own, integer(slot % ITEM_SLOTS), value, variance * _OWN
                     else:
-                        table, k = shared[slot], np.int64(x.columns[place] % CROSSED)
+                        table, k = shared[slot], integer(x.columns[place] % CROSSED)
                         size, prior = value * x.values[place], variance * _SHARED
                     left = 1 - table[1, k]
                     if moving:

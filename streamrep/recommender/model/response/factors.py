@@ -111,7 +111,10 @@ class Factors:
         _score(query.arrays, self.loadings, taste, out)
 
     def refit(self, rows: Indices, features: ItemFeatures, noise: float) -> None:
-        """One step for W and τ, from those rows. `noise` is that of one impression, as a relative variance."""
+        """One step for W and τ, from those rows.
+
+        `noise` is that of one impression, as a relative variance.
+        """
         if not len(rows := rows[self.sums[rows, WIDTH] > 0]):
             return
         self.solve(rows, features)
@@ -176,8 +179,8 @@ def _invert(work: Matrix) -> None:
 @monomorphic
 @lean
 def _update(
-    responses: Records, taste: Floats, engagement: float, qualities: Floats, variance: float, sums: Floats, loadings: Floats,
-    work: Matrix, before: Floats,
+    responses: Records, taste: Floats, engagement: float, qualities: Floats, variance: float, sums: Floats,
+    loadings: Floats, work: Matrix, before: Floats,
 ) -> float:  # fmt: skip
     target, mean, x = work[-2], work[-1], work[-3]
     for i in range(WIDTH):
@@ -236,8 +239,8 @@ def _update(
 @monomorphic
 @lean
 def _solve(
-    rows: Indices, sums: Floats, others: Floats, x: FeatureRows, weights: Matrix, shares: Vector, variance: float,
-    loadings: Floats, work: Matrix,
+    rows: Indices, sums: Floats, others: Floats, x: FeatureRows, weights: Matrix, shares: Vector,
+    variance: float, loadings: Floats, work: Matrix,
 ) -> None:  # fmt: skip
     target, mean, reach = work[-2], work[-1], 2 * math.sqrt(variance)
     for n in range(len(rows)):

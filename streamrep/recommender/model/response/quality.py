@@ -2,13 +2,15 @@
 
     quality = μ · (a + clicks) / (a + μ · expected clicks),    μ = exp(μ₀ + θ·x)
 
-That is the mean of a gamma posterior. An item's attributes x predict μ, and its shape a is fitted to all items:
-one for those that people have been seen to choose, whose chance already says most, and one for the others.
-All anonymous visitors together count for a bounded number of clicks in what known users are shown.
+That is the mean of a gamma posterior. An item's attributes x predict μ, and its shape a is fitted to all
+items: one for those that people have been seen to choose, whose chance already says most, and one for the
+others. All anonymous visitors together count for a bounded number of clicks in what known users are shown.
 
 The bonus is a factor of 1 + κ·γ(H / m) / √(a + clicks), where γ approximates the Gittins index (Brezzi and
 Lai, 2002), m is the evidence so far and H what a good item can still expect. So exploration is in proportion
-to an item's worth, and an untried item of small chance stays where its chance puts it.
+to an item's worth, and an untried item of small chance stays where its chance puts it. Where rewards are
+rare and no choices rank the items, the first few clicks say little of how far items differ. An item then
+scores at least the mean of its own rewards and of one more impression's, of the usual size.
 """
 
 import math
@@ -102,8 +104,9 @@ class Quality:
         self.shown[rows, anonymous] = np.maximum(self.shown[rows, anonymous] + shown, 0)
 
     def update(self, impressions: Records, audience: int, silent: bool) -> None:
-        """Their rows must then be solved. Where most are `silent`, clicks are counted apart from their slates, so
-        a run of them is no sign that an item has got better, and only a deep fall that it has got worse.
+        """Their rows must then be solved. Where most are `silent`, clicks are counted apart from their
+        slates, so a run of them is no sign that an item has got better, and only a deep fall that it has got
+        worse.
         """
         _update(
             impressions, int(audience == ANONYMOUS), silent, self.sums, self.shown, self.values, self.prior
@@ -132,7 +135,7 @@ class Quality:
         _score(query.arrays, self.values, int(audience == ANONYMOUS), draw, qualities, bonuses)
 
     def rescale(self, variance: float, clicks: float, usual: float, unranked: float) -> None:
-        """Take the rewards' relative variance, the clicks expected of one impression, and the usual quality."""
+        """Take the rewards' relative variance, one impression's expected clicks, and the usual quality."""
         self.prior[_VARIANCE:] = (
             variance,
             max(float(self.shown.max(initial=0)), _HORIZON),
@@ -142,7 +145,10 @@ class Quality:
         )
 
     def refit(self, rows: Indices, features: ItemFeatures, choices: Vector) -> None:
-        """One step for μ₀, θ and the two variances, from those rows. It is Fisher scoring of a negative binomial."""
+        """One step for μ₀, θ and the two variances, from those rows.
+
+        It is Fisher scoring of a negative binomial.
+        """
         prior = self.prior
         clicks, exposure = self.totals(rows).sum(axis=1).clip(0).T
         newness, variances = _newness(choices[rows]), prior[[_NEW, _CHOSEN]] * prior[_VARIANCE]
@@ -217,8 +223,8 @@ def _update(
 @monomorphic
 @lean
 def _solve(
-    rows: Indices, sums: Matrix, others: Matrix, x: FeatureRows, weights: Matrix, choices: Vector, prior: Vector,
-    values: Floats, keys: Floats, heap: Records,
+    rows: Indices, sums: Matrix, others: Matrix, x: FeatureRows, weights: Matrix, choices: Vector,
+    prior: Vector, values: Floats, keys: Floats, heap: Records,
 ) -> None:  # fmt: skip
     rarity = min(max(prior[_VARIANCE] - 0.3, 0.0), 1.0)
     most = _ANONYMOUS_SAY / min(prior[_VARIANCE], 1.0)

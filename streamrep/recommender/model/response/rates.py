@@ -9,7 +9,8 @@ import math
 from streamrep.core.types import Vector
 from streamrep.native.compiled import routine
 
-#: A rate's entries. After these two, each direction has its statistic, and the total and exposure behind that.
+#: A rate's entries. After these two, each direction has its statistic, and the total and exposure behind
+#: that.
 TOTAL, EXPOSURE, SIZE = 0, 1, 8
 
 

@@ -2,8 +2,8 @@
 
 A residual is an item's clicks from the user less those that the other parts expected. With w those expected
 clicks, the weights are α = (K + diag(1/w))⁻¹ (residuals / w), and the term for an item is Σⱼ αⱼ K(item, j).
-The kernel K is the sum of three: the cosine of who chooses the two items, the similarity of their attributes,
-and a term for the same item again. This is what serves a new user after a few rewards.
+The kernel K is the sum of three: the covariance of who chooses the two items, the similarity of their
+attributes, and a term for the same item again. This is what serves a new user after a few rewards.
 
 An item that a user has had is also worth less as exploration, since less is left to learn of their feeling.
 """
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrep.core.types import Vector
-from streamrep.native.compiled import inlined, lean, monomorphic, unsigned
+from streamrep.native.compiled import inlined, integer, lean, monomorphic, unsigned
 from streamrep.recommender.model.arrays import Floats, Records, dot
 from streamrep.recommender.model.embedding import DIRECTIONS
 from streamrep.recommender.model.item_features import FeatureRows, entries, project
@@ -31,8 +31,8 @@ class Kernel(NamedTuple):
     """What makes items similar, and room for a user's sums over each.
 
     Attributes:
-        vectors, shrinkage, scales: The cosine of i and j is scaleᵢ·scaleⱼ·Σₖ shrinkageₖ·vectorᵢₖ·vectorⱼₖ.
-        importance: The weight of each attribute.
+        vectors, shrinkage, scales: The covariance of i and j is scaleᵢ·scaleⱼ·Σₖ
+        shrinkageₖ·vectorᵢₖ·vectorⱼₖ. importance: The weight of each attribute.
     """
 
     vectors: Floats
@@ -66,7 +66,7 @@ def _empty(k: Kernel, x: FeatureRows, responses: Records) -> None:
     for d in range(DIRECTIONS):
         k.direction[d] = 0
     for e in range(len(responses)):
-        for place in entries(x, np.int64(responses[e]["item"])):
+        for place in entries(x, integer(responses[e]["item"])):
             k.profile[unsigned(x.columns[place])] = 0
 
 
@@ -76,15 +76,15 @@ def update(
     responses: Records, k: Kernel, x: FeatureRows, qualities: Floats, loadings: Floats, taste: Floats,
     weights: Vector, variance: float, engagement: float, sweeps: int,
 ) -> None:  # fmt: skip
-    """Sweeps of dual coordinate ascent (Shalev-Shwartz and Zhang, 2013) on α, from the latest response back."""
+    """Sweeps of dual coordinate ascent on α (Shalev-Shwartz and Zhang, 2013), latest response first."""
     company, likeness = variance * _COMPANY * weights[COMPANY], variance * _LIKENESS * weights[LIKENESS]
     own = variance * _OWN * weights[OWN]
     for e in range(len(responses)):
-        _add(k, x, np.int64(responses[e]["item"]), responses[e]["alpha"])
+        _add(k, x, integer(responses[e]["item"]), responses[e]["alpha"])
     for _ in range(sweeps):
         for e in range(len(responses) - 1, -1, -1):
             entry = responses[e]
-            row, alpha, alike, factors = np.int64(entry["item"]), entry["alpha"], 0.0, 0.0
+            row, alpha, alike, factors = integer(entry["item"]), entry["alpha"], 0.0, 0.0
             for place in entries(x, row):
                 alike += x.values[place] ** 2 * k.importance[x.names[x.columns[place]]]
             for d in range(WIDTH):
@@ -114,7 +114,7 @@ def score(
     own = variance * _OWN * weights[OWN]
     for e in range(len(responses)):
         entry = responses[e]
-        _add(k, x, np.int64(entry["item"]), entry["alpha"])
+        _add(k, x, integer(entry["item"]), entry["alpha"])
         n = q.marks[unsigned(entry["item"])] - 1
         if n >= 0:
             terms[OWN, n] = variance * _OWN * entry["alpha"]
@@ -124,5 +124,5 @@ def score(
         row = unsigned(q.rows[n])
         if k.scales[row]:
             terms[COMPANY, n] = company * k.scales[row] * dot(k.direction, k.vectors[row])
-        terms[LIKENESS, n] = likeness * project(x, np.int64(row), k.profile)
+        terms[LIKENESS, n] = likeness * project(x, integer(row), k.profile)
     _empty(k, x, responses)

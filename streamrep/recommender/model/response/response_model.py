@@ -27,7 +27,8 @@ from streamrep.storage.schema import Within, transient
 _REFIT_ITEMS, _REFIT_FEATURES = 4_096, 30_000
 #: Refits come as the rewards grow by this share, or by this many. After one, each call solves that many rows.
 _GROWTH, _EVERY, _SWEEP = 0.1, 500, 1_024
-#: The latest users are updated again in turn, from the loadings as they now are: so many responses for a reward.
+#: The latest users are updated again in turn, from the loadings as they now are: so many responses for a
+#: reward.
 _REVISITED, _REVISITS = 5_000, 24
 _SITUATED = np.isin(np.arange(TERMS + 1), [CROSSES, RIDGE])[:TERMS]
 
@@ -51,7 +52,8 @@ class ResponseModel:
     revisits: deque[User] = transient(factory=deque)
 
     without: frozenset[str] = transient(frozenset())
-    #: A column for each candidate, with the rows that scoring.py names; and the log of their chances' divisor.
+    #: A column for each candidate, with the rows that scoring.py names; and the log of their chances'
+    #: divisor.
     table: Floats = transient()
     reference: float = transient(0.0)
     _choice: ChoiceModel = transient()
@@ -138,8 +140,8 @@ class ResponseModel:
             self.crosses.score(query, context, table[CROSSES])
             if self.ridge.active and "ridge" not in off:
                 self.ridge.score(
-                    query, context, self.baseline.level(audience), weights[RIDGE] * self.unranked, table[scoring.QUALITIES],
-                    table[RIDGE], table[scoring.EXTRAS],
+                    query, context, self.baseline.level(audience), weights[RIDGE] * self.unranked,
+                    table[scoring.QUALITIES], table[RIDGE], table[scoring.EXTRAS],
                 )  # fmt: skip
         exponent, curious = self.exponent, "exploration" not in off
         self.reference = scoring.combine(
@@ -224,8 +226,8 @@ class ResponseModel:
         if sweeps and "residuals" not in self.without:
             taste = NO_TASTE if user.taste is None else user.taste
             residuals.update(
-                user.responses, self.kernel, self._features.view, self.quality.values, self.factors.loadings, taste,
-                self.weights.values, self.baseline.variance, self.engagement(user), sweeps,
+                user.responses, self.kernel, self._features.view, self.quality.values, self.factors.loadings,
+                taste, self.weights.values, self.baseline.variance, self.engagement(user), sweeps,
             )  # fmt: skip
 
     def update_taste(self, user: User) -> float:

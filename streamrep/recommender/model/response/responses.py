@@ -21,7 +21,8 @@ RESPONSE = np.dtype(
         ("shown", np.float32),
         ("lately", np.float32),
         ("day", np.float32),
-        # Its clicks, and those that were expected apart from the item's quality and this user's engagement and taste.
+        # Its clicks, and those that were expected apart from the item's quality and this user's engagement
+        # and taste.
         ("clicks", np.float32),
         ("exposure", np.float32),
         # What the item's quality holds of it, and what the item's factors do, so that it can be taken out.

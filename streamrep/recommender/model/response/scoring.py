@@ -2,7 +2,8 @@
 
     score = chance · quality · (lift + bonus)
 
-An item's chance is the choice model's over that of the likeliest candidate, to the power β.
+With p an item's share of the choice model's softmax over that of the likeliest candidate, its chance is
+1 − r + r · p^β. The reach r is 1 for clicks, and less for ratings, of which the choice decides little.
 """
 
 import math
@@ -10,7 +11,7 @@ import math
 import numpy as np
 
 from streamrep.core.types import Vector
-from streamrep.native.compiled import lean, monomorphic
+from streamrep.native.compiled import integer, lean, monomorphic
 from streamrep.recommender.model import query as queries
 from streamrep.recommender.model.arrays import Floats, Records, Rows
 from streamrep.recommender.model.query import CANDIDATES, Arrays
@@ -51,7 +52,7 @@ def combine(
         top = np.float32(-np.inf)
         for n in range(count):
             top = max(top, logits[n])
-        reference = beta * top if count else 0.0
+        reference = float(beta * top) if count else 0.0
     scores, shift = table[SCORES], np.float32(reference)
     for term in range(TERMS):
         values, weight = table[term], np.float32(weights[term])
@@ -80,15 +81,15 @@ def best(q: Arrays, table: Floats, chosen: Rows, scores: Floats) -> None:
             queries.keep(chosen, scores, most, n, table[SCORES, n])
     for size in range(most, 1, -1):
         lowest = chosen[1]
-        queries.keep(chosen, scores, size - 1, np.int64(chosen[size]), scores[size])
+        queries.keep(chosen, scores, size - 1, integer(chosen[size]), scores[size])
         chosen[size] = lowest
 
 
 @monomorphic
 @lean
 def describe(
-    q: Arrays, logits: Floats, table: Floats, weights: Vector, exponent: float, reach: float, reference: float, chosen: Rows,
-    out: Records,
+    q: Arrays, logits: Floats, table: Floats, weights: Vector, exponent: float, reach: float,
+    reference: float, chosen: Rows, out: Records,
 ) -> None:  # fmt: skip
     """The impressions of the candidates in those places."""
     for place in range(len(chosen)):

@@ -5,8 +5,8 @@ and the unit is the widest distance from it. Each kind of reward has a range of 
 several widths outside its range counts as one width outside, and leaves the range as it is. When most recent
 rewards do so, their scale has changed, and the range is taken from them anew.
 
-Ratings have no such thing as nothing earned, and their effects add up where those on clicks multiply. So their
-floor lies three widths below the lowest, which makes every ratio so near 1 that multiplying is adding.
+Ratings have no such thing as nothing earned, and their effects add up where those on clicks multiply. So
+their floor lies three widths below the lowest, which makes every ratio so near 1 that multiplying is adding.
 """
 
 import statistics
@@ -21,12 +21,16 @@ from streamrep.storage.schema import Within
 
 #: A reward is an outlier this many widths outside its range, or `_ORDERS` widths until `_RECENT` have come.
 _FENCE, _ORDERS, _RECENT = 4.0, 1_000.0, 16
-#: Numbers are ratings once less than the first share of them are the lowest one, until more than the second are.
+#: Numbers are ratings once less than the first share of them are the lowest one, until more than the second
+#: are.
 _SELDOM, _OFTEN, _DEPTH = 0.3, 0.6, 3.0
 
 
 class Admitted(NamedTuple):
-    """A reward in the model's units, and as it counted in the caller's. What was y is now `shift` + `factor`·y."""
+    """A reward in the model's units, and as it counted in the caller's.
+
+    What was y is now `shift` + `factor`·y.
+    """
 
     value: float
     counted: float

@@ -1,10 +1,10 @@
 """How much each term of the lift counts on this site, and how much the choice model's chance does.
 
-    lift = 1 + Σ weightₖ · termₖ,    chance = (the choice model's chance, over that of its likeliest item)^β
+    lift = 1 + Σ weightₖ · termₖ
 
-The weights are a ridge regression of the clicks on the terms as they stood when each slate was made. So a term
-that does not predict a site's rewards loses its say. β starts at 1 for clicks, and lower for ratings, which
-vary less. It then follows the slope of the residuals on the chance.
+The weights are a ridge regression of the clicks on the terms as they stood when each slate was made. So a
+term that does not predict a site's rewards loses its say. The exponent β of scoring.py starts at 1 for
+clicks, and lower for ratings, which vary less. It then follows the slope of the residuals on the chance.
 """
 
 import math

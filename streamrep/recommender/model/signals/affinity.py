@@ -5,8 +5,9 @@ a sum of 1, the chance that the user also chooses each item is about
 
     (y / r) (V diag(β) Vᵀ + 0.35 R̃) diag(r),    β = s² / (s² + s₃₂²)
 
-The features are that chance and its two terms, and the first term again for the recent items alone. A user's
-new choice counts at once. The embedding is fitted again as the choices grow, a little in each call.
+The features are that chance and its two terms, the first term again for the recent items alone, and the
+cosine of the user's and the item's vectors. A user's new choice counts at once. The embedding is fitted again
+as the choices grow, a little in each call.
 """
 
 from dataclasses import dataclass, field
@@ -67,12 +68,8 @@ class _View(NamedTuple):
 class Affinity(Signal):
     name: ClassVar[str] = "affinity"
     weights: ClassVar[dict[str, float]] = {
-        "chance": 1.5,
-        "directions": 0.0,
-        "neighbours": 0.3,
-        "recent": 0.3,
-        "cos": 0.0,
-    }
+        "chance": 1.5, "directions": 0.0, "neighbours": 0.3, "recent": 0.3, "cosine": 0.0,
+    }  # fmt: skip
     reason: ClassVar[str] = "chosen by people who chose {}"
 
     embedding: Embedding = field(default_factory=lambda: Embedding.empty(0))
@@ -136,13 +133,8 @@ class Affinity(Signal):
         e, items = self.embedding, query.items[:_DEPTH]
         roots = np.maximum(e.roots[items], 1)
         along = e.vectors[items] @ (self._view.shrinkage * e.vectors[row]) / roots**2
-        return (
-            along
-            + _REMAINDER
-            * (e.strengths[items] * (e.neighbours[items] == row)).sum(axis=1)
-            * e.roots[row]
-            / roots
-        )  # type: ignore[no-any-return]
+        near = (e.strengths[items] * (e.neighbours[items] == row)).sum(axis=1) * e.roots[row] / roots
+        return np.asarray(along + _REMAINDER * near)
 
     @property
     def geometry(self) -> tuple[Floats, Floats, Floats]:
@@ -164,8 +156,8 @@ class Affinity(Signal):
         if len(pool) > _POOL:
             pool = np.sort(pool[np.argpartition(-squares, _POOL)[:_POOL]])
         self.embedding, self._view = e, _View(
-            e.vectors, e.roots, e.neighbours, e.strengths, shrinkage,
-            pool.astype(np.int32), e.vectors[pool], np.full((3, DIRECTIONS), 1 / max(e.people, 1), np.float32),
+            e.vectors, e.roots, e.neighbours, e.strengths, shrinkage, pool.astype(np.int32), e.vectors[pool],
+            np.full((3, DIRECTIONS), 1 / max(e.people, 1), np.float32),
         )  # fmt: skip
 
 
@@ -194,7 +186,7 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
     for k in range(DIRECTIONS):
         whole[k] *= e.shrinkage[k] / total
         recent[k] *= e.shrinkage[k] / lately
-    for n in range(sums.count[0]):
+    for n in range(sums.used[0]):
         row = unsigned(sums.touched[n])
         sums.values[row, 0] = sums.values[row, 3] * e.roots[row] * (np.float32(_REMAINDER) / total)
     if queries.is_open(q) and total > 1:
@@ -204,7 +196,7 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
             queries.offer(q, allowed, _PROPOSED, row, dot(whole, e.pooled[n]) + sums.values[row, 0])
         queries.propose_kept(q, allowed, _PROPOSED)
         queries.start_keeping(q, _PROPOSED // 2)
-        for n in range(sums.count[0]):
+        for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
             queries.offer(
                 q, allowed, _PROPOSED // 2, row, sums.values[row, 0] * np.float32(q.marks[row] == 0)

@@ -4,7 +4,8 @@ The similarity of two items is Σₐ ωₐ · xᵢₐ·xⱼₐ over the attribut
 similarity to the last item, and its means over the recent items and over all of them.
 
 The weights ω say which attributes matter. With s the similarities by attribute of a chosen item to its user's
-past, and s₀ those of any item, ω is the least-squares answer cov(s₀)⁻¹ (mean s − mean s₀), held at 0 or above.
+past, and s₀ those of any item, ω is the least-squares answer cov(s₀)⁻¹ (mean s − mean s₀), held at 0 or
+above.
 
 Candidates come from an inverted index, which lists the items of each feature that were added or chosen last.
 """
@@ -15,7 +16,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
-from streamrep.native.compiled import inlined, kernel, lean, monomorphic, unsigned
+from streamrep.native.compiled import inlined, integer, kernel, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log1p
 from streamrep.native.random import uniform
 from streamrep.recommender.model import query as queries
@@ -41,7 +42,7 @@ class _Profile(NamedTuple):
 
     values: Floats
     touched: Rows
-    count: Indices
+    used: Indices
 
 
 @stored("signal.attributes")
@@ -54,7 +55,8 @@ class Attributes(Signal):
     described: Annotated[ItemFeatures, Shared("item features")] = field(default_factory=ItemFeatures)
     #: One more than each listed row, the latest first.
     index: Annotated[Rows, Shape("features", _LISTED), Index("items+1")] = zeros(0, _LISTED, dtype=np.int32)
-    #: ω, and the fading sums from which it is found: of the covariance, and in the last row of the difference.
+    #: ω, and the fading sums from which it is found: of the covariance, and in the last row of the
+    #: difference.
     importance: Annotated[Floats, Shape(NAMES), Within(0, NAMES)] = zeros(NAMES)
     moments: Annotated[Matrix, Shape(NAMES + 1, NAMES), FINITE] = zeros(NAMES + 1, NAMES, dtype=float)
     compared: Annotated[int, Within(0)] = 0
@@ -113,7 +115,7 @@ class Attributes(Signal):
         if not len(self.index):
             return None
         items = query.items[:_DEPTH]
-        return self.similarity(row, items) * (query.arrays.recency[: len(items)] + 0.3)  # type: ignore[no-any-return]
+        return self.similarity(row, items) * (query.arrays.recency[: len(items)] + 0.3)
 
     def similarity(self, row: int, others: Rows | Indices) -> Vector:
         x = self.described
@@ -147,7 +149,7 @@ def _list_all(x: FeatureRows, index: Rows, rows: Rows, keys: Rows, sizes: Floats
             sizes[k] = 0
         for place in entries(x, rows[n]):
             if x.values[place] > sizes[1]:
-                queries.keep(keys, sizes, np.int64(_KEYS), np.int64(x.columns[place]), x.values[place])
+                queries.keep(keys, sizes, integer(_KEYS), integer(x.columns[place]), x.values[place])
         for k in range(1, _KEYS + 1):
             if sizes[k] > 0:
                 listed, moved = index[keys[k]], rows[n] + 1
@@ -182,7 +184,7 @@ def _candidates(
     sizes: Floats,
 ) -> None:
     values, touched, count = profile.values, profile.touched, 0
-    for n in range(profile.count[0]):
+    for n in range(profile.used[0]):
         for part in range(4):
             values[unsigned(touched[n]), part] = 0
     depth, budget = 0, _BUDGET
@@ -202,7 +204,7 @@ def _candidates(
             values[column, 3] = 1
             values[column, part] += size * x.values[place]
             values[column, _LAST] += x.values[place] * np.float32(n == depth)
-    profile.count[0] = count
+    profile.used[0] = count
     if not queries.is_open(q):
         return
     for k in range(1, _KEYS + 1):
@@ -211,7 +213,7 @@ def _candidates(
         column = unsigned(touched[n])
         size = (values[column, _RECENT] + values[column, _ALL]) * importance[x.names[column]]
         if size > sizes[1]:
-            queries.keep(keys, sizes, np.int64(_KEYS), np.int64(column), size)
+            queries.keep(keys, sizes, integer(_KEYS), integer(column), size)
     queries.start_keeping(q, _PROPOSED)
     for k in range(1, _KEYS + 1):
         for at in range(_LISTED if sizes[k] > 0 else 0):

@@ -12,20 +12,21 @@ from typing import ClassVar
 import numpy as np
 
 from streamrep.core.types import Indices
-from streamrep.native.compiled import lean, monomorphic, unsigned
+from streamrep.native.compiled import integer, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log1p
 from streamrep.recommender.model import neighbour_lists as pairs
 from streamrep.recommender.model import query as queries
 from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows
-from streamrep.recommender.model.choices import DAY, VISIT, Choices
+from streamrep.recommender.model.choices import DAY, VISIT, WINDOW, Choices
 from streamrep.recommender.model.neighbour_lists import Lists, NeighbourLists, Sums
 from streamrep.recommender.model.query import CANDIDATES, TIMED, Arrays, Query
 from streamrep.recommender.model.signals.base import Signal
 from streamrep.storage.schema import Scope, stored, transient
 
+#: An item's list has this many places, and a choice pairs with this many before it. A request looks at this
+#: many of the user's choices, and gets this many candidates.
 _WIDTH, _STEPS, _DEPTH, _PROPOSED = 96, 10, 24, 80
 _PRIOR = 3.0
-_VIS = 30
 
 
 @stored("signal.companions")
@@ -72,11 +73,11 @@ class Companions(Signal):
 def _count(lists: Lists, choices: Records, previous: Rows, start: int, stop: int, sign: float) -> None:
     for n in range(start, stop):
         choice, back = choices[n], previous[n]
-        row, time = np.int64(choice["item"]), choice["time"]
+        row, time = integer(choice["item"]), choice["time"]
         if time == -np.inf or not choice["trending"]:
             continue
         pairs.add_total(lists, row, sign * choice["trending"] * choice["weight"])
-        for step in range(_VIS):
+        for step in range(WINDOW):
             if back < 0 or choices[back]["time"] <= (-np.inf if step < _STEPS else time - VISIT):
                 break
             earlier, back = choices[back], previous[back]
@@ -85,7 +86,7 @@ def _count(lists: Lists, choices: Records, previous: Rows, start: int, stop: int
                     sign * choice["trending"] * min(choice["weight"], earlier["worth"]) / np.sqrt(1 + step)
                 )
                 weight /= np.sqrt(np.sqrt(1 + (time - earlier["time"]) / DAY))
-                other = np.int64(earlier["item"])
+                other = integer(earlier["item"])
                 pairs.add_pair(lists, other, choice["item"], weight)
                 pairs.add_pair(lists, row, earlier["item"], weight)
 
@@ -101,7 +102,7 @@ def _candidates(q: Arrays, allowed: Mask, lists: Lists, sums: Sums) -> None:
         pairs.add_list(sums, lists.rows[row], lists.weights[row], each * (back == 0), recent, visit, each)
     if queries.is_open(q):
         queries.start_keeping(q, _PROPOSED)
-        for n in range(sums.count[0]):
+        for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
             total = sums.values[row, 1] + np.float32(0.2) * (sums.values[row, 2] + sums.values[row, 3])
             queries.offer(

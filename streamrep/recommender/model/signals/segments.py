@@ -1,10 +1,10 @@
 """What users with the same attributes choose.
 
 A segment is one value of one attribute, such as a country. With c the other users of a segment who chose an
-item, and E the number that the segment's share of all choices predicts, the feature is log((c + α) / (E + α)),
-summed over the user's segments. It is given again over one more than the user's number of items, since it says
-most of a newcomer. A segment of which little is known changes nothing. Segments are known only
-by a hash, and their counts share one table, so memory is fixed and no value can be read back.
+item, and E the number that the segment's share of all choices predicts, the feature is log((c + α) / (E +
+α)), summed over the user's segments. It is given again over one more than the user's number of items, since
+it says most of a newcomer. A segment of which little is known changes nothing. Segments are known only by a
+hash, and their counts share one table, so memory is fixed and no value can be read back.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from streamrep.core.types import Indices
-from streamrep.native.compiled import inlined, lean, monomorphic, unsigned
+from streamrep.native.compiled import inlined, integer, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log
 from streamrep.recommender.model import query as queries
 from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows, lengthened, zeros
@@ -93,7 +93,7 @@ def _count(
     choices: Records, segments: Rows, sign: float, table: Floats, choosers: Floats, lists: Rows
 ) -> None:
     for n in range(len(choices)):
-        row, weight = np.int64(choices[n]["item"]), sign * choices[n]["trending"] * choices[n]["weight"]
+        row, weight = integer(choices[n]["item"]), sign * choices[n]["trending"] * choices[n]["weight"]
         if choices[n]["repeat"] or not segments[n, 0]:
             continue
         choosers[row], choosers[-1] = max(choosers[row] + weight, 0), max(choosers[-1] + weight, 0)
@@ -101,11 +101,11 @@ def _count(
             segment = segments[n, k]
             if not segment:
                 break
-            for cell in _cell(table, segment, np.int64(-1)), _cell(table, segment, row):
+            for cell in _cell(table, segment, integer(-1)), _cell(table, segment, row):
                 table[cell] = max(table[cell] + weight, 0)
             listed, least, lowest = lists[segment % _LISTS], -1, table[_cell(table, segment, row)]
             for at in range(_LISTED):
-                count = table[_cell(table, segment, np.int64(listed[at] - 1))] if listed[at] else 0
+                count = table[_cell(table, segment, integer(listed[at] - 1))] if listed[at] else 0
                 if listed[at] == row + 1:
                     least = -1
                     break
@@ -130,10 +130,10 @@ def _features(q: Arrays, segments: Rows, table: Floats, choosers: Floats, out: F
     for n in range(q.sizes[CANDIDATES]):
         out[0, n] = 0
     for k in range(len(segments)):
-        others = max(table[_cell(table, segments[k], np.int64(-1))] - q.sizes[DISTINCT], 0)
+        others = max(table[_cell(table, segments[k], integer(-1))] - q.sizes[DISTINCT], 0)
         share = min(others / max(choosers[-1], 1), 1)
         for n in range(q.sizes[CANDIDATES] if others else 0):
-            row = np.int64(q.rows[n])
+            row = integer(q.rows[n])
             own = q.owned[row] > 0
             count = max(min(table[_cell(table, segments[k], row)], choosers[row]) - own, 0)
             out[0, n] += log((count + _PRIOR) / (share * max(choosers[row] - own, 0) + _PRIOR))

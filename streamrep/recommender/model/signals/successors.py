@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from streamrep.core.types import Indices
-from streamrep.native.compiled import lean, monomorphic, unsigned
+from streamrep.native.compiled import integer, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log1p
 from streamrep.recommender.model import neighbour_lists as pairs
 from streamrep.recommender.model import query as queries
@@ -22,6 +22,8 @@ from streamrep.recommender.model.query import CANDIDATES, TIMED, Arrays, Query
 from streamrep.recommender.model.signals.base import Signal
 from streamrep.storage.schema import Scope, stored, transient
 
+#: An item's list has this many places, and a choice follows this many before it. A request looks at this many
+#: of the user's choices, and gets this many candidates.
 _WIDTH, _STEPS, _DEPTH, _PROPOSED = 48, 3, 8, 48
 _PRIOR = 3.0
 
@@ -73,7 +75,7 @@ def _count(lists: Lists, choices: Records, previous: Rows, start: int, stop: int
         row, time = choice["item"], choice["time"]
         if time == -np.inf or not choice["trending"]:
             continue
-        pairs.add_total(lists, np.int64(row), sign * choice["trending"] * choice["weight"])
+        pairs.add_total(lists, integer(row), sign * choice["trending"] * choice["weight"])
         for step in range(_STEPS):
             if back < 0 or choices[back]["time"] == -np.inf:
                 break
@@ -81,7 +83,7 @@ def _count(lists: Lists, choices: Records, previous: Rows, start: int, stop: int
             if earlier["item"] != row:
                 weight = sign * choice["trending"] * min(choice["weight"], earlier["worth"]) / (1 + step)
                 weight /= np.sqrt(np.sqrt(1 + (time - earlier["time"]) / DAY))
-                owner = np.int64(earlier["item"])
+                owner = integer(earlier["item"])
                 pairs.add_pair(lists, owner, row, weight)
 
 
@@ -103,7 +105,7 @@ def _candidates(q: Arrays, allowed: Mask, lists: Lists, sums: Sums) -> None:
         )
     if queries.is_open(q):
         queries.start_keeping(q, _PROPOSED)
-        for n in range(sums.count[0]):
+        for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
             queries.offer(q, allowed, _PROPOSED, row, sums.values[row, 3])
         queries.propose_kept(q, allowed, _PROPOSED)

@@ -17,7 +17,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
-from streamrep.native.compiled import lean, monomorphic, unsigned
+from streamrep.native.compiled import integer, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log, log1p
 from streamrep.recommender.model.arrays import Floats, Records, lengthened, zeros
 from streamrep.recommender.model.choices import DAY, HOUR, LONG_AGO, Choices
@@ -128,7 +128,7 @@ def _count(
 ) -> None:
     for n in range(len(choices)):
         choice = choices[n]
-        row, time = np.int64(choice["item"]), choice["time"]
+        row, time = integer(choice["item"]), choice["time"]
         counts[row, _SALES] = max(counts[row, _SALES] + sign * choice["weight"], 0.0)
         weight = sign * choice["weight"] * choice["trending"]
         if not weight:

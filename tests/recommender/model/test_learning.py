@@ -1,13 +1,13 @@
-"""What the catalogue policy learns from histories and from live rewards."""
+"""What the default model learns from histories and from live rewards."""
 
 import logging
 
 import numpy as np
 import pandas as pd
 import pytest
-from streamrep.policies.catalogue.likes import LIKE, Likes
 
 from streamrep import Recommender
+from streamrep.recommender.model.choices import CHOICE, ChoiceLog
 
 GROUPS, ITEMS = 4, 80
 
@@ -227,8 +227,10 @@ def test_a_purchase_after_its_showing_expired_is_learned_and_a_click_after_evict
 
 def test_a_saved_shop_goes_on_identically_with_waiting_showings_and_a_fit_in_progress(busy_shop, tmp_path):
     shop, _ = busy_shop(min_exploration=0.1)
-    shop._state.learner.likes.begin()
+    affinity = shop._state.model.choice.affinity
+    affinity.fitted = 0
     shop.recommend("u001")
+    assert affinity.fit is not None
     shop.save(tmp_path / "shop")
     traces = []
     for each in shop, Recommender.load(tmp_path / "shop"):
@@ -245,9 +247,8 @@ def test_a_saved_shop_goes_on_identically_with_waiting_showings_and_a_fit_in_pro
 @pytest.mark.parametrize(
     ("items", "given", "kept"), [(10, 0, 500_000), (1_500, 0, 750_000), (10, 900_000, 900_000)]
 )
-def test_the_log_of_likes_keeps_a_window_that_suits_the_catalogue_and_the_history(items, given, kept):
-    likes = Likes(given=given)
-    likes.reserve(items)
-    likes.add(np.zeros(1_200_000, LIKE))
-    likes.begin()
-    assert kept <= len(likes.since(0)) < kept + 70_000
+def test_the_log_of_choices_keeps_a_window_that_suits_the_catalogue_and_the_history(items, given, kept):
+    log = ChoiceLog(given=given)
+    log.add(np.zeros(1_200_000, CHOICE))
+    log.trim(items)
+    assert kept <= len(log) < kept + 70_000
