@@ -11,6 +11,11 @@ def mean_and_error(figures: Sequence[float]) -> tuple[float, float | None]:
     return float(np.mean(figures)), float(stats.sem(figures)) if len(figures) > 1 else None
 
 
+def with_error(figures: Sequence[float], places: int) -> str:
+    mean, error = mean_and_error(figures)
+    return f"{mean:.{places}f}" + ("" if error is None else f" ± {error:.{places}f}")
+
+
 def ratio_interval(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> tuple[float, float, float]:
     """The ratio of the means and its 95% interval, from a figure for each seed and user.
 

@@ -3,6 +3,9 @@
 A visitor looks at place p of a slate with probability `ATTENTION`^p, and then clicks with a chance whose
 logit adds up the item's quality, their taste for its kind, flavour and brand, the hour and the device. A
 click becomes a purchase with a chance that belongs to the item. Country and age predict a part of a taste.
+
+The past year's orders also have trends, order and repeats. Each item has a few weeks in which it is in
+fashion, a drink is often followed by something to eat of the same flavour, and staples are bought again.
 """
 
 import csv
@@ -36,6 +39,11 @@ _FLAVOURS = ("Almond", "Cherry", "Ginger", "Hazelnut", "Lemon", "Mint", "Orange"
 _STYLES = ("Classic", "Dark", "Light", "Smoked", "Spiced", "Wild")
 _BRANDS = ("Alder", "Birch", "Cedar", "Elm", "Larch", "Rowan")
 _TAGS = ("fair-trade", "gift", "organic", "vegan")
+#: The kind that is often bought next, in the same visit; and the kinds that are used up.
+_FOLLOWS = {"tea": "biscuits", "coffee": "chocolate", "muesli": "syrup"}
+_STAPLES = ("tea", "coffee", "muesli")
+#: How much a logit rises at the height of a fashion, and for a staple that the customer has had.
+_FASHION, _HABIT = 1.5, 2.0
 _COUNTRIES = ("DE", "FR", "GB", "IT")
 _ITEMS, _USERS, _ORDERS = 240, 500, 6_000
 _ANONYMOUS_SHARE = 0.15
@@ -129,6 +137,7 @@ class SampleShop:
         self._hours = np.array([_KINDS[row["kind"]][1] for row in self.items.values()])
         self._dearness = np.log([row["price"] / 6 for row in self.items.values()])
         self._quality = rng.normal(0, 0.5, _ITEMS)
+        self._peaks = rng.uniform(0, 400, _ITEMS)
         self._conversion = _logistic(rng.normal(-1.2, 0.7, _ITEMS) - 0.4 * self._dearness)
 
     def _make_users(self, rng: np.random.Generator) -> None:
@@ -154,13 +163,23 @@ class SampleShop:
         regulars = _USERS * 4 // 5
         buyers = rng.choice(regulars, _ORDERS, p=self._activity[:regulars] / self._activity[:regulars].sum())
         appeal = self._tastes[buyers] @ self._traits.T + self._quality + np.log(self._conversion)
-        bought = (appeal + rng.gumbel(size=appeal.shape)).argmax(axis=1)
-        times = np.sort(_NEW_YEAR_2025 + rng.choice(365 * _DAY, _ORDERS, replace=False))
-        ids = list(self.items)
-        return [
-            Order(self._user_ids[buyer], ids[row], int(time))
-            for buyer, row, time in zip(buyers, bought, times, strict=True)
-        ]
+        times = np.sort(rng.choice(365 * _DAY, _ORDERS, replace=False))
+        appeal += self._fashion(times[:, None] / _DAY) + rng.gumbel(size=appeal.shape)
+        ids, kinds = list(self.items), np.array([row["kind"] for row in self.items.values()])
+        flavours = self._traits[:, len(_KINDS) : len(_KINDS) + len(_FLAVOURS)]
+        habits, orders = np.zeros((regulars, _ITEMS)), list[Order]()
+        for buyer, appeals, time in zip(buyers, appeal, (_NEW_YEAR_2025 + times).tolist(), strict=True):
+            row = int((appeals + habits[buyer]).argmax())
+            habits[buyer, row] = _HABIT * (kinds[row] in _STAPLES)
+            orders.append(Order(self._user_ids[buyer], ids[row], time))
+            if kinds[row] in _FOLLOWS and rng.random() < 0.5:
+                fitting = appeals + 10 * (flavours @ flavours[row]) + 100 * (kinds == _FOLLOWS[kinds[row]])
+                orders.append(Order(self._user_ids[buyer], ids[int(fitting.argmax())], time + 60))
+        self._quality += self._fashion(365)
+        return sorted(orders, key=lambda order: order.time)[-_ORDERS:]
+
+    def _fashion(self, day: Any) -> Vector:
+        return np.asarray(_FASHION * np.exp(-(((day - self._peaks) / 20) ** 2)))
 
     def _chances(self, visit: Visit, slate: Sequence[Any]) -> tuple[Vector, Vector]:
         """Each place's chance of a click, and of a purchase."""

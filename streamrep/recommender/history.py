@@ -13,6 +13,7 @@ from streamrep.recommender.model.arrays import Mask
 from streamrep.recommender.model.history import Past, Progress, learn_choices, learn_responses
 from streamrep.recommender.model.model import Model
 from streamrep.recommender.model.response.impressions import FOUND, KNOWN
+from streamrep.recommender.model.response.units import FINDINGS
 from streamrep.recommender.model.user import User
 from streamrep.recommender.slate_ledger import SlateLedger
 
@@ -103,17 +104,18 @@ def _learn_rewards(model: Model, users: list[User], past: Past, now: float, prog
 
     More are ratings, of which a user's last for an item counts.
     """
-    rated = len(np.unique(past.values)) > 2
+    rated, keys = len(np.unique(past.values)) > 2, np.array([*(user.key for user in users), 0])
     if rated:
         pairs = np.where(
             past.owners < 0, -1 - np.arange(len(past.rows)), past.owners * len(model.offered) + past.rows
         )
         past = past.where(np.sort(len(pairs) - 1 - np.unique(pairs[::-1], return_index=True)[1]))
-        model.found.extend(past.values[:: len(past.values) // 64 + 1].tolist())
+        some = past.where(np.arange(0, len(past.rows), len(past.rows) // FINDINGS + 1))
+        model.units.findings.extend(zip(keys[some.owners].tolist(), some.values.tolist(), strict=True))
         for number in np.unique(past.owners[past.owners >= 0]).tolist():
             if len(users[number].responses):
                 learning.unrate(model, users[number], past.rows[past.owners == number])
-    values, change = model.units.admit_all(past.values)
+    values, change = model.units.admit_all(past.values, keys[past.owners])
     learning.admit_change(model, change)
     worths = (
         learning.rating_worths(values, float(values.mean()), model.units.least)

@@ -17,6 +17,7 @@ from streamrep.recommender.blocks import VectorBlock
 from streamrep.recommender.encoder import Encoder
 from streamrep.recommender.model.arrays import Records, lengthened
 from streamrep.recommender.model.model import Model
+from streamrep.recommender.model.response.impressions import TRIAL
 from streamrep.recommender.values import Values
 from streamrep.storage.schema import Index, Scope, Shape, Shared, Within, require, transient
 
@@ -181,7 +182,7 @@ class Items:
         Too little is known of those to judge the model by.
         """
         if self.owing and (new := self.owed[rows := impressions["row"]] > 0).any():
-            impressions["trial"] = new
+            impressions["purpose"][new] = TRIAL
             self.owed[rows[new]] -= 1
             self.owing -= int(np.count_nonzero(self.owed[rows[new]] == 0))
 

@@ -23,6 +23,7 @@ from streamrep.recommender.model.response.impressions import (
     IMPRESSION,
     KNOWN,
     RIDGE,
+    TRIAL,
 )
 from streamrep.recommender.model.settings import ModelSettings
 from streamrep.recommender.model.user import MAX_SEEN, User, key_of, segments_of
@@ -68,7 +69,7 @@ def _upgraded(file: StateFile, table: UserTable | None) -> StateFile:
     _learn_likes(model, old, people, users)
     if (rewards := old.rewards()) is not None:
         _learn_rewards(model, old, rewards, people, users)
-    model.found.extend(old.found)
+    model.units.findings.extend((0, reward) for reward in old.found)
     model.response.ridge.offer(model.offered, model.on_offer)
     model.response.solve(np.arange(model.count))
     _await(ledger, sorted(old.waiting, key=lambda decision: decision.id))
@@ -148,7 +149,9 @@ def _learn_rewards(
     """An effect that added d to an item's mean reward m is now a lift of d / m."""
     response, units, baseline = model.response, model.units, model.response.baseline
     if not model.settings.rewards:
-        learning.admit_change(model, units.admit_all(rewards.usual)[1])
+        learning.admit_change(
+            model, units.admit_all(rewards.usual, np.zeros(len(rewards.usual), np.int64))[1]
+        )
     unit, rows = units.unit or 1.0, np.arange(model.count)
     level = max(rewards.mean - units.floor, 1e-4 * unit) / unit
     for audience in (FOUND if units.rated else KNOWN), ANONYMOUS:
@@ -215,7 +218,8 @@ def _await(ledger: SlateLedger, waiting: Iterable[Waiting]) -> None:
             {decision.id - first: decision for decision in decisions if decision.row >= 0},
         )
         impressions, end = np.zeros(last.id + 1 - first, IMPRESSION), last.id + 1
-        impressions["chance"] = impressions["quality"] = impressions["lift"] = impressions["trial"] = 1
+        impressions["chance"] = impressions["quality"] = impressions["lift"] = 1
+        impressions["purpose"] = TRIAL
         impressions["row"] = (
             min(set(range(len(known) + 1)) - {decision.row for decision in decisions}) % ledger.learner.count
         )

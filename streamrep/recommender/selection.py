@@ -7,17 +7,18 @@ import numpy as np
 
 from streamrep.recommender.columns import Codes
 from streamrep.recommender.items import Items
+from streamrep.recommender.model import probes
 from streamrep.recommender.model.arrays import Mask, Records, Rows
 from streamrep.recommender.model.model import Ask, Model
 from streamrep.recommender.model.query import NO_ROWS
-from streamrep.recommender.model.response.impressions import IMPRESSION
+from streamrep.recommender.model.response.impressions import CHANGE, CONTROL, IMPRESSION, PROBE, RANKED, TRIAL
 from streamrep.recommender.state import Request
 
 #: While new items are owed impressions, the best of them has the last place of one slate in this many.
 _TRIALS = 20
-#: While slates are ignored, another candidate at random has the last place of one in this many. A user's are
-#: ignored once they have had this many without a choice, and enough to expect that many choices.
-_PROBES, _IGNORED, _EXPECTED = 4, 10, 3
+#: Another candidate at random has the last place of one in this many of the slates that a user ignores. They do
+#: so once they have had this many without a choice, and enough to expect that many choices.
+_CHANGES, _IGNORED, _EXPECTED = 4, 10, 3
 
 
 @dataclass(slots=True)
@@ -54,8 +55,8 @@ def fill(items: Items, ask: Ask, rules: Rules, k: int, floor: float) -> tuple[Re
         return np.zeros(0, IMPRESSION), None
     wanted = min(k * (4 if rules.limits else 1), max(k, 1_000))
     model.rank(ask, rules.allowed, wanted)
-    trial, probe = items.owing and model.draw % _TRIALS == 0, _probes(model, ask)
-    if not (floor or trial or probe or rules.limits):
+    trial, (usual, others, drawn) = items.owing and model.draw % _TRIALS == 0, _purposes(model, ask, k)
+    if not (floor or trial or usual or drawn or rules.limits):
         return model.best(k), None
     reference, candidates, left = (
         model.response.reference,
@@ -83,10 +84,12 @@ def fill(items: Items, ask: Ask, rules: Rules, k: int, floor: float) -> tuple[Re
         if not (ranked := ranked or best(left, wanted - len(slate))):
             break
         place, propensity = ranked[-1], 1.0
+        place["purpose"] = usual
         if len(slate) == k - 1 and trial and (owed := best(left & (items.owed > 0), 1)):
-            place, owed[0]["trial"] = owed[0], 1
-        elif len(slate) == k - 1 and probe and len(others := candidates[left[candidates]]):
-            place = only(others[model.draw // 1_009 % len(others)])
+            place, owed[0]["purpose"] = owed[0], TRIAL
+        elif len(slate) in drawn and len(rest := candidates[left[candidates]]):
+            place = only(rest[model.draw // (1_009 + len(slate)) % len(rest)])
+            place["purpose"] = others
         if floor:
             count, uniform, top = int(np.count_nonzero(left)), model.rng.random(), place["row"]
             if uniform < floor:
@@ -131,8 +134,12 @@ def _left(model: Model, rules: Rules) -> Mask:
     return rules.allowed & (model.choice.query.arrays.marks >= 0)
 
 
-def _probes(model: Model, ask: Ask) -> bool:
-    """Silence teaches next to nothing, so only a different item can tell an outage from a change of taste."""
-    outages, ignored = model.outages, ask.user.ignored
-    doubted = outages.stopped or (ignored >= _IGNORED and ignored * (outages.usual or 1.0) >= _EXPECTED)
-    return doubted and model.draw // 101 % _PROBES == 0 and model.has("probes")
+def _purposes(model: Model, ask: Ask, k: int) -> tuple[int, int, set[int]]:
+    """The purpose of a slate's ranked places and of those that are drawn at random, and which those are."""
+    if model.probes.active:
+        chances = np.random.default_rng(model.draw).random(k)
+        return CONTROL, PROBE, set(np.flatnonzero(chances < probes.SHARE).tolist())
+    ignored = ask.user.ignored
+    ignores = ignored >= _IGNORED and ignored * (model.outages.usual or 1.0) >= _EXPECTED
+    due = ignores and model.draw // 101 % _CHANGES == 0 and model.has("probes")
+    return RANKED, CHANGE, {k - 1} if due else set()

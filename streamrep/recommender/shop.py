@@ -209,7 +209,7 @@ class CatalogueState(RecommenderState):
             user.see(rows)
             user.ignored += 1
         catalogue.shown(impressions)
-        model.redraw()
+        model.served(impressions)
         first = ledger.issue(task, impressions, self._remember(encoded))
         model.keep_up()
         return list(
@@ -305,6 +305,7 @@ class CatalogueState(RecommenderState):
     def erase(self, user: str) -> None:
         model, key, task = self.model, key_of(user), self.ledger.find(user)
         model.choice.erase(key, NO_SEGMENTS if task is None else task.state.segments)
+        model.units.erase(key)
         self.ledger.erase(user)
         for earlier in [state for state in model.response.revisits if state.key == key]:
             model.erase(earlier)

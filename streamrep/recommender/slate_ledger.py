@@ -153,6 +153,7 @@ class SlateLedger(Ledger):
 
     def note_shown(self, slates: float) -> None:
         """That many slates have had their chance of a reward."""
+        self.learner.probes.gap += slates
         if (outages := self.learner.outages).shown(slates):
             reason = "rewards have stopped, or have fallen to a small part of their usual rate"
             self.report(None, (Event("rewards_stopped", reason, {"usual": outages.usual}),))

@@ -15,9 +15,9 @@ from streamrep.recommender.model.response.crosses import NO_CONTEXT, SLOTS, TERM
 from streamrep.recommender.model.response.impressions import IMPRESSION, TERMS
 from streamrep.storage.schema import FINITE, Scope, Shape, Size, require, transient
 
-#: A place's flags: it awaits a reward; the model has counted the impression; it has had its whole reward; it
-#: was a new item's trial; its user was erased, or its item has lost its row.
-OPEN, EXPOSED, REWARDED, TRIAL, VOID = 1, 2, 4, 8, 16
+#: A place's flags: it awaits a reward; the model has counted the impression; it has had its whole reward; its
+#: user was erased, or its item has lost its row. Above those is the impression's purpose.
+OPEN, EXPOSED, REWARDED, VOID, _PURPOSE = 1, 2, 4, 8, 16
 #: A place has the logs of its chance, quality and lift, and its terms, each in this many parts of 1.
 PLACE = np.dtype([("row", np.int32), ("values", np.int16, (3 + TERMS,)), ("flags", np.uint16)])
 _PARTS = 2_048
@@ -260,7 +260,7 @@ def _find(heads: Indices, count: int, number: int) -> int:
 def _pack(impressions: Records, places: Records) -> None:
     for n in range(len(places)):
         shown, place = impressions[n], places[n]
-        place["row"], place["flags"] = shown["row"], OPEN + TRIAL * shown["trial"]
+        place["row"], place["flags"] = shown["row"], OPEN + _PURPOSE * shown["purpose"]
         for k in range(3 + TERMS):
             factor = shown["chance"] if k == 0 else shown["quality"] if k == 1 else shown["lift"]
             value = math.log(max(factor, 1e-30)) if k < 3 else shown["terms"][k - 3]
@@ -277,12 +277,8 @@ def _unpack(places: Records, out: Records, exposing: bool) -> int:
         if exposing and not uncounted:
             continue
         place["flags"] |= EXPOSED * exposing
-        shown["row"], shown["place"], shown["exposed"], shown["trial"] = (
-            place["row"],
-            n,
-            uncounted,
-            place["flags"] & TRIAL > 0,
-        )
+        shown["row"], shown["place"], shown["exposed"] = place["row"], n, uncounted
+        shown["purpose"] = place["flags"] // _PURPOSE
         shown["chance"], shown["quality"] = math.exp(values[0] / _PARTS), math.exp(values[1] / _PARTS)
         shown["lift"] = math.exp(values[2] / _PARTS)
         for term in range(TERMS):

@@ -200,7 +200,7 @@ def learn_responses(
         response.solve(everything)
         for user, _ in present:
             response.update_user(user, everything[:0], audience is not None, sweeps=0)
-        if first and present and sweep in (1, sweeps // 3, 2 * sweeps // 3) and model.has("factors"):
+        if first and present and 0 < sweep < sweeps - 1 and model.has("factors"):
             _fit_noise(model, [user for user, _ in present])
         progress("ratings")
     response.solve(everything)

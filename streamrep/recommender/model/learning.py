@@ -1,7 +1,6 @@
 """What each kind of feedback teaches the model: a reward, a slate that was ignored, and a found item."""
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from streamrep.recommender.model import switches
 from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import VISIT
 from streamrep.recommender.model.model import KEPT_CHOICES, KEPT_REWARDS, Ask, Model, audience_of
-from streamrep.recommender.model.response.impressions import FOUND
+from streamrep.recommender.model.response.impressions import ANONYMOUS, CHANGE, FOUND, PROBE, RANKED
 from streamrep.recommender.model.response.units import Admitted
 from streamrep.recommender.model.user import User
 
@@ -53,24 +52,34 @@ def rewarded(
 ) -> Events:
     """One place of a slate has earned a reward in time. Its `exposed` says whether it is still uncounted."""
     model.refresh(user)
-    shown, (value, events) = slate[place : place + 1], _admit(model, reward)
+    shown, (value, events) = slate[place : place + 1], _admit(model, user, reward)
     row = shown["row"].item()
     if not model.units.unit and reward.amount > 0:
         # While every reward is the same, only the good ones are reported, and they say what was chosen.
         return _choose(model, user, row, 1.0, reward, now)
     shown["reward"] = value
     events += _respond(model, user, audience_of(user), shown, context, now)
-    if worth := _worth(model, reward, value):
+    if value > model.units.least:
         model.outages.rewarded()
+    if worth := _worth(model, reward, value):
         choice = _new(model, user, row, worth, reward, now, clicked=True)
         if len(slate) > 1 and (weight := choice["weight"].item()) > _LEAST_WEIGHT and model.has("ranker"):
-            shares = model.response.examination.shares
-            offsets = np.log(
-                shares[np.minimum(slate["place"], len(shares) - 1)] * slate["quality"] * slate["lift"]
-            )
+            offsets = np.log(model.response.examination.of(slate["place"]) * slate["quality"] * slate["lift"])
             model.choice.learn_click(user, model.clock.latest, slate["row"], place, offsets, weight)
+        if shown["purpose"] == CHANGE and switches.is_unlikely(shown, user.own_sums()[2:]):
+            user.fade_choices(KEPT_CHOICES)
         model.choice.add(user, choice)
+        if model.has("probes") and not model.units.rated:
+            events += _probed(model, user, shown["purpose"].item())
     return events
+
+
+def _probed(model: Model, user: User, purpose: int) -> Events:
+    """Anonymous clicks may be a crawler's, so they count only where they are the usual ones."""
+    heard = user.key or model.response.baseline.usual_audience == ANONYMOUS
+    if not heard or (purpose == PROBE and not switches.has_say(user.own_sums()[2:])):
+        purpose = RANKED
+    return _switched(model, user, switches.SHARED) if model.probes.rewarded(purpose) else ()
 
 
 def late(model: Model, user: User, row: int, reward: Reward, now: float) -> bool:
@@ -106,13 +115,11 @@ def found(model: Model, ask: Ask, row: int, reward: Reward) -> Events:
     model.refresh(user)
     if reward.kind:
         rated = reward.amount < 0
-        events = _admit(model, reward)[1] if not rated else ()
+        events = _admit(model, user, reward)[1] if not rated else ()
     else:
-        model.found.append(reward.amount)
-        usual = Counter(model.found).most_common(1)[0][1] >= 0.9 * len(model.found)
-        rated = not usual or reward.amount <= (model.units.default or 0.0)
+        rated = model.units.found(reward.amount, user.key)
     if rated:
-        value, events = _admit(model, reward)
+        value, events = _admit(model, user, reward)
         if not reward.kind:
             unrate(model, user, np.array([row]))
             worth = (
@@ -158,8 +165,8 @@ def admit_change(model: Model, change: Admitted) -> None:
         model.response.baseline.convert(change.shift, change.factor, 1 - model.units.least)
 
 
-def _admit(model: Model, reward: Reward) -> tuple[float, Events]:
-    admitted = model.units.admit(reward.amount, reward.kind)
+def _admit(model: Model, user: User, reward: Reward) -> tuple[float, Events]:
+    admitted = model.units.admit(reward.amount, reward.kind, user.key)
     admit_change(model, admitted)
     if admitted.counted == reward.amount:
         return admitted.value, ()
@@ -238,16 +245,14 @@ def _respond(
     model.response.learn(user, audience, impressions, context, model.clock.now(now), counted)
     if not model.has("switches"):
         return ()
-    return _switched(
-        model,
-        user,
-        model.switch_test.judge(impressions, user.own_sums()[2:], model.response.baseline.variance),
-    )
+    variance, rated = model.response.baseline.variance, model.units.rated
+    return _switched(model, user, model.switch_test.judge(impressions, user.own_sums()[2:], variance, rated))
 
 
 def _switched(model: Model, user: User, alarm: int) -> Events:
     if alarm == switches.SHARED:
-        evidence = {"log_ratio": model.switch_test.restart()}
+        evidence = {"log_ratio": max(model.switch_test.restart(), model.probes.log_ratio)}
+        model.probes.restart()
         model.switches += 1
         model.choice.fade(KEPT_CHOICES)
         model.response.fade(KEPT_REWARDS)
@@ -258,12 +263,11 @@ def _switched(model: Model, user: User, alarm: int) -> Events:
             ),
         )
     if alarm == switches.USER:
-        user.own_sums()[2:], user.choices = 0, user.choices.copy()
-        user.choices["worth"][:-1] *= KEPT_CHOICES
+        user.own_sums()[2:-1] = 0
+        user.fade_choices(KEPT_CHOICES)
+        kept = KEPT_REWARDS / np.maximum(user.responses["shown"], 1)
         for name in "shown", "clicks", "exposure":
-            user.responses[name][:-1] *= KEPT_REWARDS / np.maximum(user.responses["shown"][:-1], 1) ** (
-                name != "shown"
-            )
+            user.responses[name] *= kept
         model.response.update_user(user, np.zeros(0, np.int64), False)
         return (Event("task_switch", "the user's rewards no longer fit their past ones"),)
     return ()

@@ -19,6 +19,7 @@ from streamrep.recommender.model.choices import CHOICE, LONG_AGO, NO_CHOICES, NO
 from streamrep.recommender.model.clock import Clock
 from streamrep.recommender.model.item_features import ItemFeatures
 from streamrep.recommender.model.outages import Outages
+from streamrep.recommender.model.probes import Probes
 from streamrep.recommender.model.query import CANDIDATES, NO_ROWS
 from streamrep.recommender.model.response import responses
 from streamrep.recommender.model.response.crosses import NO_CONTEXT
@@ -79,8 +80,7 @@ class Model(TaskModel[User]):
     switch_test: Switches = field(default_factory=Switches)
     switches: Annotated[int, Within(0)] = 0
     outages: Outages = field(default_factory=Outages)
-    #: The latest numbers that were reported for items which users found.
-    found: deque[float] = field(default_factory=lambda: deque(maxlen=64))
+    probes: Probes = field(default_factory=Probes)
     #: Fixes the random parts of the next slate.
     draw: Annotated[int, Within(0, 2**62)] = 0
     #: Where items are rows of a matrix, the factor by which each of its columns became a feature.
@@ -169,9 +169,9 @@ class Model(TaskModel[User]):
                 fresh.responses,
             )
         if passed := self.switches - user.switches:
-            user.switches, user.sums, user.choices = self.switches, None, user.choices.copy()
-            for name in "worth", "weight":
-                user.choices[name] *= KEPT_CHOICES ** min(passed, 8)
+            user.switches, user.sums = self.switches, None
+            user.fade_choices(KEPT_CHOICES ** min(passed, 8))
+            user.choices["weight"] *= KEPT_CHOICES ** min(passed, 8)
             responses.scale(user.responses, KEPT_REWARDS ** min(passed, 8))
 
     def rank(
@@ -224,8 +224,10 @@ class Model(TaskModel[User]):
         """What a score of 1 is worth to this user, in the units of rewards and above their floor."""
         return (self.units.unit or 1.0) * self.response.level(user, audience_of(user))
 
-    def redraw(self) -> None:
+    def served(self, impressions: Records) -> None:
         """Go on to the next slate's random numbers, by Knuth's linear congruential generator."""
+        if self.probes.running:
+            self.probes.shown(impressions)
         self.draw = (self.draw * 6_364_136_223_846_793_005 + 1_442_695_040_888_963_407) % 2**62
 
     def keep_up(self) -> None:

@@ -5,8 +5,8 @@ in all. With p an impression's predicted rate and p̄ the mean of those, the log
 
     clicks · log(p̄ / p) − exposure · (p̄ − p)
 
-A fall in all rewards leaves that near 0, so broken tracking or a crawl raises no alarm. For an item that a
-user found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
+A fall in all clicks leaves that near 0, so broken tracking or a crawl raises no alarm. Ratings have no silence,
+so for them p̄ is what the item earns from anyone. For an item that a user found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
 clearly better than knowing nothing has no structure to lose, and raises no alarm either.
 """
 
@@ -17,16 +17,17 @@ from typing import Annotated
 from streamrep.core.types import Vector
 from streamrep.native.compiled import inlined, lean, monomorphic
 from streamrep.recommender.model.arrays import Records, zeros
+from streamrep.recommender.model.response.impressions import TRIAL
 from streamrep.storage.schema import FINITE, Shape
 
 #: The log likelihood ratios that raise an alarm for a user and for everyone, and that establish a model.
 _USER_ALARM, _SHARED_ALARM, _ESTABLISHED = 12.0, 15.0, 30.0
-#: No click counts for more, and a user adds to the shared test only until their own has reached `_SAY`.
+#: No click counts for more, and one user adds about `_SAY` at most to the shared test.
 _MOST, _SAY = 2.5, 4.0
 #: A share of the ratio's variance is taken off it, so that a model that is merely too sure raises no alarm.
 _SLACK = 0.15
-#: p̄ is the mean over about this many clicks' worth of impressions: everyone's, and one user's.
-_MEMORY, _USER_MEMORY = 100.0, 30.0
+#: p̄ is the mean over about this many clicks' worth of the user's impressions.
+_MEMORY = 30.0
 #: A test's entries: the statistic, the evidence for the model, and the sums of exposure · p and of exposure.
 STATISTIC, _EARNED, _PREDICTED, _EXPOSURE, SIZE = range(5)
 NONE, USER, SHARED = range(3)
@@ -38,9 +39,9 @@ class Switches:
 
     test: Annotated[Vector, Shape(SIZE), FINITE] = zeros(SIZE, dtype=float)
 
-    def judge(self, impressions: Records, own: Vector, variance: float) -> int:
+    def judge(self, impressions: Records, own: Vector, variance: float, rated: bool) -> int:
         """Take what some impressions earned. `own` is their user's test. Returns the alarm, if any."""
-        return _judge(impressions, self.test, own, min(variance, 1.0))
+        return _judge(impressions, self.test, own, _MEMORY / min(variance, 1.0), rated)
 
     def judge_found(self, ratio: float, own: Vector) -> int:
         """Take the log likelihood ratio of an item that a user found. The last of `own` bounds their say."""
@@ -63,6 +64,18 @@ class Switches:
         return statistic
 
 
+def has_say(own: Vector) -> bool:
+    """Whether a user may add one more click to the case for a shared switch."""
+    own[SIZE] += 1
+    return bool(own[SIZE] <= _SAY)
+
+
+def is_unlikely(impression: Records, own: Vector) -> bool:
+    """Whether less was expected of it than of what its user is usually shown."""
+    rate = (impression["chance"] * impression["quality"] * impression["lift"]).item()
+    return bool(rate * own[_EXPOSURE] < own[_PREDICTED])
+
+
 @inlined
 def _step(test: Vector, ratio: float) -> None:
     if test[_EARNED] < _ESTABLISHED:
@@ -72,8 +85,8 @@ def _step(test: Vector, ratio: float) -> None:
 
 
 @inlined
-def _ratio(test: Vector, clicks: float, exposure: float, rate: float, memory: float, most: float) -> float:
-    mean = (test[_PREDICTED] + 1e-9 * rate) / (test[_EXPOSURE] + 1e-9)
+def _ratio(test: Vector, clicks: float, exposure: float, rate: float, common: float, memory: float) -> float:
+    mean = common or (test[_PREDICTED] + 1e-9 * rate) / (test[_EXPOSURE] + 1e-9)
     kept = math.exp(-exposure * rate / memory)
     test[_PREDICTED], test[_EXPOSURE] = (
         kept * test[_PREDICTED] + exposure * rate,
@@ -81,19 +94,21 @@ def _ratio(test: Vector, clicks: float, exposure: float, rate: float, memory: fl
     )
     gap = math.log(mean / rate)
     ratio = clicks * gap - exposure * (mean - rate) - _SLACK * exposure * min(mean, rate) * gap**2
-    return min(max(ratio, -most), most)
+    return min(max(ratio, -_MOST), _MOST)
 
 
 @monomorphic
 @lean
-def _judge(impressions: Records, shared: Vector, own: Vector, variance: float) -> int:
+def _judge(impressions: Records, shared: Vector, own: Vector, memory: float, rated: bool) -> int:
     for n in range(len(impressions)):
         shown = impressions[n]
-        if not shown["trial"]:
+        if shown["purpose"] != TRIAL:
             clicks, rate = max(shown["clicks"], 0.0), shown["chance"] * shown["quality"] * shown["lift"]
-            ratio = _ratio(shared, clicks, shown["base"], rate, _MEMORY / variance, _MOST)
-            if own[STATISTIC] < _SAY:
+            # Half of the lift must hold, so that a model that is merely too sure raises no alarm.
+            common = rate / shown["lift"] if rated else 0.0
+            ratio = _ratio(own, clicks, shown["base"], (rate + common) / 2 if rated else rate, common, memory)
+            if rated and own[SIZE] < _SAY:
                 _step(shared, ratio)
-            own[_EARNED] = _ESTABLISHED
-            _step(own, _ratio(own, clicks, shown["base"], rate, _USER_MEMORY / variance, _MOST))
+            own[_EARNED], own[SIZE] = _ESTABLISHED, max(own[SIZE] + ratio * rated, 0.0)
+            _step(own, ratio)
     return SHARED if shared[STATISTIC] > _SHARED_ALARM else USER if own[STATISTIC] > _USER_ALARM else NONE

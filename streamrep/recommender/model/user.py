@@ -59,6 +59,11 @@ class User:
             self.sums = NO_SUMS.copy()
         return self.sums
 
+    def fade_choices(self, kept: float) -> None:
+        """Keep that share of their worth in the user's own lists, and one choice's worth at most."""
+        self.choices = self.choices.copy()
+        self.choices["worth"] *= min(kept, 1 / max(self.choices["worth"].sum(), 1.0))
+
     def see(self, rows: Rows) -> None:
         """Remember those different items as the latest that they have seen."""
         room = np.empty(len(self.seen) + len(rows), np.int32)

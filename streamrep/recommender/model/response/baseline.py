@@ -61,9 +61,9 @@ class Baseline:
         return self.values.item(audience)
 
     @property
-    def usual_level(self) -> float:
-        """That of the audience with the most rewards."""
-        return self.level(int(self.levels[:, _REWARDS].argmax()))
+    def usual_audience(self) -> int:
+        """The one with the most rewards."""
+        return int(self.levels[:, _REWARDS].argmax())
 
     @property
     def dispersion(self) -> float:

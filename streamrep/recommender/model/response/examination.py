@@ -44,6 +44,9 @@ class Examination:
     clicks: Annotated[float, Within(0)] = 0.0
     news: Annotated[float, Within(0)] = 0.0
 
+    def of(self, places: Indices) -> Vector:
+        return self.shares[np.minimum(places, len(self.shares) - 1)]
+
     def update(self, impressions: Records, items: int) -> None:
         if len(self.sums) < min(items, _ITEMS):
             if not (len(self.sums) or impressions["place"].any()):

@@ -14,13 +14,16 @@ from streamrep.native.compiled import inlined
 FACTORS, COMPANY, LIKENESS, OWN, CROSSES, RIDGE, TERMS = range(7)
 #: Whose rewards they are: a known user's, an anonymous visitor's, or ratings of what users found themselves.
 KNOWN, ANONYMOUS, FOUND, AUDIENCES = range(4)
+#: Why it was shown: for its score; because its item is new; for a change, to a user who ignores the best items;
+#: or, in an experiment of probes.py, at random or for its score.
+RANKED, TRIAL, CHANGE, PROBE, CONTROL = range(5)
 
 IMPRESSION = np.dtype(
     [
-        # As it was ranked. A `trial` was shown only because its item is new.
+        # As it was ranked.
         ("row", np.int64),
         ("place", np.int64),
-        ("trial", np.int64),
+        ("purpose", np.int64),
         ("score", np.float64),
         ("chance", np.float64),
         ("quality", np.float64),

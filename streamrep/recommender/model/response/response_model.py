@@ -258,7 +258,7 @@ class ResponseModel:
     def refit(self) -> None:
         """Bring the priors up to date. Refits come at every reward at first, and then ever more seldom."""
         baseline, features = self.baseline, self._features
-        level = baseline.usual_level
+        level = baseline.level(baseline.usual_audience)
         self.quality.rescale(
             baseline.variance, level / baseline.dispersion, baseline.mean / level, self.unranked
         )

@@ -10,17 +10,19 @@ their floor lies three widths below the lowest, which makes every ratio so near 
 """
 
 import statistics
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamrep.core.types import Vector
+from streamrep.core.types import Indices, Vector
 from streamrep.storage.schema import Within
 
 #: A reward is an outlier this many widths outside its range, or `_ORDERS` widths until `_RECENT` have come.
 _FENCE, _ORDERS, _RECENT = 4.0, 1_000.0, 16
+#: Found items are rated, and not merely chosen, while the numbers of the last so many vary.
+FINDINGS = 64
 #: Numbers are ratings once less than the first share of them are the lowest one, until more than the second
 #: are.
 _SELDOM, _OFTEN, _DEPTH = 0.3, 0.6, 3.0
@@ -42,8 +44,8 @@ class Admitted(NamedTuple):
 class Range:
     low: float
     high: float
-    #: The latest rewards that differed from the floor, outliers included.
-    recent: deque[float] = field(default_factory=lambda: deque(maxlen=_RECENT))
+    #: The latest rewards that differed from the floor, outliers included, each after its user's key.
+    recent: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=_RECENT))
 
     def fence(self, reward: float) -> float:
         width = self.high - self.low
@@ -54,10 +56,11 @@ class Range:
 
     def renew(self, floor: float) -> bool:
         """Take the range from the recent rewards, if most of them are far too large or small for it."""
-        typical, width = statistics.median(abs(each - floor) for each in self.recent), self.high - self.low
+        rewards, width = [reward for _, reward in self.recent], self.high - self.low
+        typical = statistics.median(abs(each - floor) for each in rewards)
         if len(self.recent) < _RECENT or width / _ORDERS <= typical <= (1 + _FENCE) * width:
             return False
-        usual = [each for each in self.recent if abs(each - floor) <= 30 * typical]
+        usual = [each for each in rewards if abs(each - floor) <= 30 * typical]
         self.low, self.high = min(*usual, floor if min(usual) == max(usual) else usual[0]), max(usual)
         return True
 
@@ -75,6 +78,8 @@ class Units:
     rated: bool = False
     numbers: Annotated[float, Within(0)] = 0.0
     lowest: Annotated[float, Within(0)] = 0.0
+    #: The latest numbers that came with items which users found, each after its user's key.
+    findings: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=FINDINGS))
 
     @property
     def least(self) -> float:
@@ -85,7 +90,9 @@ class Units:
     def graded(self) -> bool:
         """Whether the plain numbers so far have had more than two values."""
         span = self.ranges.get("")
-        return span is not None and (self.rated or any(span.low < each < span.high for each in span.recent))
+        return span is not None and (
+            self.rated or any(span.low < each < span.high for _, each in span.recent)
+        )
 
     def expect(self, default: float | None, worths: dict[str, float]) -> Admitted:
         """Take what the settings say of rewards, so that the first purchase is no outlier."""
@@ -97,7 +104,7 @@ class Units:
     def outward(self, value: float) -> float:
         return self.floor + (self.unit or 1.0) * value
 
-    def admit(self, reward: float, kind: str | None = None) -> Admitted:
+    def admit(self, reward: float, kind: str | None = None, user: int = 0) -> Admitted:
         """A kind's reward is what it adds to the default."""
         if (span := self.ranges.get(kind or "")) is None:
             first = reward if self.default is None else self.default
@@ -108,7 +115,7 @@ class Units:
             self._classify(1, reward == base, span.low < reward < span.high)
         counted, floor = span.fence(reward), self.floor * (not kind)
         if reward != base:
-            span.recent.append(reward)
+            span.recent.append((user, reward))
         usual = span.low <= reward <= span.high and abs(reward - base) * _ORDERS >= span.high - span.low
         if rated == self.rated and (usual or reward == base):
             return Admitted((reward - floor) / (self.unit or 1.0), reward)
@@ -120,6 +127,17 @@ class Units:
             span.low, span.high = min(span.low, reward), max(span.high, reward)
         return self._settle(counted, kind)
 
+    def found(self, reward: float, user: int) -> bool:
+        """Take the number that came with an item which a user found. Returns whether it is a rating."""
+        self.findings.append((user, reward))
+        commonest = Counter(each for _, each in self.findings).most_common(1)[0][1]
+        return commonest < 0.9 * len(self.findings) or reward <= (self.default or 0.0)
+
+    def erase(self, user: int) -> None:
+        for rewards in self.findings, *(span.recent for span in self.ranges.values()):
+            for given in [given for given in rewards if given[0] == user]:
+                rewards.remove(given)
+
     def _classify(self, count: float, lowest: float, between: bool) -> None:
         self.numbers, self.lowest = 0.999 * self.numbers + count, 0.999 * self.lowest + lowest
         share = self.lowest / self.numbers
@@ -128,14 +146,15 @@ class Units:
     def _floor_of(self, numbers: Range) -> float:
         return numbers.low - _DEPTH * (numbers.high - numbers.low) * self.rated
 
-    def admit_all(self, rewards: Vector) -> tuple[Vector, Admitted]:
+    def admit_all(self, rewards: Vector, users: Indices) -> tuple[Vector, Admitted]:
         """A history's rewards in the model's units. Its outliers are found from its own quantiles."""
         low, high = np.quantile(rewards, [0.001, 0.999], method="nearest")
         if low < high:
             rewards = rewards.clip(low - (high - low), high + (high - low))
         span = self.ranges.setdefault("", Range(float(rewards[0]), float(rewards[0])))
         span.low, span.high = min(span.low, float(rewards.min())), max(span.high, float(rewards.max()))
-        span.recent.extend(rewards[rewards > span.low][-_RECENT:].tolist())
+        last = np.flatnonzero(rewards > span.low)[-_RECENT:]
+        span.recent.extend(zip(users[last].tolist(), rewards[last].tolist(), strict=True))
         if self.default is None:
             between = bool(((span.low < rewards) & (rewards < span.high)).any())
             self._classify(1_000, 1_000 * float(np.mean(rewards == span.low)), between)

@@ -16,7 +16,7 @@ import numpy as np
 from streamrep.core.types import Matrix, Vector
 from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.model.arrays import Records, zeros
-from streamrep.recommender.model.response.impressions import TERMS
+from streamrep.recommender.model.response.impressions import TERMS, TRIAL
 from streamrep.storage.schema import FINITE, Shape, Within
 
 #: The prior mean and standard deviation of each weight, and last of an intercept.
@@ -61,7 +61,7 @@ class Weights:
 def _update(impressions: Records, reach: float, values: Vector, sums: Matrix, slope: Vector) -> None:
     for n in range(len(impressions)):
         shown = impressions[n]
-        if shown["trial"]:
+        if shown["purpose"] == TRIAL:
             continue
         terms, clicks = shown["terms"], shown["say"] * shown["clicks"]
         weight = shown["say"] * shown["base"] * shown["chance"] * shown["quality"]

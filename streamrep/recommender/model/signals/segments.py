@@ -1,10 +1,13 @@
 """What users with the same attributes choose.
 
 A segment is one value of one attribute, such as a country. With c the other users of a segment who chose an
-item, and E the number that the segment's share of all choices predicts, the feature is log((c + α) / (E +
-α)), summed over the user's segments. It is given again over one more than the user's number of items, since
-it says most of a newcomer. A segment of which little is known changes nothing. Segments are known only by a
-hash, and their counts share one table, so memory is fixed and no value can be read back.
+item, and E the number that the segment's share of all choices predicts, the feature is
+
+    max(1 − n / 5, 0) · Σ log((c + α) / (E + α))
+
+over the user's segments, where n is the number of the user's own items. So their choices soon take over, and
+a segment of which little is known changes nothing. Segments are known only by a hash, and their counts share
+one table, so memory is fixed and no value can be read back.
 """
 
 from dataclasses import dataclass
@@ -22,7 +25,8 @@ from streamrep.recommender.model.query import CANDIDATES, DISTINCT, Arrays, Quer
 from streamrep.recommender.model.signals.base import Signal
 from streamrep.storage.schema import FINITE, Index, Scope, Shape, require, stored
 
-_PRIOR = 4.0
+#: α, and the number of their own items from which a user's segments say nothing more.
+_PRIOR, _OWN = 4.0, 5
 #: The table has about this many cells for each item, within these bounds.
 _CELLS, _FEWEST, _MOST = 64, 2**14, 2**22
 #: Each segment lists its most chosen items as candidates. Segments past this many share their lists.
@@ -33,7 +37,7 @@ _LISTS, _LISTED = 251, 16
 @dataclass(slots=True, eq=False)
 class Segments(Signal):
     name: ClassVar[str] = "segments"
-    weights: ClassVar[dict[str, float]] = {"lift": 0.0, "at first": 0.8}
+    weights: ClassVar[dict[str, float]] = {"lift": 0.8}
     reason: ClassVar[str] = "popular with similar users"
     segmented: ClassVar[bool] = True
 
@@ -138,4 +142,4 @@ def _features(q: Arrays, segments: Rows, table: Floats, choosers: Floats, out: F
             count = max(min(table[_cell(table, segments[k], row)], choosers[row]) - own, 0)
             out[0, n] += log((count + _PRIOR) / (share * max(choosers[row] - own, 0) + _PRIOR))
     for n in range(q.sizes[CANDIDATES]):
-        out[1, n] = out[0, n] / (1 + q.sizes[DISTINCT])
+        out[0, n] *= max(1 - q.sizes[DISTINCT] / _OWN, 0.0)
