@@ -10,6 +10,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS
 
 import argparse
 import random
+import tempfile
 import time
 import tracemalloc
 from collections import deque
@@ -24,6 +25,7 @@ from catalogue_peers import fit_ials, for_implicit
 from harness import cpu_seconds, print_header, print_row, race
 
 from streamrep import Recommender
+from streamrep.adapters.journal import Journal
 
 Rows = Iterator[tuple[str, str, str]]
 LARGE, WAIT = 100_000, 600.0
@@ -183,7 +185,6 @@ def rules(_: argparse.Namespace) -> Rows:
 
 
 def million(_: argparse.Namespace) -> Rows:
-    """The search is exact, so its ten are the best ten."""
     shop, rng = warmed(range(10 * LARGE), history(2_000_000, 10 * LARGE)), np.random.default_rng(0)
     factors = rng.standard_normal((10 * LARGE, 64), np.float32)
     contenders = {
@@ -195,7 +196,28 @@ def million(_: argparse.Namespace) -> Rows:
     yield name, f"{ours / product:.2f} ×", f"{50 * ours:.1f} ms, {50 * product:.1f} ms"
 
 
+def waiting(_: argparse.Namespace) -> Rows:
+    """No slate has been old enough to be learned from, so all that is added is their own."""
+    shop = warmed(
+        range(10_000), history(400_000, 10_000), reward_timeout=WAIT, default_reward=0, max_pending=10 * LARGE
+    )
+    users = list(range(500))
+    visit(shop, users * 4)
+    tracemalloc.start()
+    visit(shop, users * (LARGE // len(users) - 4))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    yield f"Memory for each of {LARGE:,} waiting top tens", f"{held / (LARGE - 2_000):.0f} B", ""
+    with tempfile.TemporaryDirectory() as folder:
+        Journal(Path(folder, "shop"), shop, clock=lambda: 1.0).close()
+        start = time.perf_counter()
+        with Journal(Path(folder, "shop"), clock=lambda: 1.0) as journal:
+            seconds, pending = time.perf_counter() - start, journal.stats().pending
+    yield "A restart with those waiting", f"{seconds:.2f} s", f"{pending:,} decisions"
+
+
 PARTS = {
+    "waiting": waiting,
     "implicit": beside_implicit,
     "slowest": slowest_calls,
     "growth": growth,

@@ -1,9 +1,9 @@
 """Durable top-tens a second over HTTP, against an empty handler on the same stack, and the bytes they add.
 
-The service has 10,000 items with attributes and a history of likes, and its default settings. One client
+The service has 10,000 items with attributes and a history of likes, and default settings but for the wait. One client
 process keeps 32 connections busy. The empty handler is a FastAPI route on the same uvicorn loop and parser.
-The two take turns, and the figures are medians over the turns. The last turns add a click on every fifth
-slate, after which the service also learns from every showing that is not clicked.
+The two take turns, and the figures are medians over the turns. The run is steady: the wait is short, so that
+slates time out as fast as they are made, and every fifth slate gets a click a second later.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,7 +25,7 @@ import uvloop
 from catalogue_speed import described, history
 from harness import print_header, print_row
 
-ITEMS, ROWS, CONNECTIONS = 10_000, 400_000, 32
+ITEMS, ROWS, CONNECTIONS, WAIT = 10_000, 400_000, 32, 3
 
 EMPTY = """
 import socket, sys, fastapi, uvicorn
@@ -46,8 +47,8 @@ def running(*arguments: object, **options: object):
             process.terminate()
 
 
-async def load(port: int, requests: int, seed: int, clicks: bool = False) -> tuple[float, list[float]]:
-    """The slates a second, and each one's seconds."""
+async def load(port: int, requests: int, seed: int, clicks: deque | None) -> tuple[float, list[float]]:
+    """The slates a second, and each one's seconds. `clicks` are those that are still to be sent."""
     users, waits = np.random.default_rng(seed).integers(ROWS // 40, size=requests).tolist(), []
 
     async def connection() -> None:
@@ -65,8 +66,10 @@ async def load(port: int, requests: int, seed: int, clicks: bool = False) -> tup
             user, sent = users.pop(), time.perf_counter()
             slate = await post("recommend", user=user, k=10)
             waits.append(time.perf_counter() - sent)
-            if clicks and len(waits) % 5 == 0:
-                await post("reward", id=json.loads(slate)["decisions"][user % 10]["id"], reward=1)
+            if clicks is not None and len(waits) % 5 == 0:
+                clicks.append((sent + 1, json.loads(slate)["decisions"][user % 10]["id"]))
+            if clicks and clicks[0][0] < sent:
+                await post("reward", id=clicks.popleft()[1], reward=1)
         writer.close()
 
     start = time.perf_counter()
@@ -82,7 +85,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=10_000, help="in each turn")
     parser.add_argument("--turns", type=int, default=5)
-    parser.add_argument("--clicked", type=int, default=3, help="how many more turns have clicks")
     parser.add_argument("--disk", type=Path, help="a folder on the disk to measure")
     options = parser.parse_args()
     with (
@@ -93,40 +95,26 @@ def main() -> None:
         table = pd.DataFrame.from_dict(described(0, ITEMS), "index")
         table.assign(tags=table.tags.str.join("|")).to_csv(items, index_label="item")
         history(ROWS, ITEMS).to_csv(orders, index=False)
-        serve = (
-            "-m",
-            "streamrep",
-            "serve",
-            "--port",
-            0,
-            "--state",
-            state,
-            "--items",
-            items,
-            "--history",
-            orders,
-        )
+        files = "--state", state, "--items", items, "--history", orders
+        serve = "-m", "streamrep", "serve", "--port", 0, "--reward-timeout", WAIT, *files
         with (
             running(*serve, stdout=subprocess.PIPE) as service,
             running("-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()]),
         ):
             ports = int(service.stdout.readline().rpartition(b":")[2]), listener.getsockname()[1]
+            clicks = deque[tuple[float, int]]()
+            uvloop.run(load(ports[0], options.requests, options.turns, clicks))
             before = size(state)
             turns = [
-                [uvloop.run(load(port, options.requests, turn)) for port in ports]
+                [
+                    uvloop.run(load(port, options.requests, turn, due))
+                    for port, due in zip(ports, (clicks, None), strict=True)
+                ]
                 for turn in range(options.turns)
             ]
         added = (size(state) - before) / (options.turns * options.requests)
-        with running(*serve, stdout=subprocess.PIPE) as service:
-            port = int(service.stdout.readline().rpartition(b":")[2])
-            clicked = [
-                uvloop.run(load(port, options.requests, turn, True)) for turn in range(options.clicked)
-            ]
     print_header("Server", "Slates a second", "Median latency, ms", "99th percentile, ms")
-    names = "streamrep", "empty handler", "streamrep, with clicks"
-    for name, runs in zip(names, [*zip(*turns, strict=True), clicked], strict=True):
-        if not runs:
-            continue
+    for name, runs in zip(("streamrep", "empty handler"), zip(*turns, strict=True), strict=True):
         rates, waits = zip(*runs, strict=True)
         latencies = (f"{1e3 * wait:.1f}" for wait in np.quantile(waits, [0.5, 0.99]))
         print_row([name, f"{statistics.median(rates):,.0f}", *latencies])

@@ -1,7 +1,8 @@
 """What describes items, from each form in which it is given: named values, a matrix or a data frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from streamrep.recommender.shop import CatalogueState
 
 _embedder = cache(SentenceEmbedder)
+#: The most items in one part of a listing.
+_LISTED = 10_000
 
 
 def is_named(features: Any) -> bool:
@@ -90,3 +93,17 @@ def records(frame: Any) -> list[dict[str, Any]]:
 
 def _is_gap(cell: Any) -> bool:
     return type(cell).__name__ == "NAType" or (np.ndim(cell) == 0 and cell != cell)
+
+
+def listing(catalogue: Items) -> Iterator[dict[str, Any]]:
+    """The items on offer, as the fields of requests that would add them."""
+    offered = np.flatnonzero(catalogue.model.offered).tolist()
+    for expires, run in groupby(
+        sorted(offered, key=lambda row: catalogue.expires.get(row, 0)), catalogue.expires.get
+    ):
+        together = list(run)
+        for start in range(0, len(together), _LISTED):
+            part = together[start : start + _LISTED]
+            fields = {"items": [catalogue.ids[row] for row in part], "expires": expires}
+            fields["features"] = listed(catalogue, part)
+            yield {name: value for name, value in fields.items() if value is not None}

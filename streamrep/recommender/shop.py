@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, repeat
+from itertools import repeat
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, cast
 
 import numpy as np
@@ -15,13 +15,13 @@ from streamrep.core.records import Events
 from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.reconfiguring import start_clock
 from streamrep.ledger.tasks import Task
-from streamrep.recommender import descriptions, history, inspection, selection
+from streamrep.recommender import descriptions, history, inspection, selection, user_data
 from streamrep.recommender.context_encoder import ContextEncoder, Encoded
 from streamrep.recommender.inspection import Explanation, Scored
 from streamrep.recommender.items import Items
 from streamrep.recommender.model import learning
 from streamrep.recommender.model.arrays import Records
-from streamrep.recommender.model.choices import DAY, NO_SEGMENTS
+from streamrep.recommender.model.choices import DAY
 from streamrep.recommender.model.learning import Reward
 from streamrep.recommender.model.model import Ask, Model
 from streamrep.recommender.model.query import NO_ROWS
@@ -42,8 +42,6 @@ OnReward: TypeAlias = Callable[[int, str | None, Id, float], None]
 
 #: A time after this is in Unix seconds, so the system clock can tell when it has come.
 _UNIX = 1e9
-#: The most items in one part of a listing.
-_LISTED = 10_000
 
 
 @stored("recommender.catalogue")
@@ -111,17 +109,7 @@ class CatalogueState(RecommenderState):
         }
 
     def listing(self) -> Iterator[dict[str, Any]]:
-        catalogue = self.catalogue
-        rows = sorted(
-            np.flatnonzero(self.model.offered).tolist(), key=lambda row: catalogue.expires.get(row, 0)
-        )
-        for expires, run in groupby(rows, catalogue.expires.get):
-            together = list(run)
-            for start in range(0, len(together), _LISTED):
-                part = together[start : start + _LISTED]
-                listed = {"items": [catalogue.ids[row] for row in part], "expires": expires}
-                listed["features"] = descriptions.listed(catalogue, part)
-                yield {name: value for name, value in listed.items() if value is not None}
+        return descriptions.listing(self.catalogue)
 
     def add(self, items: list[Id], features: Any, expires: float | None = None) -> None:
         ledger, described = self.ledger, descriptions.read(self, items, features)
@@ -227,11 +215,7 @@ class CatalogueState(RecommenderState):
         if self.is_refund(reward, kind):
             self._refund(ledger.task(slate.user), row, given, counts=True)
         elif ledger.reward(slate, given):
-            if reward > (
-                0.0
-                if kind
-                else self.model.units.floor + self.model.units.unit * self.model.response.baseline.mean
-            ):
+            if reward > (0.0 if kind else self.model.units.outward(self.model.response.baseline.mean)):
                 self.catalogue.rewarded(row)
             self._tell(number, slate.user, row, reward)
             self.model.keep_up()
@@ -297,40 +281,14 @@ class CatalogueState(RecommenderState):
         )
 
     def end_user(self, user: str) -> Events:
-        slates = self.ledger.slates
-        slates.forget_user(key := key_of(user), list(slates.of_user(key)))
-        self.ledger.close(user)
+        user_data.end(self.ledger, user)
         return self.ledger.drain()
 
     def erase(self, user: str) -> None:
-        model, key, task = self.model, key_of(user), self.ledger.find(user)
-        model.choice.erase(key, NO_SEGMENTS if task is None else task.state.segments)
-        model.units.erase(key)
-        self.ledger.erase(user)
-        for earlier in [state for state in model.response.revisits if state.key == key]:
-            model.erase(earlier)
-        model.choice.affinity.fitted = 0
+        user_data.erase(self.ledger, user)
 
     def export(self, user: str) -> dict[str, Any]:
-        """Beside the model's own records, which know items by row, the user's attributes and items by id."""
-        ledger, ids, exported = self.ledger, self.catalogue.ids, self.ledger.export(user)
-        state = self.model.current(ledger.task(user).state) if ledger.find(user) else User()
-        chosen = state.choices if len(state.choices) else self.model.choice.log.rows(key_of(user))
-        for profile in exported["profiles"]:
-            profile["seen_items"] = [
-                ids[row] for row in dict.fromkeys([*chosen["item"].tolist(), *state.seen.tolist()])
-            ]
-        exported["pending"] = [
-            {
-                "id": each["id"],
-                "time": each["time"],
-                "action": {"item": ids[each["row"]], "place": each["place"]},
-            }
-            for each in ledger.pending_of(user)
-        ]
-        exported["attributes"] = dict(state.attributes or {})
-        exported["likes"] = [ids[row] for row in dict.fromkeys(chosen["item"].tolist())]
-        return exported
+        return user_data.export(self.ledger, self.catalogue.ids, user)
 
     def _prepare(self, request: Request, now: float | None = None) -> tuple[Task, Encoded | None, Ask, Rules]:
         """Only expired items retire, and the request is checked against the catalogue."""
@@ -347,11 +305,8 @@ class CatalogueState(RecommenderState):
         return task, encoded, Ask(task.state, now, context, recent, rules.barred, request.skip_seen), rules
 
     def _outward(self, ask: Ask, impressions: Records) -> tuple[list[Id], list[float]]:
-        ids, floor, worth = (
-            cast(list[Id], self.catalogue.ids),
-            self.model.units.floor,
-            self.model.worth(ask.user),
-        )
+        ids = cast(list[Id], self.catalogue.ids)
+        floor, worth = self.model.units.floor, self.model.worth(ask.user)
         scores = [floor + worth * score for score in impressions["score"].tolist()]
         return [ids[row] for row in impressions["row"].tolist()], scores
 

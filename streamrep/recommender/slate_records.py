@@ -122,6 +122,8 @@ class Slates:
     #: Each page's first decision; and by a user's key, the first decision of their latest slate.
     _firsts: list[int] = transient(factory=list)
     _latest: dict[int, int] = transient(factory=dict)
+    #: The latest few answers of `from_decision`. The oldest slates are asked for until they are due.
+    _found: dict[int, Slate] = transient(factory=dict)
 
     def after_loading(self, scope: Scope) -> None:
         self._firsts = [page.heads.item(0, FIRST) for page in self.pages]
@@ -150,6 +152,7 @@ class Slates:
         start = number and page.heads.item(number - 1, START) + page.heads.item(number - 1, COUNT)
         if number == len(page.heads) or start + count > len(page.places):
             room = min(4 * number + 4, _SLATES)
+            self._found.clear()
             page.heads, page.times = lengthened(page.heads, room), lengthened(page.times, room)
             page.places = lengthened(
                 page.places,
@@ -166,14 +169,15 @@ class Slates:
 
     def from_decision(self, number: int) -> Slate | None:
         """The slate that has that decision, or else the first one after it."""
+        if (slate := self._found.get(number)) is not None:
+            return slate
         start = max(bisect_right(self._firsts, number) - 1, 0)
         for page in self.pages[start : start + 2]:
-            count = len(page.users)
-            at = max(_find(page.heads, count, number), 0)
-            if (slate := page.slate(at)).end > number:
+            if (at := _find(page.heads, len(page.users), number)) < len(page.users):
+                if len(self._found) > 8:
+                    self._found.clear()
+                slate = self._found[number] = page.slate(at)
                 return slate
-            if at + 1 < count:
-                return page.slate(at + 1)
         return None
 
     def of_user(self, key: int) -> Iterator[Slate]:
@@ -236,6 +240,7 @@ class Slates:
         self._firsts[at] = kept[0].first
 
     def _unlist(self, page: Page, numbers: range | list[int]) -> None:
+        self._found.clear()
         for first, key in page.heads[list(numbers)][:, [FIRST, KEY]].tolist():
             if self._latest.get(key) == first:
                 del self._latest[key]
@@ -244,15 +249,15 @@ class Slates:
 @monomorphic
 @lean
 def _find(heads: Indices, count: int, number: int) -> int:
-    """The last of the slates that begins by that decision, or -1."""
+    """The first of the slates that ends after that decision, or `count`."""
     low, high = 0, count
     while low < high:
         middle = (low + high) // 2
-        if heads[middle, FIRST] <= number:
+        if heads[middle, FIRST] + heads[middle, COUNT] <= number:
             low = middle + 1
         else:
             high = middle
-    return low - 1
+    return low
 
 
 @monomorphic

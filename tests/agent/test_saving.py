@@ -14,10 +14,10 @@ from streamrep.storage import statefile
 USERS = ["user-ana", "user-bo", "user-cy"]
 
 
-@pytest.fixture
-def shop():
+@pytest.fixture(params=[None, policies.Adaptive()], ids=["default", "a policy"])
+def shop(request):
     """Each user has rewards and pending decisions, some of them from a task that has ended."""
-    shop = Recommender(["tea", "jam", "oil"], np.eye(3), seed=0)
+    shop = Recommender(["tea", "jam", "oil"], np.eye(3), seed=0, policy=request.param)
     for turn in range(60):
         user = USERS[turn % 3]
         shop.observe(shop.recommend(user, 1 + (turn % 10 == 0))[0].id, turn % 4)
@@ -34,12 +34,22 @@ def test_a_dropped_record_takes_all_of_that_user_and_nothing_else(shop, tmp_path
     sections = sections_of(shop)
     assert [node["name"] for name, node in sections if name == "user"] == USERS
     data = statefile.dumps(part for part in sections if part[1].get("name") != "user-bo")
-    assert b"user-bo" not in data
+    own_slates = isinstance(shop.agent, Agent)  # the default model keeps all waiting slates together
+    assert b"user-bo" not in data or not own_slates
     (tmp_path / "state").write_bytes(data)
     rest = Recommender.load(tmp_path / "state")
-    assert (rest.agent.stats.tasks, rest.agent.stats.pending, shop.agent.stats.pending) == (2, 4, 6)
+    assert (rest.agent.stats.tasks, rest.agent.stats.pending, shop.agent.stats.pending) == (
+        2,
+        4 if own_slates else 6,
+        6,
+    )
     assert len(rest.recommend("user-bo", 3, skip_seen=True)) == 3
     assert len(rest.recommend("user-ana", 3, skip_seen=True)) < 3
+
+
+def test_an_erased_user_is_in_no_part_of_the_file(shop):
+    shop.erase_user("user-bo")
+    assert (b"user-bo" in shop.__getstate__(), shop.agent.stats.pending) == (False, 4)
 
 
 def test_a_load_and_a_save_give_the_same_bytes(shop):

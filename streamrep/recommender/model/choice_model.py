@@ -265,5 +265,5 @@ class ChoiceModel:
 
 
 def joined(*parts: Records) -> Records:
-    """Contiguous records, one after another. NumPy's own way goes field by field."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    """Choices, one after another. NumPy's own way goes field by field."""
+    return np.frombuffer(bytearray().join([part.tobytes() for part in parts]), CHOICE)

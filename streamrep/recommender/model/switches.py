@@ -6,7 +6,7 @@ in all. With p an impression's predicted rate and p̄ the mean of those, the log
     clicks · log(p̄ / p) − exposure · (p̄ − p)
 
 A fall in all clicks leaves that near 0, so broken tracking or a crawl raises no alarm. Ratings have no silence,
-so for them p̄ is what the item earns from anyone. For an item that a user found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
+so for them p̄ is a few standard deviations below p. For an item that a user found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
 clearly better than knowing nothing has no structure to lose, and raises no alarm either.
 """
 
@@ -26,6 +26,8 @@ _USER_ALARM, _SHARED_ALARM, _ESTABLISHED = 12.0, 15.0, 30.0
 _MOST, _SAY = 2.5, 4.0
 #: A share of the ratio's variance is taken off it, so that a model that is merely too sure raises no alarm.
 _SLACK = 0.15
+#: The fall in a rating that is looked for, in standard deviations: for one user, and for everyone.
+_USER_FALL, _SHARED_FALL = 3.0, 2.0
 #: p̄ is the mean over about this many clicks' worth of the user's impressions.
 _MEMORY = 30.0
 #: A test's entries: the statistic, the evidence for the model, and the sums of exposure · p and of exposure.
@@ -85,15 +87,9 @@ def _step(test: Vector, ratio: float) -> None:
 
 
 @inlined
-def _ratio(test: Vector, clicks: float, exposure: float, rate: float, common: float, memory: float) -> float:
-    mean = common or (test[_PREDICTED] + 1e-9 * rate) / (test[_EXPOSURE] + 1e-9)
-    kept = math.exp(-exposure * rate / memory)
-    test[_PREDICTED], test[_EXPOSURE] = (
-        kept * test[_PREDICTED] + exposure * rate,
-        kept * test[_EXPOSURE] + exposure,
-    )
-    gap = math.log(mean / rate)
-    ratio = clicks * gap - exposure * (mean - rate) - _SLACK * exposure * min(mean, rate) * gap**2
+def _ratio(clicks: float, exposure: float, rate: float, other: float) -> float:
+    gap = math.log(other / rate)
+    ratio = clicks * gap - exposure * (other - rate) - _SLACK * exposure * min(other, rate) * gap**2
     return min(max(ratio, -_MOST), _MOST)
 
 
@@ -102,13 +98,21 @@ def _ratio(test: Vector, clicks: float, exposure: float, rate: float, common: fl
 def _judge(impressions: Records, shared: Vector, own: Vector, memory: float, rated: bool) -> int:
     for n in range(len(impressions)):
         shown = impressions[n]
-        if shown["purpose"] != TRIAL:
-            clicks, rate = max(shown["clicks"], 0.0), shown["chance"] * shown["quality"] * shown["lift"]
-            # Half of the lift must hold, so that a model that is merely too sure raises no alarm.
-            common = rate / shown["lift"] if rated else 0.0
-            ratio = _ratio(own, clicks, shown["base"], (rate + common) / 2 if rated else rate, common, memory)
-            if rated and own[SIZE] < _SAY:
+        if shown["purpose"] == TRIAL:
+            continue
+        clicks, exposure = max(shown["clicks"], 0.0), shown["base"]
+        rate = shown["chance"] * shown["quality"] * shown["lift"]
+        other = (own[_PREDICTED] + 1e-9 * rate) / (own[_EXPOSURE] + 1e-9)
+        kept = math.exp(-exposure * rate / memory)
+        own[_PREDICTED], own[_EXPOSURE] = (
+            kept * own[_PREDICTED] + exposure * rate,
+            kept * own[_EXPOSURE] + exposure,
+        )
+        if rated:
+            deviation = min(1 / math.sqrt(exposure * rate + 1e-9), 0.3)
+            ratio = _ratio(clicks, exposure, rate, rate * (1 - _SHARED_FALL * deviation))
+            if own[SIZE] < _SAY:
                 _step(shared, ratio)
-            own[_EARNED], own[SIZE] = _ESTABLISHED, max(own[SIZE] + ratio * rated, 0.0)
-            _step(own, ratio)
+            own[SIZE], other = max(own[SIZE] + ratio, 0.0), rate * (1 - _USER_FALL * deviation)
+        own[STATISTIC] = max(own[STATISTIC] + _ratio(clicks, exposure, rate, other), 0.0)
     return SHARED if shared[STATISTIC] > _SHARED_ALARM else USER if own[STATISTIC] > _USER_ALARM else NONE

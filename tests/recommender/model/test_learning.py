@@ -222,7 +222,8 @@ def test_a_purchase_after_its_showing_expired_is_learned_and_a_click_after_evict
     shop.agent.advance(2e9 + 10)
     assert (shop.feedback(1_002, 6, 1), own_share(shop, [1_002])) == ((), 1)
     first, *_ = shop.recommend(7, 3)
-    assert shop.feedback(7, first.item, 1)[-1].kind == "ignored_reward"
+    kinds = [shop.observe(first.id, 1)[-1].kind for _ in range(2)]
+    assert kinds == ["late_reward", "ignored_reward"]
 
 
 def test_a_saved_shop_goes_on_identically_with_waiting_showings_and_a_fit_in_progress(busy_shop, tmp_path):

@@ -86,7 +86,7 @@ class Baseline:
     @property
     def engagement_prior(self) -> float:
         """1/v, in clicks."""
-        return 1 / min(_ENGAGEMENT * self.variance, 1.0)
+        return 1 / min(_ENGAGEMENT * self.values.item(AUDIENCES + 1), 1.0)
 
     def engagement(self, sums: Vector) -> float:
         """`sums` are a user's clicks and expected clicks."""

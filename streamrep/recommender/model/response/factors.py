@@ -37,7 +37,7 @@ NO_TASTE: Floats = np.eye(1, TASTE, dtype=np.float32)[0]
 #: Variances, as shares of the rewards' relative variance: where τ starts, and the least that it keeps, since
 #: variational EM would prune a direction before the data could show it; of c; and of one user's own feeling.
 _START, _LEAST = np.r_[0.02, 0.02 * 0.85 ** np.arange(RANK)], np.r_[0.005, 0.04 * 0.65 ** np.arange(RANK)]
-_MOST = 0.5
+_MOST = np.r_[0.02, np.full(RANK, 0.5)]
 _OFFSET, _OWN = 0.5, 0.02
 
 

@@ -4,6 +4,7 @@ A residual is an item's clicks from the user less those that the other parts exp
 clicks, the weights are α = (K + diag(1/w))⁻¹ (residuals / w), and the term for an item is Σⱼ αⱼ K(item, j).
 The kernel K is the sum of three: the covariance of who chooses the two items, the similarity of their
 attributes, and a term for the same item again. This is what serves a new user after a few rewards.
+The first two shrink as the user's own finds grow, since the choice model then knows what they like.
 
 An item that a user has had is also worth less as exploration, since less is left to learn of their feeling.
 """
@@ -74,10 +75,10 @@ def _empty(k: Kernel, x: FeatureRows, responses: Records) -> None:
 @lean
 def update(
     responses: Records, k: Kernel, x: FeatureRows, qualities: Floats, loadings: Floats, taste: Floats,
-    weights: Vector, variance: float, engagement: float, sweeps: int,
+    weights: Vector, variance: float, doubt: float, engagement: float, sweeps: int,
 ) -> None:  # fmt: skip
     """Sweeps of dual coordinate ascent on α (Shalev-Shwartz and Zhang, 2013), latest response first."""
-    company, likeness = variance * _COMPANY * weights[COMPANY], variance * _LIKENESS * weights[LIKENESS]
+    company, likeness = doubt * _COMPANY * weights[COMPANY], doubt * _LIKENESS * weights[LIKENESS]
     own = variance * _OWN * weights[OWN]
     for e in range(len(responses)):
         _add(k, x, integer(responses[e]["item"]), responses[e]["alpha"])
@@ -107,7 +108,7 @@ def update(
 @monomorphic
 @lean
 def score(
-    q: Arrays, responses: Records, k: Kernel, x: FeatureRows, weights: Vector, variance: float, terms: Floats,
+    q: Arrays, responses: Records, k: Kernel, x: FeatureRows, weights: Vector, variance: float, doubt: float, terms: Floats,
     bonuses: Floats,
 ) -> None:  # fmt: skip
     """Fill in the three terms for each candidate, and lower the bonuses of those that the user has had."""
@@ -119,7 +120,7 @@ def score(
         if n >= 0:
             terms[OWN, n] = variance * _OWN * entry["alpha"]
             bonuses[n] -= math.sqrt(own / (1 + own)) * (1 - 1 / math.sqrt(1 + own * entry["exposure"]))
-    company, likeness = np.float32(variance * _COMPANY), np.float32(variance * _LIKENESS)
+    company, likeness = np.float32(doubt * _COMPANY), np.float32(doubt * _LIKENESS)
     for n in range(q.sizes[CANDIDATES]):
         row = unsigned(q.rows[n])
         if k.scales[row]:

@@ -30,6 +30,8 @@ _GROWTH, _EVERY, _SWEEP = 0.1, 500, 1_024
 #: The latest users are updated again in turn, from the loadings as they now are: so many responses for a
 #: reward.
 _REVISITED, _REVISITS = 5_000, 24
+#: This many items that a user has found halve what is left to learn of them.
+_FOUND = 2.0
 _SITUATED = np.isin(np.arange(TERMS + 1), [CROSSES, RIDGE])[:TERMS]
 
 
@@ -114,6 +116,11 @@ class ResponseModel:
             1.0 if user.sums is None or "engagement" in self.without else self.baseline.engagement(user.sums)
         )
 
+    def doubt(self, user: User) -> float:
+        """The variance of what is left to learn of the user's likes. Finding an item says little of its rating."""
+        found = float(user.choices["worth"] @ (user.choices["decision"] == 0))
+        return self.baseline.variance / (1 + self.reach**4 * found / _FOUND)
+
     def score(
         self, user: User, audience: int, context: Records, draw: int, reference: float = math.nan
     ) -> None:
@@ -133,6 +140,7 @@ class ResponseModel:
                 query.x,
                 weights,
                 variance,
+                self.doubt(user),
                 table,
                 table[scoring.EXTRAS],
             )
@@ -175,10 +183,10 @@ class ResponseModel:
     def learn(
         self, user: User, audience: int, impressions: Records, context: Records, now: float, counted: bool
     ) -> None:
-        """Learn from impressions that one user had, in one context."""
+        """Learn from one impression with its reward, or from those of a slate that earned nothing."""
         off, baseline, features = self.without, self.baseline, self._features
         rewarded, dispersion, level = (
-            impressions["reward"].max() > 0,
+            impressions["reward"].item(0) > 0,
             baseline.dispersion,
             baseline.level(audience),
         )
@@ -211,7 +219,8 @@ class ResponseModel:
             if self.ridge.active and "ridge" not in off:
                 self.ridge.update(impressions, context, dispersion, level)
         if user.key:
-            self.update_user(user, rows, rewarded)
+            # Silence moves a loading so little that it can wait for the next revisit.
+            self.update_user(user, rows[: 0 if counted and not rewarded else None], rewarded)
         if rewarded:
             self.rewards, self.allowance = self.rewards + 1, self.allowance + _REVISITS
 
@@ -222,12 +231,13 @@ class ResponseModel:
             self.queue(user)
         if user.taste is not None:
             self.update_taste(user)
-            self.factors.solve(rows, self._features)
+            if len(rows):
+                self.factors.solve(rows, self._features)
         if sweeps and "residuals" not in self.without:
             taste = NO_TASTE if user.taste is None else user.taste
             residuals.update(
                 user.responses, self.kernel, self._features.view, self.quality.values, self.factors.loadings,
-                taste, self.weights.values, self.baseline.variance, self.engagement(user), sweeps,
+                taste, self.weights.values, self.baseline.variance, self.doubt(user), self.engagement(user), sweeps,
             )  # fmt: skip
 
     def update_taste(self, user: User) -> float:

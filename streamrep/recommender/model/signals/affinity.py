@@ -51,7 +51,7 @@ class Fit:
 
 
 class _View(NamedTuple):
-    """The embedding for kernels, with β; the pool's rows and vectors; and room for a user's two vectors."""
+    """The embedding for kernels, with β; the pool's rows, and its vectors as columns; and scratch space."""
 
     vectors: Floats
     roots: Floats
@@ -61,6 +61,7 @@ class _View(NamedTuple):
     pool: Rows
     pooled: Floats
     user: Floats
+    products: Floats
 
 
 @stored("signal.affinity")
@@ -153,11 +154,11 @@ class Affinity(Signal):
         inverses = np.zeros(len(e.roots), np.float32)
         inverses[pool] = max(e.people, 1) / (choosers + 0.1 * choosers.max(initial=0) + 5)
         self.covariance = e.vectors, spectrum, inverses
-        if len(pool) > _POOL:
-            pool = np.sort(pool[np.argpartition(-squares, _POOL)[:_POOL]])
+        pool = pool[np.argsort(-squares, kind="stable")[:_POOL]]
         self.embedding, self._view = e, _View(
-            e.vectors, e.roots, e.neighbours, e.strengths, shrinkage, pool.astype(np.int32), e.vectors[pool],
-            np.full((3, DIRECTIONS), 1 / max(e.people, 1), np.float32),
+            e.vectors, e.roots, e.neighbours, e.strengths, shrinkage, pool.astype(np.int32),
+            e.vectors[pool].T.copy(), np.full((3, DIRECTIONS), 1 / max(e.people, 1), np.float32),
+            np.zeros(len(pool), np.float32),
         )  # fmt: skip
 
 
@@ -186,21 +187,25 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
     for k in range(DIRECTIONS):
         whole[k] *= e.shrinkage[k] / total
         recent[k] *= e.shrinkage[k] / lately
-    for n in range(sums.used[0]):
-        row = unsigned(sums.touched[n])
-        sums.values[row, 0] = sums.values[row, 3] * e.roots[row] * (np.float32(_REMAINDER) / total)
+    e.user[2, 2] = scale = np.float32(_REMAINDER) / total
     if queries.is_open(q) and total > 1:
+        products = e.products
+        for n in range(len(products)):
+            products[n] = sums.values[unsigned(e.pool[n]), 3] * e.roots[unsigned(e.pool[n])] * scale
+        for k in range(0, DIRECTIONS, 4):
+            a, b, c, d = e.pooled[k], e.pooled[k + 1], e.pooled[k + 2], e.pooled[k + 3]
+            wa, wb, wc, wd = whole[k], whole[k + 1], whole[k + 2], whole[k + 3]
+            for n in range(len(products)):
+                products[n] += wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n]
         queries.start_keeping(q, _PROPOSED)
-        for n in range(len(e.pool)):
-            row = unsigned(e.pool[n])
-            queries.offer(q, allowed, _PROPOSED, row, dot(whole, e.pooled[n]) + sums.values[row, 0])
+        for n in range(len(products)):
+            queries.offer(q, allowed, _PROPOSED, e.pool[n], products[n])
         queries.propose_kept(q, allowed, _PROPOSED)
         queries.start_keeping(q, _PROPOSED // 2)
         for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
-            queries.offer(
-                q, allowed, _PROPOSED // 2, row, sums.values[row, 0] * np.float32(q.marks[row] == 0)
-            )
+            near = sums.values[row, 3] * e.roots[row] * np.float32(q.marks[row] == 0)
+            queries.offer(q, allowed, _PROPOSED // 2, row, near)
         queries.propose_kept(q, allowed, _PROPOSED // 2)
 
 
@@ -211,7 +216,7 @@ def _features(q: Arrays, e: _View, sums: Sums, out: Floats) -> None:
     norm = np.sqrt(dot(whole, whole))
     for n in range(count):
         row = unsigned(q.rows[n])
-        along, near = dot(whole, e.vectors[row]), sums.values[row, 0]
+        along, near = dot(whole, e.vectors[row]), sums.values[row, 3] * e.roots[row] * e.user[2, 2]
         usual = max(e.roots[row] ** 4 - np.float32(5), np.float32(0)) * e.user[2, 0]
         out[0, n], out[1, n], out[2, n], out[3, n] = (
             along + near + usual,

@@ -1,0 +1,165 @@
+"""Closed loops in which nearly every slate is ignored, and what one visitor or one reward may do to a shop."""
+
+import copy
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamrep import Recommender
+
+ITEMS, USERS, GROUPS, START = 600, 400, 6, 1.7e9
+KINDS = {"click": 1, "purchase": 5}
+#: A user wants the items of their own group, and those with low numbers most.
+APPEAL = np.where(np.arange(ITEMS) % GROUPS == np.arange(GROUPS)[:, None], 1, 0.03) / (
+    1 + np.arange(ITEMS) / 60
+)
+
+
+@pytest.fixture(scope="module")
+def launch():
+    rng = np.random.default_rng(0)
+    users = rng.integers(USERS, size=6_000)
+    items = (np.log(APPEAL[users % GROUPS]) + rng.gumbel(size=(len(users), ITEMS))).argmax(axis=1)
+    shop = Recommender(range(ITEMS), seed=0, rewards=KINDS, reward_timeout=60)
+    shop.agent.advance(START)
+    shop.warm_start(
+        pd.DataFrame({"user": users, "item": items, "time": np.linspace(START - 1e7, START, 6_000)})
+    )
+    return shop
+
+
+@pytest.fixture
+def shop(launch):
+    return copy.deepcopy(launch)
+
+
+def worth(shop, users=range(100)):
+    return np.mean([APPEAL[user % GROUPS, place.item] for user in users for place in shop.preview(user, 10)])
+
+
+def serve(shop, turns, heard, user=lambda turn: turn % USERS, season=0):
+    """A visit each second. Returns the kinds of the events."""
+    rng, events = np.random.default_rng(turns.start), []
+    for turn in turns:
+        events += shop.agent.advance(START + turn)
+        who = user(turn)
+        for place in shop.recommend(who, 10):
+            if rng.random() < heard * APPEAL[((who or 0) + season) % GROUPS, place.item]:
+                events += shop.observe(place.id, "click")
+    return [event.kind for event in events]
+
+
+@pytest.mark.parametrize("heard", [0, 0.002, 0.05])
+def test_silence_does_not_harm_the_lists(shop, launch, heard):
+    assert "representation_switch" not in serve(shop, range(1_500), heard)
+    assert worth(shop) > 0.95 * worth(launch)
+
+
+@pytest.mark.parametrize("who", [None, 7, "everyone"])
+def test_a_burst_of_ignored_slates_does_no_harm_and_is_a_warning_and_no_switch(shop, launch, who):
+    serve(shop, range(500), 0.05)
+    events = serve(shop, range(500, 1_500), 0, lambda turn: turn % USERS if who == "everyone" else who)
+    assert (events.count("rewards_stopped"), events.count("representation_switch")) == (1, 0)
+    assert worth(shop) > 0.95 * worth(launch)
+    assert worth(shop, [7]) > 0.8 * worth(launch, [7])
+
+
+def test_a_change_in_tastes_is_a_switch_and_a_loss_of_most_clicks_is_not(shop):
+    serve(shop, range(500), 0.1)
+    changed = serve(copy.deepcopy(shop), range(500, 2_000), 0.1, season=1)
+    lost = serve(shop, range(500, 2_000), 0.025)
+    assert ("representation_switch" in changed, "representation_switch" in lost) == (True, False)
+
+
+def test_a_customer_who_reloads_a_page_gets_a_list_that_varies_and_stays_good(shop, launch):
+    serve(shop, range(300), 0.05)
+    slates = set()
+    for turn in range(300, 350):
+        shop.agent.advance(START + turn)
+        slates.add(frozenset(place.item for place in shop.recommend(3, 10)))
+    assert len(slates) > 3
+    assert worth(shop, [3]) > 0.8 * worth(launch, [3])
+
+
+@pytest.mark.parametrize("who", [None, 5])
+def test_one_visitor_or_all_anonymous_ones_cannot_put_an_item_in_everyones_list(shop, launch, who):
+    for turn in range(1_000):
+        shop.agent.advance(START + turn)
+        shop.feedback(who, 599, "click")
+        shop.observe(shop.recommend(who, eligible=[599])[0].id, "click")
+    assert sum(place.item == 599 for user in range(6, 106) for place in shop.preview(user, 10)) <= 2
+    assert worth(shop) > 0.95 * worth(launch)
+
+
+def test_huge_amounts_are_reported_and_have_a_bounded_influence(shop, launch):
+    serve(shop, range(300), 0.05)
+    for user in range(6):
+        events = shop.observe(shop.recommend(user)[0].id, "purchase", amount=1e9)
+        assert "outlier_reward" in [event.kind for event in events]
+    assert 0 < shop.preview(9)[0].score < 100
+    assert worth(shop) > 0.95 * worth(launch)
+
+
+def test_a_refund_takes_back_its_purchase_and_nothing_else(shop):
+    shop.feedback("ana", 8, "purchase", amount=5)
+    shop.feedback("ana", 9, "purchase", amount=5)
+    shop.feedback("ana", 8, "purchase", amount=-5)
+    shop.feedback("bo", 8, "purchase")
+    assert [shop.export_user(user)["likes"] for user in ("ana", "bo")] == [[9], [8]]
+
+
+def test_a_purchase_after_the_wait_is_the_users_choice_once(shop):
+    (place,) = shop.recommend("ana")
+    shop.agent.advance(START + 3_600)
+    kinds = [shop.observe(place.id, "purchase")[-1].kind for _ in range(2)]
+    assert (kinds, shop.export_user("ana")["likes"]) == (["late_reward", "ignored_reward"], [place.item])
+
+
+def test_events_that_come_out_of_order_give_the_lists_of_the_same_events_in_order(launch):
+    events, lists = [(6, START - 9_000), (13, START - 6_000), (20, START - 3_000)], []
+    for order in events, events[::-1]:
+        shop = copy.deepcopy(launch)
+        for item, time in order:
+            shop.feedback("ana", item, "click", time=time)
+        lists.append([shop.export_user("ana")["likes"], [place.item for place in shop.preview("ana", 10)]])
+    assert lists[0] == lists[1]
+    assert lists[0][0] == [6, 13, 20]
+
+
+def test_recent_items_count_for_one_request_and_teach_nothing(shop):
+    before = shop.__getstate__()
+    slate = shop.preview(None, 10, recent_items=[2, "unknown", 8, 8])
+    assert np.mean([place.item % GROUPS == 2 for place in slate]) >= 0.8
+    assert shop.__getstate__() == before
+
+
+def test_a_narrow_filter_still_fills_its_slate_from_items_that_no_signal_proposes():
+    shop = Recommender({item: {"shelf": f"s{item % 3}"} for item in range(9_000)}, seed=0)
+    shop.warm_start(pd.DataFrame({"user": np.arange(3_000) % 100, "item": 3 * np.arange(3_000)}))
+    slate = shop.recommend(0, 500, where={"shelf": "s1"}, exclude=range(4_500))
+    assert len({place.item for place in slate if place.item % 3 == 1 and place.item >= 4_500}) == 500
+
+
+def test_one_context_keeps_a_small_shops_state_small():
+    shop = Recommender(range(45), seed=0)
+    shop.observe(shop.recommend("ana", 5, context={"device": "phone"})[0].id, 1)
+    assert len(shop.__getstate__()) < 500_000
+
+
+def test_the_same_seed_and_calls_give_the_same_scores_in_another_process(launch, tmp_path):
+    program = """
+import sys, streamrep
+shop = streamrep.Recommender.load(sys.argv[1])
+for turn in range(300):
+    shop.agent.advance(1.7e9 + turn)
+    slate = shop.recommend(turn % 50, 10, context={"hour": turn % 24})
+    shop.observe(slate[turn % 10].id, "click")
+    shop.feedback(turn % 70, turn, "purchase")
+print([(place.item, place.score) for place in slate])
+"""
+    launch.save(tmp_path / "shop")
+    runs = [subprocess.check_output([sys.executable, "-c", program, tmp_path / "shop"]) for _ in range(2)]
+    assert runs[0] == runs[1] != b""
