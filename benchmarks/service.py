@@ -34,6 +34,7 @@ app = fastapi.FastAPI()
 async def empty():
     return {}
 listener = socket.socket(fileno=int(sys.argv[1]))
+print("up", flush=True)
 uvicorn.Server(uvicorn.Config(app, http="httptools", log_level="warning")).run([listener])
 """
 
@@ -99,12 +100,12 @@ def main() -> None:
         serve = "-m", "streamrep", "serve", "--port", 0, "--reward-timeout", WAIT, *files
         with (
             running(*serve, stdout=subprocess.PIPE) as service,
-            running("-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()]),
+            running("-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()], stdout=subprocess.PIPE) as empty,
         ):
             ports = int(service.stdout.readline().rpartition(b":")[2]), listener.getsockname()[1]
-            clicks = deque[tuple[float, int]]()
+            empty.stdout.readline()
+            before, clicks = size(state), deque[tuple[float, int]]()
             uvloop.run(load(ports[0], options.requests, options.turns, clicks))
-            before = size(state)
             turns = [
                 [
                     uvloop.run(load(port, options.requests, turn, due))
@@ -112,7 +113,7 @@ def main() -> None:
                 ]
                 for turn in range(options.turns)
             ]
-        added = (size(state) - before) / (options.turns * options.requests)
+        added = (size(state) - before) / ((1 + options.turns) * options.requests)
     print_header("Server", "Slates a second", "Median latency, ms", "99th percentile, ms")
     for name, runs in zip(("streamrep", "empty handler"), zip(*turns, strict=True), strict=True):
         rates, waits = zip(*runs, strict=True)

@@ -49,10 +49,8 @@ def test_a_score_is_chance_times_quality_times_lift_and_a_bonus(rated):
     chances = 1 - response.reach + response.reach * np.exp(response.exponent * (logits - logits.max()))
     assert shown["chance"] == pytest.approx(chances, rel=1e-4)
     assert shown["lift"] == pytest.approx(1 + shown["terms"] @ response.weights.values[:TERMS])
-    bonuses = response.table[scoring.BONUSES, :20]
-    assert shown["score"] == pytest.approx(
-        chances * shown["quality"] * shown["lift"] * (1 + bonuses), rel=1e-4
-    )
+    worths = shown["lift"] * (1 + response.table[scoring.BONUSES, :20]) + response.table[scoring.EXTRAS, :20]
+    assert shown["score"] == pytest.approx(chances * shown["quality"] * worths, rel=1e-4)
 
 
 def test_a_quality_is_the_mean_of_a_gamma_posterior():
