@@ -100,7 +100,9 @@ def main() -> None:
         serve = "-m", "streamrep", "serve", "--port", 0, "--reward-timeout", WAIT, *files
         with (
             running(*serve, stdout=subprocess.PIPE) as service,
-            running("-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()], stdout=subprocess.PIPE) as empty,
+            running(
+                "-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()], stdout=subprocess.PIPE
+            ) as empty,
         ):
             ports = int(service.stdout.readline().rpartition(b":")[2]), listener.getsockname()[1]
             empty.stdout.readline()

@@ -14,7 +14,10 @@ import numpy as np
 from streamrep.core.types import Indices, Matrix
 from streamrep.recommender.model.arrays import Floats
 from streamrep.recommender.model.choices import Choices
+from streamrep.recommender.model.model import Model
 from streamrep.recommender.model.outbox import Batch, Outbox
+from streamrep.recommender.model.response.factors import SUMS, WIDTH
+from streamrep.recommender.model.response.quality import converted
 from streamrep.recommender.model.user import key_of
 from streamrep.recommender.recommender import Recommender, state_of
 from streamrep.recommender.shop import CatalogueState
@@ -27,6 +30,7 @@ class Parcel(NamedTuple):
         names: The id of each row that the rest mentions.
         batches: Its choices since its last parcel, of which the first has the number `start`.
         rows: In a whole merge, the rows for which it has `qualities` and `factors`, its own sums.
+        scale: Where the rewards are ratings, their floor and their level above it, to which the sums refer.
     """
 
     shard: int
@@ -36,6 +40,7 @@ class Parcel(NamedTuple):
     rows: Indices | None
     qualities: Matrix
     factors: Floats
+    scale: tuple[float, float] | None
 
 
 def shard_of(user: str, shards: int) -> int:
@@ -77,7 +82,14 @@ def give(state: CatalogueState, whole: bool) -> Parcel:
     named = np.unique(np.concatenate([rows, *(batch.rows["item"] for batch in batches)])).tolist()
     names = {row: str(ids[row]) for row in named if ids[row] is not None}
     return Parcel(
-        outbox.shard, names, start, batches, rows if whole else None, qualities[rows], factors[rows]
+        outbox.shard,
+        names,
+        start,
+        batches,
+        rows if whole else None,
+        qualities[rows],
+        factors[rows],
+        _scale(state.model),
     )
 
 
@@ -101,7 +113,23 @@ def take(state: CatalogueState, parcels: list[Parcel]) -> None:
                 model.clock.latest = max(model.clock.latest, rows["time"].item(-1))
         if parcel.rows is not None:
             own = here.take(parcel.rows, mode="clip")
-            qualities[own[own >= 0]] += parcel.qualities[own >= 0]
-            factors[own[own >= 0]] += parcel.factors[own >= 0]
+            its_qualities, its_factors = _converted(parcel, _scale(model))
+            qualities[own[own >= 0]] += its_qualities[own >= 0]
+            factors[own[own >= 0]] += its_factors[own >= 0]
     if whole:
         response.adopt(qualities, factors)
+
+
+def _scale(model: Model) -> tuple[float, float] | None:
+    baseline, units = model.response.baseline, model.units
+    return (units.floor, units.unit * baseline.level(baseline.usual_audience)) if units.rated else None
+
+
+def _converted(parcel: Parcel, scale: tuple[float, float] | None) -> tuple[Matrix, Floats]:
+    """Ratios of clicks hold on any shard. Those of ratings depend on a shard's floor and level."""
+    if scale is None or parcel.scale is None:
+        return parcel.qualities, parcel.factors
+    (floor, level), (its_floor, its_level) = scale, parcel.scale
+    stretch = level / its_level
+    powers = np.where(np.arange(SUMS) < WIDTH, stretch, stretch**2).astype(np.float32)
+    return converted(parcel.qualities, (its_floor - floor) / its_level, stretch), parcel.factors * powers

@@ -22,6 +22,8 @@ Progress: TypeAlias = Callable[[str], None]
 #: takes that many of them, each as it stood before it was counted, and then goes over them again until it has
 #: taken about this many steps.
 _SHARE, _EXAMPLES, _STEPS = 0.08, 6_000, 15_000
+#: It goes over them once more for each this many, since it would learn a few by heart.
+_FEW = 100
 #: The factor model sweeps over about this many ratings in all, and from 5 to 20 times over each.
 _SWEPT = 3_000_000
 
@@ -97,7 +99,7 @@ def learn_choices(
             if not len(examples) % 500:
                 progress("ranking")
         choice.log.add(rows[start:])
-        _rehearse(model, examples)
+        _train_again(model, examples)
         choice.ranker.doubt_unseen()
     else:
         choice.log.add(rows)
@@ -146,9 +148,9 @@ def _choices(model: Model, users: Sequence[User], past: Past, now: float) -> tup
     return order, rows
 
 
-def _rehearse(model: Model, examples: list[tuple[Floats, int, float]]) -> None:
+def _train_again(model: Model, examples: list[tuple[Floats, int, float]]) -> None:
     choice = model.choice
-    for _ in range(min(_STEPS // max(len(examples), 1), 3)):
+    for _ in range(min(_STEPS // max(len(examples), 1), len(examples) // _FEW, 3)):
         for n in model.rng.permutation(len(examples)).tolist():
             x, place, weight = examples[n]
             choice.ranker.learn(x, x.shape[1], place, weight, NO_OFFSETS, choice.hidden, choice.scores)

@@ -162,7 +162,7 @@ def admit_change(model: Model, change: Admitted) -> None:
     if (change.shift, change.factor) != (0.0, 1.0) or model.response.baseline.values[
         -1
     ] != 1 - model.units.least:
-        model.response.baseline.convert(change.shift, change.factor, 1 - model.units.least)
+        model.response.convert(change.shift, change.factor, 1 - model.units.least)
 
 
 def _admit(model: Model, user: User, reward: Reward) -> tuple[float, Events]:

@@ -37,6 +37,8 @@ from streamrep.storage.schema import FINITE, Scope, Shape, Shared, Within, store
 _FILTERED = 2_500
 #: The response model proposes this many candidates, or more if the signals have proposed fewer than that.
 _PROPOSED, _FEWEST = 16, 128
+#: No signal proposes by context, so a request that has one also gets a sample of rows, at these distances.
+_SAMPLED = np.arange(24) ** 2 * 7_919
 #: What a switch keeps of the evidence before it: of rewards, and of choices.
 KEPT_REWARDS, KEPT_CHOICES = 0.05, 0.2
 
@@ -208,6 +210,8 @@ class Model(TaskModel[User]):
             self.response.quality.candidates(
                 query, max(count, _PROPOSED, _FEWEST - query.arrays.sizes.item(CANDIDATES))
             )
+            if len(ask.context):
+                query.propose((self.draw % self.count + _SAMPLED) % self.count)
         choice.score()
         self.response.score(user, audience_of(user), ask.context, self.draw, reference)
 

@@ -21,8 +21,11 @@ from streamrep.storage.schema import FINITE, Shape, Size, Within
 HIDDEN = 16
 #: The layers of `Ranker.state`: the weights, Adam's two moments, and the running mean that requests use.
 _WEIGHTS, _MEAN, _SQUARE, AVERAGE = range(4)
+#: The learning rate falls with the root of the steps, counted in this many, down to the last.
 _RATE, _SLOWING, _SLOWEST = 0.02, 500, 0.002
-_DOUBT = 0.1
+#: Adam's second moment starts at this, so that a few choices move the starting weights only a little.
+_DOUBT = 1.0
+#: Requests use the mean of the weights over about this many steps.
 _AVERAGED = 200
 
 

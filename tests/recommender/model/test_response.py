@@ -88,7 +88,7 @@ def test_a_users_taste_is_the_variational_posterior(rated):
     each = 1 / (1 + 0.02 * part.variance * expected)
     x = np.column_stack([np.ones(len(own)), means[:, 1:]])
     prior = np.r_[1 / (0.5 * part.variance), 1 + (each * expected) @ variances[:, 1:]]
-    target = x.T @ (each * (own["clicks"] - expected * (1 + means[:, 0])))
+    target = x.T @ (each * (own["clicks"] - expected))
     mean = np.linalg.solve(np.diag(prior) + x.T * (each * expected) @ x, target)
     model.response.update_taste(user)
     assert np.r_[user.taste[factors.SUMS], user.taste[1 : factors.WIDTH]] == pytest.approx(mean, abs=1e-3)
@@ -149,7 +149,7 @@ def test_the_weights_are_a_regression_of_the_clicks_on_the_terms():
     terms = rng.uniform(-0.2, 0.2, (20_000, TERMS))
     clicks = 1 + terms @ [2, 0, 0.5, 1, 0, 1.5] + rng.normal(0, 0.1, len(terms))
     for shown in np.split(impressions(len(terms), terms=terms, clicks=clicks), 2_000):
-        part.update(shown, 1.0)
+        part.update(shown, 1.0, 1.0)
     fitted = np.linalg.lstsq(np.column_stack([terms, np.ones(len(terms))]), clicks - 1)[0]
     assert part.values == pytest.approx(fitted, abs=0.15)
 

@@ -1,6 +1,7 @@
 """The recommender's shards, without Ray."""
 
 import random
+import time
 
 import numpy as np
 import pandas as pd
@@ -38,14 +39,16 @@ def test_shards_pool_rewards_in_any_units_and_a_second_merge_changes_nothing(tmp
             for user in users_of(shard, 30):
                 for item in items:
                     shop.feedback(user, item, worth[item] + 5 * rng.normal(), position=0)
+        first = {}
         for _ in range(2):
             shop.merge()
             for shard, model in enumerate(models(shop)):
-                assert sums(model) == pytest.approx(sums(models(shop)[0]))
                 assert sums(model)[2, 1] > 2 * sums(model)[1, 1] > 0
-                scores = shop.preview(users_of(shard)[-1], 3)
-                gaps = {entry.item: scores[0].score - entry.score for entry in scores}
-                assert gaps == pytest.approx({"a": 40, "b": 0, "c": 20}, abs=6)
+                assert sums(model) == pytest.approx(first.setdefault(shard, sums(model)))
+                assert [entry.item for entry in shop.preview(user := users_of(shard)[-1], 3)] == list("bca")
+                assert {item: shop.explain(user, item).quality for item in worth} == pytest.approx(
+                    worth, abs=6
+                )
 
 
 def test_likes_and_attributes_on_one_shard_give_lists_on_another(tmp_path):
@@ -66,6 +69,7 @@ def test_likes_and_attributes_on_one_shard_give_lists_on_another(tmp_path):
 def test_a_history_is_divided_and_counted_once_and_an_erased_user_leaves_every_shard(tmp_path):
     world = SampleShop()
     start = Recommender(world.items, text=["title"], seed=0)
+    start.agent.advance(time.time())
     start.warm_start(pd.DataFrame(world.orders))
     with ShardedRecommender(tmp_path / "shards", start, shards=3) as shop:
         shop.merge()

@@ -37,7 +37,7 @@ _FIRST_LEVEL, _CHANGE, _ALARM = 0.05, 0.4, 12.0
 #: The variance v of engagements is this share of the rewards' relative variance, and at most 1.
 _ENGAGEMENT = 0.25
 #: The most that the relative variance counts for, since it only says how rare clicks are.
-_WIDEST = 4.0
+_WIDEST = 2.5
 #: Fading sums over impressions: 1, the reward, its square, and the square of the error.
 _COUNT, _SUM, _SQUARES, _ERRORS = range(4)
 

@@ -25,7 +25,7 @@ TERM = np.dtype([("slot", np.int32), ("value", np.float32), ("smooth", np.float3
 NO_CONTEXT: Records = np.zeros(0, TERM)
 
 #: The prior variance of an item's own effect, and of a cross, as shares of the rewards' relative variance.
-_OWN, _SHARED = 0.05, 0.05
+_OWN, _SHARED = 0.05, 0.1
 #: Each click that is expected returns this share of a weight's prior variance, so that effects may drift.
 _DRIFT = 1e-4
 
@@ -123,7 +123,7 @@ def _update(
                     left = 1 - table[1, k]
                     if moving:
                         table[0, k] += step * prior * left * size
-                        table[1, k] = max(1 - _DRIFT * weight, 0.0) * (
+                        table[1, k] = max(1 - _DRIFT * weight * min(variance, 1.0), 0.0) * (
                             table[1, k] + prior * (left * size) ** 2 * gain
                         )
                     else:

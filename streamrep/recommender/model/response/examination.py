@@ -47,12 +47,13 @@ class Examination:
     def of(self, places: Indices) -> Vector:
         return self.shares[np.minimum(places, len(self.shares) - 1)]
 
-    def update(self, impressions: Records, items: int) -> None:
+    def update(self, impressions: Records, items: int, size: float) -> None:
+        """Memory is measured in clicks of that `size`."""
         if len(self.sums) < min(items, _ITEMS):
             if not (len(self.sums) or impressions["place"].any()):
                 return  # a service that shows one item at a time has nothing to learn
             self.sums = lengthened(self.sums, min(items, _ITEMS))
-        self.news += _add(impressions, self.shares, self.sums)
+        self.news += size * _add(impressions, self.shares, self.sums)
         if self.news > min(_GROWTH * self.clicks, _EVERY):
             self._step()
 

@@ -1,11 +1,11 @@
 """The low-rank part of users' responses, by incremental variational EM (Neal and Hinton, 1998).
 
-    clicks / expected clicks = 1 + cᵤ + wᵢᵀz̃ᵤ + noise,    z̃ = (1, z),    z ~ N(0, I),    wᵢ ~ N(Wᵀxᵢ, diag τ)
+    clicks / expected clicks = 1 + cᵤ + wᵢᵀzᵤ + noise,    z ~ N(0, I),    wᵢ ~ N(Wᵀxᵢ, diag τ)
 
-This is the bare agent's θ = μ + Lz, with a row of (μ, L) for each item. The first entry of w allows for an
-item's having been shown to those who like it. Each item keeps two sums over its users:
+This is the bare agent's θ = μ + Lz, with a row of L for each item, and the item's quality for μ. In the arrays,
+a user's vector has c before z, and an item's has 0 before w. Each item keeps two sums over its users:
 
-    Gᵢ = Σᵤ ω E[z̃z̃ᵀ],    hᵢ = Σᵤ ω E[(y − c) z̃],    (Gᵢ + diag(τ)⁻¹) wᵢ = hᵢ + diag(τ)⁻¹ Wᵀxᵢ
+    Gᵢ = Σᵤ ω E[zzᵀ],    hᵢ = Σᵤ ω E[(y − c) z],    (Gᵢ + diag(τ)⁻¹) wᵢ = hᵢ + diag(τ)⁻¹ Wᵀxᵢ
 
 Updating a user takes their old share out of those sums and puts the new one in. So a user can be revisited or
 erased at any time. Directions that explain nothing shrink, which finds the rank.
@@ -30,14 +30,14 @@ from streamrep.storage.schema import FINITE, Shape, Within, transient
 RANK = 8
 WIDTH = RANK + 1
 _PAIRS = WIDTH * (WIDTH + 1) // 2
-#: An item's sums are h and then G's lower triangle. A user's taste is E[z̃], E[z̃z̃ᵀ] likewise, and E[c·z̃].
+#: With z̃ = (1, z), an item's sums are h and G's lower triangle. A user's taste is E[z̃], E[z̃z̃ᵀ] likewise, and E[c·z̃].
 SUMS = WIDTH + _PAIRS
 TASTE = SUMS + WIDTH
 NO_TASTE: Floats = np.eye(1, TASTE, dtype=np.float32)[0]
 #: Variances, as shares of the rewards' relative variance: where τ starts, and the least that it keeps, since
 #: variational EM would prune a direction before the data could show it; of c; and of one user's own feeling.
-_START, _LEAST = np.r_[0.02, 0.02 * 0.85 ** np.arange(RANK)], np.r_[0.005, 0.04 * 0.65 ** np.arange(RANK)]
-_MOST = np.r_[0.02, np.full(RANK, 0.5)]
+_START, _LEAST = 0.02 * 0.85 ** np.arange(-1, RANK), 0.04 * 0.65 ** np.arange(-1, RANK)
+_MOST = 0.5
 _OFFSET, _OWN = 0.5, 0.02
 
 
@@ -193,7 +193,7 @@ def _update(
         row = unsigned(entry["item"])
         expected = engagement * entry["exposure"] * qualities[row, 0, QUALITY]
         each = 1 / (1 + _OWN * variance * expected)
-        weight, residual = each * expected, each * (entry["clicks"] - expected * (1 + loadings[row, 0, 0]))
+        weight, residual = each * expected, each * (entry["clicks"] - expected)
         squares += residual**2 / max(weight, 1e-9)
         for i in range(1, WIDTH):
             x[i] = loadings[row, 0, i]
@@ -259,13 +259,13 @@ def _solve(
             pair = WIDTH
             for i in range(WIDTH):
                 for j in range(i + 1):
-                    work[i, j] = own[pair] + shared * other[pair]
+                    work[i, j] = (own[pair] + shared * other[pair]) * (j > 0)
                     pair += 1
                 work[i, i] = max(work[i, i], 0.0) + 1 / (shares[i] * variance)
                 target[i] = own[i] + shared * other[i] + mean[i] / (shares[i] * variance)
             _invert(work)
         for i in range(WIDTH):
-            loadings[row, 0, i] = min(max(mean[i], -reach), reach)
+            loadings[row, 0, i] = min(max(mean[i], -reach), reach) * (i > 0)
             loadings[row, 1, i] = min(work[i, i], shares[i] * variance)
 
 

@@ -17,7 +17,7 @@ from streamrep.recommender.model.response.crosses import Crosses
 from streamrep.recommender.model.response.examination import Examination
 from streamrep.recommender.model.response.factors import NO_TASTE, Factors
 from streamrep.recommender.model.response.impressions import CROSSES, FACTORS, IMPRESSION, RIDGE, TERMS
-from streamrep.recommender.model.response.quality import Quality
+from streamrep.recommender.model.response.quality import Quality, converted
 from streamrep.recommender.model.response.ridge import Ridge
 from streamrep.recommender.model.response.weights import Weights
 from streamrep.recommender.model.user import User
@@ -78,6 +78,15 @@ class ResponseModel:
         for part in self.quality.attributes, self.factors.attributes, self.crosses:
             part.describe(self._features.width, anew)
 
+    def convert(self, shift: float, factor: float, width: float) -> None:
+        """What was a reward of y is now one of `shift` + `factor` · y, and their range has that width."""
+        moved = shift / (factor * self.baseline.level(self.baseline.usual_audience))
+        self.baseline.convert(shift, factor, width)
+        if moved:
+            quality, stretch = self.quality, max(1 + moved, 0.01)
+            quality.sums[:, :, :2] = converted(quality.sums, stretch - 1, stretch)
+            quality.others, self.stale = converted(quality.others, stretch - 1, stretch), len(quality.sums)
+
     def fade(self, kept: float) -> None:
         for part in self.quality, self.factors, self.crosses, self.ridge, self.weights:
             part.fade(kept)
@@ -105,7 +114,7 @@ class ResponseModel:
     @property
     def reach(self) -> float:
         """The share of an item's reward that its chance decides: all of a click, and little of a rating."""
-        return min(3.0 * self.baseline.variance**0.5, 1.0)
+        return min((3 - 2 * self.unranked) * self.baseline.variance**0.5, 1.0)
 
     def level(self, user: User, audience: int) -> float:
         """What the user is expected to give an item of usual chance, quality and lift, in the first place."""
@@ -209,10 +218,12 @@ class ResponseModel:
         rows = impressions["row"].copy()
         self.quality.update(impressions, audience, counted)
         self.quality.solve(rows, features, self._choice.trend.evidence)
+        # A rating is many clicks, and yet should be remembered for as long as one click is.
+        size = min(baseline.variance, 1.0)
         if "positions" not in off:
-            self.examination.update(impressions, len(features.spans))
+            self.examination.update(impressions, len(features.spans), size)
         if "weights" not in off:
-            self.weights.update(impressions, self.reach)
+            self.weights.update(impressions, self.reach, size)
         if len(context):
             if "crosses" not in off:
                 self.crosses.update(impressions, context, features.view, baseline.variance)

@@ -52,13 +52,16 @@ class Weights:
         """Take a term's weight as known from about that many clicks."""
         self.values[term], self.sums[term, term], self.sums[-1, term] = weight, clicks, clicks * weight
 
-    def update(self, impressions: Records, reach: float) -> None:
-        _update(impressions, reach, self.values, self.sums, self.slope)
+    def update(self, impressions: Records, reach: float, size: float) -> None:
+        """Memory is measured in clicks of that `size`."""
+        _update(impressions, reach, size, self.values, self.sums, self.slope)
 
 
 @monomorphic
 @lean
-def _update(impressions: Records, reach: float, values: Vector, sums: Matrix, slope: Vector) -> None:
+def _update(
+    impressions: Records, reach: float, size: float, values: Vector, sums: Matrix, slope: Vector
+) -> None:
     for n in range(len(impressions)):
         shown = impressions[n]
         if shown["purpose"] == TRIAL:
@@ -66,8 +69,8 @@ def _update(impressions: Records, reach: float, values: Vector, sums: Matrix, sl
         terms, clicks = shown["terms"], shown["say"] * shown["clicks"]
         weight = shown["say"] * shown["base"] * shown["chance"] * shown["quality"]
         expected = weight * shown["lift"]
-        slope[_CLICKS] += expected
-        kept = math.exp(-expected / min(_LEAST_MEMORY + slope[_CLICKS] / 3, _MOST_MEMORY))
+        slope[_CLICKS] += size * expected
+        kept = math.exp(-size * expected / min(_LEAST_MEMORY + slope[_CLICKS] / 3, _MOST_MEMORY))
         # Each counts by its precision, which is less where more clicks are due.
         each = 1 / max(shown["lift"], 1.0)
         for i in range(TERMS + 1):
@@ -77,7 +80,7 @@ def _update(impressions: Records, reach: float, values: Vector, sums: Matrix, sl
                 sums[i, j] = kept * sums[i, j] + weight * own * (terms[j] if j < TERMS else 1.0)
         part = max(shown["chance"] - 1 + reach, 0.05 * reach)
         x = math.log(part / reach) / slope[_RATIO] * part / max(shown["chance"], part) - slope[_CENTRE]
-        slope[_CENTRE] += x * min(expected / min(slope[_CLICKS] + 1e-9, _LEAST_MEMORY), 1.0)
+        slope[_CENTRE] += x * min(size * expected / min(slope[_CLICKS] + 1e-9, _LEAST_MEMORY), 1.0)
         slope[_INFORMATION] = kept * slope[_INFORMATION] + expected * x * x
         step = (clicks - expected) * x / (slope[_INFORMATION] + 1 / _DOUBT**2)
         slope[_RATIO] = min(max(slope[_RATIO] + min(max(step, -0.1), 0.1), _FLATTEST), _STEEPEST)
