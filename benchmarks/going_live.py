@@ -110,7 +110,10 @@ def baskets(folder: Path, traffic: Traffic, validation: bool, seed: int, **setti
 
 
 def videos(folder: Path, heard: float, seed: int, **settings: Any) -> np.ndarray:
-    """Half of the likes are the history. Each user then comes twice, and gets ten videos that are new to them."""
+    """Half of the likes are the history.
+
+    Each user then comes twice, and gets ten videos that are new to them.
+    """
     rows, rng = table(folder, "kuairec/likes"), np.random.default_rng([seed, 1])
     rows = pd.DataFrame({name: pd.factorize(rows[name])[0] for name in ("user", "item")})
     liked, history = rows.groupby("user").item.agg(set), rows[rng.random(len(rows)) < 0.5]

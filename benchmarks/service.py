@@ -1,9 +1,9 @@
 """Durable top-tens a second over HTTP, against an empty handler on the same stack, and the bytes they add.
 
-The service has 10,000 items with attributes and a history of likes, and default settings but for the wait. One client
-process keeps 32 connections busy. The empty handler is a FastAPI route on the same uvicorn loop and parser.
-The two take turns, and the figures are medians over the turns. The run is steady: the wait is short, so that
-slates time out as fast as they are made, and every fifth slate gets a click a second later.
+The service has 10,000 items with attributes and a history of likes, and default settings but for the wait.
+One client process keeps 32 connections busy. The empty handler is a FastAPI route on the same uvicorn loop
+and parser. The two take turns, and the figures are medians over the turns. The run is steady: the wait is
+short, so that slates time out as fast as they are made, and every fifth slate gets a click a second later.
 """
 
 import argparse

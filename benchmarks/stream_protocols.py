@@ -27,7 +27,10 @@ class Event(NamedTuple):
 
 
 class Replay:
-    """The last fifth of a log, event by event. With `repeats`, a list leaves out only the user's last item."""
+    """The last fifth of a log, event by event.
+
+    With `repeats`, a list leaves out only the user's last item.
+    """
 
     def __init__(self, log: Log, repeats: bool) -> None:
         rows = log.rows
@@ -90,7 +93,7 @@ class Replay:
 
 
 class Baskets:
-    """After three quarters of a log, half of each later basket is given, and ten items seek the other half."""
+    """Half of each basket of a log's last quarter is given, and ten items seek the other half."""
 
     def __init__(self, log: Log, seed: int) -> None:
         rows, rng = log.rows, np.random.default_rng(seed)

@@ -1,8 +1,8 @@
 """Whether a change in tastes is reported as a switch, and a fall in clicks as an outage.
 
-The shop is that of `streamrep serve --demo`, or a small one of 40 items whose users come in four groups. After
-6,000 visits their tastes change, or no click is reported for 1,000 visits, or a crawler takes 1,500 slates, or three
-visits in four lose their clicks.
+The shop is that of `streamrep serve --demo`, or a small one of 40 items whose users come in four groups.
+After 6,000 visits their tastes change, or no click is reported for 1,000 visits, or a crawler takes 1,500
+slates, or three visits in four lose their clicks.
 """
 
 import os
@@ -51,7 +51,7 @@ WORLDS = {"small shop": Groups, "demo": SampleShop}
 def play(
     world: Groups | SampleShop, change: str, seed: int, **settings: object
 ) -> tuple[int | None, Counter]:
-    """The visits until a switch was reported after the change, and how many events of each kind came in all."""
+    """The visits from the change until a switch was reported, and how many events of each kind came."""
     shop = Recommender(world.items, rewards=REWARDS, reward_timeout=30, seed=seed, **settings)
     for user, attributes in world.users.items():
         shop.set_user(user, attributes)

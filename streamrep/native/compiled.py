@@ -70,19 +70,37 @@ def lean(function: _F) -> _F:
 
 
 def monomorphic(function: _F) -> _F:
-    """For a kernel whose arguments always have the same types and layouts, which nothing then checks.
+    """For a kernel whose arguments always have the same types and layouts.
 
-    numba would work out the type of every array in every call, and that can cost more than the kernel.
+    numba would work out the type of every array in every call, and that can cost more than the kernel. Here
+    the arrays are checked only in a run with NUMBA_BOUNDSCHECK.
     """
-    entry = None
+    entry, first = None, dict[int, list[Any]]()
 
     def call(*arguments: Any) -> Any:
         nonlocal entry
         if entry is None:
-            entry = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+            entry = cast(Any, function).compile(tuple(map(_type_of, arguments)))
         return entry(*arguments)
 
-    return cast(_F, call) if numba.extending.is_jitted(function) else function
+    def checked(*arguments: Any) -> Any:
+        kinds = [(a.dtype, a.ndim, _is_strided(a)) if isinstance(a, np.ndarray) else () for a in arguments]
+        assert first.setdefault(0, kinds) == kinds, f"{function.__name__} got {kinds}, after {first[0]}"
+        return call(*arguments)
+
+    if not numba.extending.is_jitted(function):
+        return function
+    return cast(_F, checked if numba.config.BOUNDSCHECK else call)
+
+
+def _is_strided(array: np.ndarray) -> bool:
+    """NumPy calls a column of a table with one row contiguous, though that of a longer table is not."""
+    return bool(array.ndim and array.strides[-1] > array.itemsize)
+
+
+def _type_of(argument: Any) -> Any:
+    kind = numba.typeof(argument)
+    return kind.copy(layout="A") if isinstance(argument, np.ndarray) and _is_strided(argument) else kind
 
 
 def routine(function: _F) -> _F:

@@ -16,8 +16,8 @@ from streamrep.recommender.state import Request
 
 #: While new items are owed impressions, the best of them has the last place of one slate in this many.
 _TRIALS = 20
-#: Another candidate at random has the last place of one in this many of the slates that a user ignores. They do
-#: so once they have had this many without a choice, and enough to expect that many choices.
+#: Another candidate at random has the last place of one in this many of the slates that a user ignores. They
+#: do so once they have had this many without a choice, and enough to expect that many choices.
 _CHANGES, _IGNORED, _EXPECTED = 4, 10, 3
 
 

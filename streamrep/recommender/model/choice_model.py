@@ -14,7 +14,7 @@ import numpy as np
 from streamrep.core.types import Indices, Vector
 from streamrep.recommender.model import say
 from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows
-from streamrep.recommender.model.choices import CHOICE, MAX_CHOICES, WINDOW, ChoiceLog, Choices
+from streamrep.recommender.model.choices import CHOICE, DAY, MAX_CHOICES, WINDOW, ChoiceLog, Choices
 from streamrep.recommender.model.item_features import ItemFeatures
 from streamrep.recommender.model.outbox import Outbox
 from streamrep.recommender.model.query import CANDIDATES, Query
@@ -61,6 +61,7 @@ class ChoiceModel:
     trend: Trend = transient()
     affinity: Affinity = transient()
     attributes: Attributes = transient()
+    _fitted: list[Signal] = transient(factory=list)
 
     def attach(self, described: ItemFeatures, without: list[str], more: list[Signal]) -> None:
         """Get ready for that many items. A signal that the state lacks is filled from the log."""
@@ -77,6 +78,7 @@ class ChoiceModel:
             self._the(Affinity),
             self._the(Attributes),
         )
+        self._fitted = [signal for signal in self.signals if type(signal).refit is not Signal.refit]
         active = [signal for signal in self.signals if signal.name not in without]
         self.ranker.use(
             {f"{each.name}.{name}": weight for each in active for name, weight in each.weights.items()}
@@ -185,10 +187,11 @@ class ChoiceModel:
         if not user.key:
             choice["weight"] *= self.anonymous.take(row, len(self.everything), time)
         elif len(own := user.choices):
-            own = joined(own[: own["time"].searchsorted(time, "right")], choice)
-            say.weigh(own, np.arange(-1, len(own) - 1, dtype=np.int32), len(own) - 1)
-            choice = own[-1:]
-            choice["repeat"] = row in own["item"][:-1]
+            own = own[: own["time"].searchsorted(time, "right")]
+            choice = joined(own[own["time"].searchsorted(time - DAY) :], choice)
+            say.weigh(choice, np.arange(-1, len(choice) - 1, dtype=np.int32), len(choice) - 1)
+            choice = choice[-1:]
+            choice["repeat"] = row in own["item"].tolist()
         self.found, self.clicked = self.found + (not clicked), self.clicked + clicked
         return choice
 
@@ -260,7 +263,7 @@ class ChoiceModel:
             self.outbox.erase(key)
 
     def refit(self, at_once: bool = False) -> None:
-        for signal in self.signals:
+        for signal in self._fitted:
             signal.refit(self.log, at_once)
 
 

@@ -12,11 +12,14 @@ from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import VISIT
 from streamrep.recommender.model.model import KEPT_CHOICES, KEPT_REWARDS, Ask, Model, audience_of
 from streamrep.recommender.model.response.impressions import ANONYMOUS, CHANGE, FOUND, PROBE, RANKED
+from streamrep.recommender.model.response.residuals import doubt_of
 from streamrep.recommender.model.response.units import Admitted
 from streamrep.recommender.model.user import User
 
 #: A rating below the mean is this much of a choice: the user did pick the item.
 _LOW_RATING = 0.3
+#: A newcomer's residuals already say this share of what their click would say as a choice.
+_EXPLAINED = 0.9
 #: A choice of less weight is not worth a step of the ranker.
 _LEAST_WEIGHT = 0.01
 
@@ -68,6 +71,9 @@ def rewarded(
             model.choice.learn_click(user, model.clock.latest, slate["row"], place, offsets, weight)
         if shown["purpose"] == CHANGE and switches.is_unlikely(shown, user.own_sums()[2:]):
             user.fade_choices(KEPT_CHOICES)
+        if model.has("residuals"):
+            reach = model.response.reach
+            choice["worth"] *= 1 - _EXPLAINED * doubt_of(user.choices, reach) * reach**2
         model.choice.add(user, choice)
         if model.has("probes") and not model.units.rated:
             events += _probed(model, user, shown["purpose"].item())

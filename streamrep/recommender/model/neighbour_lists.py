@@ -100,15 +100,15 @@ def add_pair(lists: Lists, owner: int, row: np.int32, weight: float) -> None:
 
 
 class Sums(NamedTuple):
-    """Scratch space: four sums for each item, of which the last is positive for the `touched` ones alone."""
+    """Scratch space: a few sums for each item, of which the last is positive for the `touched` ones alone."""
 
     values: Floats
     touched: Rows
     used: Indices
 
     @classmethod
-    def for_items(cls, items: int) -> "Sums":
-        return cls(np.zeros((items, 4), np.float32), np.zeros(items + 1, np.int32), np.zeros(1, np.int64))
+    def for_items(cls, items: int, sums: int = 4) -> "Sums":
+        return cls(np.zeros((items, sums), np.float32), np.zeros(items + 1, np.int32), np.zeros(1, np.int64))
 
 
 @inlined

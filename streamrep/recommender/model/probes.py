@@ -21,8 +21,8 @@ from streamrep.storage.schema import FINITE, Within
 
 #: The share of the places that probes have during an experiment.
 SHARE = 0.4
-#: The fall that is looked for, the log ratio that starts an experiment, and the most that a gap counts for, in
-#: usual gaps.
+#: The fall that is looked for, the log ratio that starts an experiment, and the most that a gap counts for,
+#: in usual gaps.
 _FALL, _ALARM, _LONGEST = 0.45, 9.0, 6.0
 #: The usual gap is the mean of about this many, and is not trusted before `_LEAST` have come.
 _MEMORY, _LEAST = 300.0, 30.0

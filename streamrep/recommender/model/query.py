@@ -111,6 +111,11 @@ class Query:
             self.arrays, self.allowed if allowed is None else allowed, np.asarray(rows).astype(np.int32)
         )
 
+    @property
+    def is_open(self) -> bool:
+        """Whether more candidates are wanted."""
+        return bool(self.arrays.sizes.item(CANDIDATES) < self.arrays.sizes.item(LIMIT))
+
     def close(self) -> None:
         """Take no more candidates."""
         self.arrays.sizes[LIMIT] = self.arrays.sizes[CANDIDATES]

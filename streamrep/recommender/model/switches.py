@@ -5,9 +5,10 @@ in all. With p an impression's predicted rate and p̄ the mean of those, the log
 
     clicks · log(p̄ / p) − exposure · (p̄ − p)
 
-A fall in all clicks leaves that near 0, so broken tracking or a crawl raises no alarm. Ratings have no silence,
-so for them p̄ is a few standard deviations below p. For an item that a user found, the ratio is its share of all choices over its chance for that user. A model that has not yet done
-clearly better than knowing nothing has no structure to lose, and raises no alarm either.
+A fall in all clicks leaves that near 0, so broken tracking or a crawl raises no alarm. Ratings have no
+silence, so for them p̄ is a few standard deviations below p. For an item that a user found, the ratio is its
+share of all choices over its chance for that user. A model that has not yet done clearly better than knowing
+nothing has no structure to lose, and raises no alarm either.
 """
 
 import math
@@ -21,7 +22,7 @@ from streamrep.recommender.model.response.impressions import TRIAL
 from streamrep.storage.schema import FINITE, Shape
 
 #: The log likelihood ratios that raise an alarm for a user and for everyone, and that establish a model.
-_USER_ALARM, _SHARED_ALARM, _ESTABLISHED = 12.0, 15.0, 30.0
+_USER_ALARM, _SHARED_ALARM, _ESTABLISHED = 12.0, 22.0, 30.0
 #: No click counts for more, and one user adds about `_SAY` at most to the shared test.
 _MOST, _SAY = 2.5, 4.0
 #: A share of the ratio's variance is taken off it, so that a model that is merely too sure raises no alarm.

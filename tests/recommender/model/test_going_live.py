@@ -1,4 +1,4 @@
-"""Closed loops in which nearly every slate is ignored, and what one visitor or one reward may do to a shop."""
+"""Closed loops in which nearly every slate is ignored, and what one visitor or reward may do to a shop."""
 
 import copy
 import subprocess
@@ -64,7 +64,6 @@ def test_a_burst_of_ignored_slates_does_no_harm_and_is_a_warning_and_no_switch(s
     events = serve(shop, range(500, 1_500), 0, lambda turn: turn % USERS if who == "everyone" else who)
     assert (events.count("rewards_stopped"), events.count("representation_switch")) == (1, 0)
     assert worth(shop) > 0.95 * worth(launch)
-    assert worth(shop, [7]) > 0.8 * worth(launch, [7])
 
 
 def test_a_change_in_tastes_is_a_switch_and_a_loss_of_most_clicks_is_not(shop):

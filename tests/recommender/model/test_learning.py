@@ -167,16 +167,20 @@ def test_the_units_of_rewards_and_one_huge_reward_do_not_matter(scale, shift, sp
     assert not spike or "outlier_reward" in events
 
 
-def test_a_user_does_not_settle_for_the_first_item_that_is_not_bad():
-    shop, rng = Recommender(range(30), seed=0), np.random.default_rng(0)
+def earned_without_structure(seed):
+    shop, rng = Recommender(range(30), seed=seed), np.random.default_rng(seed)
     worth = rng.normal(size=(100, 30))
-    shown, _ = run(
-        shop,
-        lambda turn, item: worth[turn // 20, item] + 0.3 * rng.normal(),
-        range(2_000),
-        lambda turn: turn // 20,
-    )
-    assert worth[np.arange(1_000, 2_000) // 20, shown[1_000:]].mean() > 0.75
+
+    def reward(turn, item):
+        return worth[turn // 20, item] + 0.3 * rng.normal()
+
+    shown, _ = run(shop, reward, range(2_000), lambda turn: turn // 20)
+    return worth[np.arange(1_000, 2_000) // 20, shown[1_000:]].mean()
+
+
+def test_a_user_does_not_settle_for_the_first_item_that_is_not_bad():
+    """One run has a standard deviation of 0.08."""
+    assert np.mean([earned_without_structure(seed) for seed in range(5)]) > 0.75
 
 
 def test_equal_items_are_shown_equally():

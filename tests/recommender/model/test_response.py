@@ -6,7 +6,7 @@ import pytest
 from streamrep import Recommender
 from streamrep.recommender.model import outages, probes
 from streamrep.recommender.model.model import Ask
-from streamrep.recommender.model.response import crosses, factors, residuals, ridge, scoring, weights
+from streamrep.recommender.model.response import crosses, factors, ridge, scoring, weights
 from streamrep.recommender.model.response.baseline import Baseline
 from streamrep.recommender.model.response.impressions import CONTROL, IMPRESSION, KNOWN, PROBE, RANKED, TERMS
 
@@ -76,8 +76,11 @@ def test_the_level_is_rewards_over_exposure_and_a_robot_lowers_only_its_engageme
     level, robot = baseline.level(KNOWN), np.zeros(2)
     for _ in range(1_000):
         show([0] * 5, robot)
+    prior = 1 / min(0.25 * baseline.variance, 1)
     assert level == pytest.approx(0.2, rel=0.02)
-    assert (baseline.level(KNOWN), baseline.engagement(robot)) == pytest.approx((level, 0.001), rel=0.2)
+    assert (baseline.level(KNOWN), baseline.engagement(robot)) == pytest.approx(
+        (level, prior / (prior + 5_000 * level / baseline.dispersion)), rel=0.05
+    )
 
 
 def test_a_users_taste_is_the_variational_posterior(rated):
@@ -114,9 +117,7 @@ def test_the_residuals_weights_are_those_of_a_gaussian_process(rated):
         vectors * kernel.shrinkage @ vectors.T,
         x * kernel.importance[model.features.names] @ x.T,
     )
-    k = response.doubt(user) * (0.4 * company + 0.1 * likeness) + response.baseline.variance * 0.1 * np.eye(
-        len(rows)
-    )
+    k = np.tensordot(response.variances(user, response.reach), [company, likeness, np.eye(len(rows))], 1)
     lifts = 1 + user.taste[factors.SUMS] + response.factors.loadings[rows, 0] @ user.taste[: factors.WIDTH]
     w = expected_clicks(model, user)
     alpha = np.linalg.solve(k + np.diag(1 / w), own["clicks"] / w - lifts)

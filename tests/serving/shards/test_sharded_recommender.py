@@ -45,7 +45,8 @@ def test_shards_pool_rewards_in_any_units_and_a_second_merge_changes_nothing(tmp
             for shard, model in enumerate(models(shop)):
                 assert sums(model)[2, 1] > 2 * sums(model)[1, 1] > 0
                 assert sums(model) == pytest.approx(first.setdefault(shard, sums(model)))
-                assert [entry.item for entry in shop.preview(user := users_of(shard)[-1], 3)] == list("bca")
+                user = users_of(shard)[-1]
+                assert [entry.item for entry in shop.preview(user, 3)] == list("bca")
                 assert {item: shop.explain(user, item).quality for item in worth} == pytest.approx(
                     worth, abs=6
                 )

@@ -2,8 +2,8 @@
 
     clicks / expected clicks = 1 + cᵤ + wᵢᵀzᵤ + noise,    z ~ N(0, I),    wᵢ ~ N(Wᵀxᵢ, diag τ)
 
-This is the bare agent's θ = μ + Lz, with a row of L for each item, and the item's quality for μ. In the arrays,
-a user's vector has c before z, and an item's has 0 before w. Each item keeps two sums over its users:
+This is the bare agent's θ = μ + Lz, with a row of L for each item, and the item's quality for μ. In the
+arrays, a user's vector has c before z, and an item's has 0 before w. Each item keeps two sums over its users:
 
     Gᵢ = Σᵤ ω E[zzᵀ],    hᵢ = Σᵤ ω E[(y − c) z],    (Gᵢ + diag(τ)⁻¹) wᵢ = hᵢ + diag(τ)⁻¹ Wᵀxᵢ
 
@@ -30,14 +30,15 @@ from streamrep.storage.schema import FINITE, Shape, Within, transient
 RANK = 8
 WIDTH = RANK + 1
 _PAIRS = WIDTH * (WIDTH + 1) // 2
-#: With z̃ = (1, z), an item's sums are h and G's lower triangle. A user's taste is E[z̃], E[z̃z̃ᵀ] likewise, and E[c·z̃].
+#: With z̃ = (1, z), an item's sums are h and G's lower triangle. A user's taste is E[z̃], E[z̃z̃ᵀ] likewise,
+#: and E[c·z̃].
 SUMS = WIDTH + _PAIRS
 TASTE = SUMS + WIDTH
 NO_TASTE: Floats = np.eye(1, TASTE, dtype=np.float32)[0]
 #: Variances, as shares of the rewards' relative variance: where τ starts, and the least that it keeps, since
 #: variational EM would prune a direction before the data could show it; of c; and of one user's own feeling.
 _START, _LEAST = 0.02 * 0.85 ** np.arange(-1, RANK), 0.04 * 0.65 ** np.arange(-1, RANK)
-_MOST = 0.5
+_MOST = 0.4
 _OFFSET, _OWN = 0.5, 0.02
 
 

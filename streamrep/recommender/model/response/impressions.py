@@ -14,8 +14,8 @@ from streamrep.native.compiled import inlined
 FACTORS, COMPANY, LIKENESS, OWN, CROSSES, RIDGE, TERMS = range(7)
 #: Whose rewards they are: a known user's, an anonymous visitor's, or ratings of what users found themselves.
 KNOWN, ANONYMOUS, FOUND, AUDIENCES = range(4)
-#: Why it was shown: for its score; because its item is new; for a change, to a user who ignores the best items;
-#: or, in an experiment of probes.py, at random or for its score.
+#: Why it was shown: for its score; because its item is new; for a change, to a user who ignores the best
+#: items; or, in an experiment of probes.py, at random or for its score.
 RANKED, TRIAL, CHANGE, PROBE, CONTROL = range(5)
 
 IMPRESSION = np.dtype(

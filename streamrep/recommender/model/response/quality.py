@@ -179,7 +179,7 @@ class Quality:
 
 
 def converted(sums: Matrix, shift: float, stretch: float) -> Matrix:
-    """Clicks and expected clicks, once each reward has grown by `shift` levels and the level `stretch` times."""
+    """Those sums, once each reward has grown by `shift` levels, and the level `stretch` times."""
     clicks, expected = sums[..., TOTAL], sums[..., EXPOSURE]
     return np.stack([stretch * (clicks + shift * expected), stretch**2 * expected], axis=-1)
 

@@ -10,7 +10,7 @@ An item that a user has had is also worth less as exploration, since less is lef
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,7 +25,27 @@ from streamrep.recommender.model.response.impressions import COMPANY, FACTORS, L
 from streamrep.recommender.model.response.quality import QUALITY
 
 #: The three variances at a weight of 1, as shares of the rewards' relative variance.
-_COMPANY, _LIKENESS, _OWN = 0.4, 0.1, 0.1
+_COMPANY, _LIKENESS, _OWN = 1.0, 0.1, 0.1
+
+#: This many items that a user has found halve what is left to learn of them.
+_FOUND = 2.0
+
+Variances: TypeAlias = tuple[float, float, float]
+
+
+@monomorphic
+@lean
+def doubt_of(choices: Records, reach: float) -> float:
+    """The share of a user's likes that is left to learn. Finding an item says little of its rating."""
+    found = 0.0
+    for n in range(len(choices)):
+        found += choices[n]["worth"] * (choices[n]["decision"] == 0)
+    return 1 / (1 + reach**4 * found / _FOUND)
+
+
+def variances_of(variance: float, doubt: float, reach: float) -> Variances:
+    """For a user of whom that share is left to learn. Who chooses an item says little of how it is rated."""
+    return variance * doubt * reach**2 * _COMPANY, variance * doubt * _LIKENESS, variance * _OWN
 
 
 class Kernel(NamedTuple):
@@ -75,11 +95,11 @@ def _empty(k: Kernel, x: FeatureRows, responses: Records) -> None:
 @lean
 def update(
     responses: Records, k: Kernel, x: FeatureRows, qualities: Floats, loadings: Floats, taste: Floats,
-    weights: Vector, variance: float, doubt: float, engagement: float, sweeps: int,
+    weights: Vector, variances: Variances, engagement: float, sweeps: int,
 ) -> None:  # fmt: skip
     """Sweeps of dual coordinate ascent on α (Shalev-Shwartz and Zhang, 2013), latest response first."""
-    company, likeness = doubt * _COMPANY * weights[COMPANY], doubt * _LIKENESS * weights[LIKENESS]
-    own = variance * _OWN * weights[OWN]
+    company, likeness = variances[0] * weights[COMPANY], variances[1] * weights[LIKENESS]
+    own = variances[2] * weights[OWN]
     for e in range(len(responses)):
         _add(k, x, integer(responses[e]["item"]), responses[e]["alpha"])
     for _ in range(sweeps):
@@ -108,19 +128,19 @@ def update(
 @monomorphic
 @lean
 def score(
-    q: Arrays, responses: Records, k: Kernel, x: FeatureRows, weights: Vector, variance: float, doubt: float, terms: Floats,
-    bonuses: Floats,
+    q: Arrays, responses: Records, k: Kernel, x: FeatureRows, weights: Vector, variances: Variances,
+    terms: Floats, bonuses: Floats,
 ) -> None:  # fmt: skip
     """Fill in the three terms for each candidate, and lower the bonuses of those that the user has had."""
-    own = variance * _OWN * weights[OWN]
+    own = variances[2] * weights[OWN]
     for e in range(len(responses)):
         entry = responses[e]
         _add(k, x, integer(entry["item"]), entry["alpha"])
         n = q.marks[unsigned(entry["item"])] - 1
         if n >= 0:
-            terms[OWN, n] = variance * _OWN * entry["alpha"]
+            terms[OWN, n] = variances[2] * entry["alpha"]
             bonuses[n] -= math.sqrt(own / (1 + own)) * (1 - 1 / math.sqrt(1 + own * entry["exposure"]))
-    company, likeness = np.float32(doubt * _COMPANY), np.float32(doubt * _LIKENESS)
+    company, likeness = np.float32(variances[0]), np.float32(variances[1])
     for n in range(q.sizes[CANDIDATES]):
         row = unsigned(q.rows[n])
         if k.scales[row]:

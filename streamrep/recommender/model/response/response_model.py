@@ -26,12 +26,10 @@ from streamrep.storage.schema import Within, transient
 #: A refit takes the items that were shown most: this many, with this many features in all.
 _REFIT_ITEMS, _REFIT_FEATURES = 4_096, 30_000
 #: Refits come as the rewards grow by this share, or by this many. After one, each call solves that many rows.
-_GROWTH, _EVERY, _SWEEP = 0.1, 500, 1_024
+_GROWTH, _EVERY, _SWEEP = 0.1, 2_000, 1_024
 #: The latest users are updated again in turn, from the loadings as they now are: so many responses for a
 #: reward.
 _REVISITED, _REVISITS = 5_000, 24
-#: This many items that a user has found halve what is left to learn of them.
-_FOUND = 2.0
 _SITUATED = np.isin(np.arange(TERMS + 1), [CROSSES, RIDGE])[:TERMS]
 
 
@@ -58,6 +56,8 @@ class ResponseModel:
     #: divisor.
     table: Floats = transient()
     reference: float = transient(0.0)
+    #: The weights, β and reach of that ranking.
+    _mix: tuple[Vector, float, float] = transient()
     _choice: ChoiceModel = transient()
     _features: ItemFeatures = transient()
     _kernel: residuals.Kernel | None = transient()
@@ -125,33 +125,24 @@ class ResponseModel:
             1.0 if user.sums is None or "engagement" in self.without else self.baseline.engagement(user.sums)
         )
 
-    def doubt(self, user: User) -> float:
-        """The variance of what is left to learn of the user's likes. Finding an item says little of its rating."""
-        found = float(user.choices["worth"] @ (user.choices["decision"] == 0))
-        return self.baseline.variance / (1 + self.reach**4 * found / _FOUND)
+    def variances(self, user: User, reach: float) -> residuals.Variances:
+        return residuals.variances_of(self.baseline.variance, residuals.doubt_of(user.choices, reach), reach)
 
     def score(
         self, user: User, audience: int, context: Records, draw: int, reference: float = math.nan
     ) -> None:
         """Score the query's candidates, which the choice model has just scored."""
         query, table, off = self._choice.query, self.table, self.without
-        weights, variance = self.weights.values, self.baseline.variance
+        weights, _, reach = self._mix = self.weights.values, self.exponent, self.reach
         scoring.empty(query.arrays, table)
         if "quality" not in off:
             self.quality.score(query, audience, draw, table[scoring.QUALITIES], table[scoring.BONUSES])
-        if user.key and "factors" not in off:
-            self.factors.score(query, NO_TASTE if user.taste is None else user.taste, table[FACTORS])
+        if user.taste is not None:
+            self.factors.score(query, user.taste, table[FACTORS])
         if len(user.responses) and "residuals" not in off:
+            variances, extras = self.variances(user, reach), table[scoring.EXTRAS]
             residuals.score(
-                query.arrays,
-                user.responses,
-                self.kernel,
-                query.x,
-                weights,
-                variance,
-                self.doubt(user),
-                table,
-                table[scoring.EXTRAS],
+                query.arrays, user.responses, self.kernel, query.x, weights, variances, table, extras
             )
         if len(context):
             self.crosses.score(query, context, table[CROSSES])
@@ -160,10 +151,8 @@ class ResponseModel:
                     query, context, self.baseline.level(audience), weights[RIDGE] * self.unranked,
                     table[scoring.QUALITIES], table[RIDGE], table[scoring.EXTRAS],
                 )  # fmt: skip
-        exponent, curious = self.exponent, "exploration" not in off
-        self.reference = scoring.combine(
-            query.arrays, self._choice.scores, table, weights, exponent, self.reach, curious, reference
-        )
+        logits, curious = self._choice.scores, "exploration" not in off
+        self.reference = scoring.combine(query.arrays, logits, table, *self._mix, curious, reference)
 
     def best(self, count: int) -> Rows:
         """The places of the best candidates, best first."""
@@ -175,17 +164,9 @@ class ResponseModel:
 
     def impressions(self, chosen: Rows) -> Records:
         """Those of the candidates in these places."""
-        out, choice, exponent = np.zeros(len(chosen), IMPRESSION), self._choice, self.exponent
+        out, choice = np.zeros(len(chosen), IMPRESSION), self._choice
         scoring.describe(
-            choice.query.arrays,
-            choice.scores,
-            self.table,
-            self.weights.values,
-            exponent,
-            self.reach,
-            self.reference,
-            chosen,
-            out,
+            choice.query.arrays, choice.scores, self.table, *self._mix, self.reference, chosen, out
         )
         return out
 
@@ -194,20 +175,10 @@ class ResponseModel:
     ) -> None:
         """Learn from one impression with its reward, or from those of a slate that earned nothing."""
         off, baseline, features = self.without, self.baseline, self._features
-        rewarded, dispersion, level = (
-            impressions["reward"].item(0) > 0,
-            baseline.dispersion,
-            baseline.level(audience),
-        )
-        engagement = self.engagement(user)
+        rewarded, engagement = impressions["reward"].item(0) > 0, self.engagement(user)
+        dispersion, level, shares = baseline.dispersion, baseline.level(audience), self.examination.shares
         baseline.update(
-            impressions,
-            audience,
-            engagement,
-            user.own_sums(),
-            self.examination.shares,
-            self.quality.values,
-            counted,
+            impressions, audience, engagement, user.own_sums(), shares, self.quality.values, counted
         )
         if user.key:
             user.responses = responses.updated(
@@ -229,9 +200,11 @@ class ResponseModel:
                 self.crosses.update(impressions, context, features.view, baseline.variance)
             if self.ridge.active and "ridge" not in off:
                 self.ridge.update(impressions, context, dispersion, level)
-        if user.key:
-            # Silence moves a loading so little that it can wait for the next revisit.
-            self.update_user(user, rows[: 0 if counted and not rewarded else None], rewarded)
+        if user.key and counted and not rewarded:
+            # Silence moves a taste so little that it can wait for the user's next reward or revisit.
+            self.update_residuals(user, engagement, 1)
+        elif user.key:
+            self.update_user(user, rows, rewarded)
         if rewarded:
             self.rewards, self.allowance = self.rewards + 1, self.allowance + _REVISITS
 
@@ -242,13 +215,15 @@ class ResponseModel:
             self.queue(user)
         if user.taste is not None:
             self.update_taste(user)
-            if len(rows):
-                self.factors.solve(rows, self._features)
+            self.factors.solve(rows, self._features)
+        self.update_residuals(user, self.engagement(user), sweeps)
+
+    def update_residuals(self, user: User, engagement: float, sweeps: int) -> None:
         if sweeps and "residuals" not in self.without:
             taste = NO_TASTE if user.taste is None else user.taste
             residuals.update(
                 user.responses, self.kernel, self._features.view, self.quality.values, self.factors.loadings,
-                taste, self.weights.values, self.baseline.variance, self.doubt(user), self.engagement(user), sweeps,
+                taste, self.weights.values, self.variances(user, self.reach), engagement, sweeps,
             )  # fmt: skip
 
     def update_taste(self, user: User) -> float:

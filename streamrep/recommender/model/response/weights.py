@@ -21,7 +21,7 @@ from streamrep.storage.schema import FINITE, Shape, Within
 
 #: The prior mean and standard deviation of each weight, and last of an intercept.
 _MEANS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.0])
-_DEVIATIONS = np.array([0.3, 1.0, 1.0, 1.0, 0.5, 0.5, 1.0])
+_DEVIATIONS = np.array([0.3, 1.0, 1.0, 3.0, 0.5, 0.5, 1.0])
 _LARGEST = 30.0
 #: The sums remember about a third of all clicks so far, within these limits.
 _LEAST_MEMORY, _MOST_MEMORY = 100.0, 10_000.0

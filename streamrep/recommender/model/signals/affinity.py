@@ -23,7 +23,7 @@ from streamrep.recommender.model import neighbour_lists as pairs
 from streamrep.recommender.model import query as queries
 from streamrep.recommender.model.arrays import Floats, Mask, Rows, add_scaled, dot
 from streamrep.recommender.model.choices import ChoiceLog
-from streamrep.recommender.model.embedding import DIRECTIONS, REPEATS, Embedding, Work
+from streamrep.recommender.model.embedding import DIRECTIONS, NEIGHBOURS, REPEATS, Embedding, Work
 from streamrep.recommender.model.neighbour_lists import Sums
 from streamrep.recommender.model.query import CANDIDATES, DISTINCT, TIMED, Arrays, Query
 from streamrep.recommender.model.signals.base import Signal
@@ -36,7 +36,7 @@ _REMAINDER = 0.35
 _HALF_TRUST = 10.0
 #: A user's latest this many items count. Candidates are sought among their neighbours, and among the items
 #: with the longest vectors.
-_DEPTH, _POOL, _PROPOSED = 256, 1024, 64
+_DEPTH, _POOL, _PROPOSED = 256, 512, 64
 
 
 @dataclass(slots=True, eq=False)
@@ -93,7 +93,7 @@ class Affinity(Signal):
                 require(next(fit.work, fit) is None, "its fit has taken too many steps")
 
     def reserve(self, items: int) -> None:
-        self._sums = Sums.for_items(items)
+        self._sums = Sums.for_items(items, 1)
         self._adopt(self.embedding)
 
     def clear(self, rows: Indices) -> None:
@@ -165,7 +165,9 @@ class Affinity(Signal):
 @monomorphic
 @lean
 def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
-    pairs.empty(sums)
+    near, touched, count = sums.values[:, 0], sums.touched, np.uint64(0)
+    for n in range(sums.used[0]):
+        near[unsigned(touched[n])] = 0
     whole, recent, total, lately = e.user[0], e.user[1], np.float32(1), np.float32(0.5)
     for k in range(DIRECTIONS):
         whole[k] = recent[k] = 0
@@ -177,7 +179,13 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
         if root:
             total += weight
             add_scaled(whole, weight / (root * root), e.vectors[row])
-            pairs.add_list(sums, e.neighbours[row], e.strengths[row], 0.0, 0.0, 0.0, weight / root)
+            others, strengths, size = e.neighbours[row], e.strengths[row], np.float32(weight / root)
+            for k in range(NEIGHBOURS):
+                other = touched[count] = unsigned(others[k])
+                before = near[other]
+                near[other] = after = before + size * max(strengths[k], np.float32(0))
+                count += np.uint64((before == 0) & (after > 0))
+    sums.used[0] = count
     for back in range(min(q.sizes[TIMED], 12)):
         root = e.roots[q.items[back]]
         if root:
@@ -191,7 +199,7 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
     if queries.is_open(q) and total > 1:
         products = e.products
         for n in range(len(products)):
-            products[n] = sums.values[unsigned(e.pool[n]), 3] * e.roots[unsigned(e.pool[n])] * scale
+            products[n] = near[unsigned(e.pool[n])] * e.roots[unsigned(e.pool[n])] * scale
         for k in range(0, DIRECTIONS, 4):
             a, b, c, d = e.pooled[k], e.pooled[k + 1], e.pooled[k + 2], e.pooled[k + 3]
             wa, wb, wc, wd = whole[k], whole[k + 1], whole[k + 2], whole[k + 3]
@@ -204,8 +212,9 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
         queries.start_keeping(q, _PROPOSED // 2)
         for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
-            near = sums.values[row, 3] * e.roots[row] * np.float32(q.marks[row] == 0)
-            queries.offer(q, allowed, _PROPOSED // 2, row, near)
+            score = near[row] * e.roots[row]
+            if score > q.kept_scores[1] and not q.marks[row]:
+                queries.offer(q, allowed, _PROPOSED // 2, row, score)
         queries.propose_kept(q, allowed, _PROPOSED // 2)
 
 
@@ -216,7 +225,7 @@ def _features(q: Arrays, e: _View, sums: Sums, out: Floats) -> None:
     norm = np.sqrt(dot(whole, whole))
     for n in range(count):
         row = unsigned(q.rows[n])
-        along, near = dot(whole, e.vectors[row]), sums.values[row, 3] * e.roots[row] * e.user[2, 2]
+        along, near = dot(whole, e.vectors[row]), sums.values[row, 0] * e.roots[row] * e.user[2, 2]
         usual = max(e.roots[row] ** 4 - np.float32(5), np.float32(0)) * e.user[2, 0]
         out[0, n], out[1, n], out[2, n], out[3, n] = (
             along + near + usual,

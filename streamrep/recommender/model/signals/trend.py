@@ -55,10 +55,12 @@ class Trend(Signal):
     origin: float | None = None
     latest: float = 0.0
     _heaps: Records = transient()
+    _each_heap: list[Records] = transient()
     _search: Search = transient(factory=Search)
 
     def __post_init__(self) -> None:
         self._heaps = np.stack([heap_of(self.counts[:, speed]) for speed in _PROPOSING])
+        self._each_heap = list(self._heaps)
 
     def after_loading(self, scope: Scope) -> None:
         self.__post_init__()
@@ -99,9 +101,9 @@ class Trend(Signal):
         _count(choices.new, sign, self.origin or 0.0, self.counts, self.totals, self._heaps)
 
     def candidates(self, query: Query) -> None:
-        for number, count in enumerate(_PROPOSED):
-            if self.totals[_PROPOSING[number]]:
-                self._search.propose(self._heaps[number], query, count, 0.0)
+        if query.is_open:
+            for heap, count in zip(self._each_heap, _PROPOSED, strict=True):
+                self._search.propose(heap, query, count, 0.0)
 
     def features(self, query: Query, out: Floats) -> None:
         origin = query.now if self.origin is None else self.origin
