@@ -39,6 +39,8 @@ from streamrep.storage.statefile import StateFile
 from streamrep.storage.users import UserTable
 
 _REFITS = 8
+#: A like that was repeated becomes as many choices, up to this many, so that the ranker learns of repeats.
+_REPEATS = 20
 
 
 def restore(
@@ -127,8 +129,9 @@ def _learn_likes(model: Model, old: Catalogue, people: list[Person], users: list
     parts = [(len(users) + owners, log["item"], log["weight"], np.full(len(log), not totals.any()))]
     for number, person in enumerate(people):
         chosen = (person.found > 0) | person.clicked
-        found = person.found[chosen]
-        parts.append((np.full(len(found), number), person.rows[chosen], found + (found == 0), found == 0))
+        times = person.found[chosen].round().clip(1, _REPEATS).astype(np.int64)
+        rows, found = person.rows[chosen].repeat(times), (person.found[chosen] / times).repeat(times)
+        parts.append((np.full(len(found), number), rows, found + (found == 0), found == 0))
     owners, rows, worths, clicks = map(np.concatenate, zip(*parts, strict=True))
     rest = totals - np.bincount(rows, np.minimum(worths, 1) * ~clicks, len(totals))
     others = np.flatnonzero(rest > 0.5)
