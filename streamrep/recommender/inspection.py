@@ -8,8 +8,9 @@ import numpy as np
 from streamrep.core.ids import Id
 from streamrep.core.types import Vector
 from streamrep.recommender.items import Items
-from streamrep.recommender.model.model import Ask, Model
+from streamrep.recommender.model.model import Ask, Model, audience_of
 from streamrep.recommender.model.response.crosses import NO_CONTEXT
+from streamrep.recommender.model.response.units import bounded
 from streamrep.recommender.model.user import User
 
 _PAST_ITEMS = 5
@@ -97,10 +98,9 @@ def explain(items: Items, ask: Ask, row: int) -> Explanation:
 
     def expected(ask: Ask) -> tuple[float, float]:
         """The item's expected reward above the floor, and its score."""
-        shown, worth = model.assess(ask, rows)[0], model.worth(ask.user)
-        return float(worth * shown["chance"] * shown["quality"] * shown["lift"]), float(
-            worth * shown["score"]
-        )
+        shown, level = model.assess(ask, rows)[0], model.response.level(ask.user, audience_of(ask.user))
+        rate, unit = shown["chance"] * shown["quality"] * shown["lift"], model.units.unit or 1.0
+        return unit * bounded(float(level * rate)), unit * bounded(float(level * shown["score"]))
 
     stranger = Ask(User(user.key, model.recycled, model.switches), ask.now)
     quality = expected(stranger)[0]

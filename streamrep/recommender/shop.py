@@ -23,9 +23,10 @@ from streamrep.recommender.model import learning
 from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import DAY
 from streamrep.recommender.model.learning import Reward
-from streamrep.recommender.model.model import Ask, Model
+from streamrep.recommender.model.model import Ask, Model, audience_of
 from streamrep.recommender.model.query import NO_ROWS
 from streamrep.recommender.model.response.crosses import NO_CONTEXT
+from streamrep.recommender.model.response.units import bounded
 from streamrep.recommender.model.user import User, key_of, segments_of
 from streamrep.recommender.selection import Rules
 from streamrep.recommender.slate_ledger import SlateLedger
@@ -213,7 +214,8 @@ class CatalogueState(RecommenderState):
             return ledger.drain()
         row, given = slate.places["row"].item(number - slate.first), Reward(reward, kind, number)
         if self.is_refund(reward, kind):
-            self._refund(ledger.task(slate.user), row, given, counts=True)
+            meant = given if ledger.has_had(slate, given) else given._replace(decision=None)
+            self._refund(ledger.task(slate.user), row, meant, number)
         elif ledger.reward(slate, given):
             if reward > (0.0 if kind else self.model.units.outward(self.model.response.baseline.mean)):
                 self.catalogue.rewarded(row)
@@ -228,7 +230,7 @@ class CatalogueState(RecommenderState):
         ledger, row, given = self.ledger, self.catalogue.row_of(item), Reward(reward, kind, number)
         task = ledger.task(user)
         if self.is_refund(reward, kind):
-            self._refund(task, row, given, counts=True)
+            self._refund(task, row, given, number)
         elif ledger.reward_late(task, row, given):
             self._touch(task)
             self._tell(number, user, row, reward)
@@ -244,13 +246,13 @@ class CatalogueState(RecommenderState):
     def learn(self, agent: BaseAgent, feedback: Feedback) -> Events:
         ledger, model, row = self.ledger, self.model, self.catalogue.row_of(feedback.item)
         ledger.tick()
-        if feedback.time is not None and ledger.now and feedback.time > ledger.now + DAY:
+        if feedback.time is not None and feedback.time > (now := ledger.now or time.time()) + DAY:
             raise InputError(
-                f"time: {feedback.time:.0f} is more than a day after the clock, which is at {ledger.now:.0f}"
+                f"time: {feedback.time:.0f} is more than a day after the clock, at {now:.0f} seconds"
             )
         task, reward = ledger.task(feedback.user), Reward(feedback.reward, feedback.kind, time=feedback.time)
         if self.is_refund(feedback.reward, feedback.kind):
-            self._refund(task, row, reward, counts=False)
+            self._refund(task, row, reward, None)
             return ledger.drain()
         ask = Ask(task.state, ledger.now, self._remember(self._encode(task.state, feedback.context)))
         self._touch(task)
@@ -306,8 +308,9 @@ class CatalogueState(RecommenderState):
 
     def _outward(self, ask: Ask, impressions: Records) -> tuple[list[Id], list[float]]:
         ids = cast(list[Id], self.catalogue.ids)
-        floor, worth = self.model.units.floor, self.model.worth(ask.user)
-        scores = [floor + worth * score for score in impressions["score"].tolist()]
+        floor, unit = self.model.units.floor, self.model.units.unit or 1.0
+        level = self.model.response.level(ask.user, audience_of(ask.user))
+        scores = [floor + unit * bounded(level * score) for score in impressions["score"].tolist()]
         return [ids[row] for row in impressions["row"].tolist()], scores
 
     def _encode(self, user: User, context: Values | None) -> Encoded | None:
@@ -334,13 +337,13 @@ class CatalogueState(RecommenderState):
     def is_refund(self, amount: float, kind: str | None) -> bool:
         return kind is not None and amount < 0 < self.kinds[kind]
 
-    def _refund(self, task: Task, row: int, reward: Reward, counts: bool) -> None:
+    def _refund(self, task: Task, row: int, reward: Reward, number: int | None) -> None:
         if not learning.refunded(self.model, task.state, row, reward):
-            self.ledger.ignore(task, reward.decision or 0, "the refund has no purchase to take back")
+            self.ledger.ignore(task, number or 0, "the refund has no purchase to take back")
             return
         self.ledger.rewards += 1
-        if counts:
-            self._tell(reward.decision or 0, cast(str | None, task.name), row, reward.amount)
+        if number is not None:
+            self._tell(number, cast(str | None, task.name), row, reward.amount)
 
 
 def _of_user(attributes: Values) -> Values:

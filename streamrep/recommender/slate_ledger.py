@@ -86,7 +86,7 @@ class SlateLedger(Ledger):
         if self.slates.add(first, self.now, task.name, task.state.key, impressions, context):  # type: ignore[arg-type]
             self._forget_old()
         if self.settings.default_reward is not None:
-            model.response.baseline.count(count)
+            model.response.baseline.count(count * model.units.silent)
             self._count_aged(first, 2 * count + 20)
         if self.open_places > self.settings.max_pending:
             self.expire_surplus()
@@ -111,7 +111,7 @@ class SlateLedger(Ledger):
         number, model = reward.decision or 0, self.learner
         place, page, all_flags = number - slate.first, slate.page, slate.places["flags"]
         flags, kinds = all_flags.item(place), page.kinds.get(number, 0)
-        bit = 1 << list(self.policy.rewards).index(reward.kind) if reward.kind else 0
+        bit = self._bit(reward)
         if flags & VOID:
             return self.refuse(None, number, "the decision had expired")
         task = self._task_of(slate)
@@ -138,6 +138,13 @@ class SlateLedger(Ledger):
         if bit:
             page.kinds[number] = kinds | bit
         return True
+
+    def has_had(self, slate: Slate, reward: Reward) -> bool:
+        """Whether the decision has had a reward of that kind."""
+        return bool(slate.page.kinds.get(reward.decision or 0, 0) & self._bit(reward))
+
+    def _bit(self, reward: Reward) -> int:
+        return 1 << list(self.policy.rewards).index(reward.kind) if reward.kind else 0
 
     def reward_late(self, task: Task, row: int, reward: Reward) -> bool:
         if not learning.late(self.learner, task.state, row, reward, self.now):

@@ -47,6 +47,8 @@ def rating_worths(values: Vector, mean: float, least: float) -> Vector:
 def ignored(model: Model, user: User, impressions: Records, context: Records, now: float) -> Events:
     """Those impressions have had their chance of a reward."""
     model.refresh(user)
+    if not model.units.silent:
+        impressions["reward"] = model.units.silence
     return _respond(model, user, audience_of(user), impressions, context, now)
 
 
@@ -60,7 +62,7 @@ def rewarded(
     if not model.units.unit and reward.amount > 0:
         # While every reward is the same, only the good ones are reported, and they say what was chosen.
         return _choose(model, user, row, 1.0, reward, now)
-    shown["reward"] = value
+    shown["reward"] = value - model.units.silence * (1 - shown["exposed"].item())
     events += _respond(model, user, audience_of(user), shown, context, now)
     if value > model.units.least:
         model.outages.rewarded()
@@ -110,7 +112,7 @@ def shown_elsewhere(model: Model, ask: Ask, row: int, place: int, reward: Reward
     if ask.user.key:
         model.refresh(ask.user)
         ask.user.see(rows)
-    if model.units.default is not None:
+    if model.units.silent:
         model.response.baseline.count(1)
     return rewarded(model, ask.user, impression, 0, ask.context, reward, ask.now)
 
@@ -141,10 +143,14 @@ def found(model: Model, ask: Ask, row: int, reward: Reward) -> Events:
 
 
 def refunded(model: Model, user: User, row: int, reward: Reward) -> bool:
-    """Take back the user's latest choice of the item with that kind, and what its reward taught."""
+    """Take back the user's latest choice of the item with that kind, and what its reward taught.
+
+    A refund that names a decision takes back only that decision's choice.
+    """
     model.refresh(user)
     own = user.choices
-    places = np.flatnonzero((own["item"] == row) & np.isin(own["kind"], (0, _number(model, reward))))
+    meant = (own["decision"] == _folded(reward)) | (reward.decision is None)
+    places = np.flatnonzero(meant & (own["item"] == row) & np.isin(own["kind"], (0, _number(model, reward))))
     if not len(places):
         return False
     at = int(
@@ -247,7 +253,7 @@ def _rate(model: Model, ask: Ask, row: int, value: float, exposed: bool) -> Even
 def _respond(
     model: Model, user: User, audience: int, impressions: Records, context: Records, now: float
 ) -> Events:
-    counted = model.units.default is not None and audience != FOUND
+    counted = model.units.silent and audience != FOUND
     model.response.learn(user, audience, impressions, context, model.clock.now(now), counted)
     if not model.has("switches"):
         return ()

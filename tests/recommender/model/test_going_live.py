@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrep import Recommender
+from streamrep import InputError, Recommender
 
 ITEMS, USERS, GROUPS, START = 600, 400, 6, 1.7e9
 KINDS = {"click": 1, "purchase": 5}
@@ -108,6 +108,51 @@ def test_a_refund_takes_back_its_purchase_and_nothing_else(shop):
     shop.feedback("ana", 8, "purchase", amount=-5)
     shop.feedback("bo", 8, "purchase")
     assert [shop.export_user(user)["likes"] for user in ("ana", "bo")] == [[9], [8]]
+
+
+def test_a_refund_that_is_sent_twice_takes_back_one_purchase(shop):
+    shop.feedback("ana", 8, "purchase")
+    (place,) = shop.recommend("ana", eligible=[8])
+    events = [shop.observe(place.id, "purchase", amount) for amount in (5, -5, -5)]
+    assert (events[-1][-1].kind, shop.export_user("ana")["likes"]) == ("ignored_reward", [8])
+
+
+def test_the_first_clicks_give_no_score_far_above_any_reward():
+    shop = Recommender(range(20), seed=0, default_reward=0)
+    for user in range(8):
+        shop.observe(shop.recommend(user, 5)[0].id, 1)
+        assert (
+            0
+            < shop.preview(user)[0].score
+            == pytest.approx(shop.explain(user, shop.preview(user)[0].item).score)
+        )
+        assert shop.preview(user)[0].score < 2
+
+
+def test_a_time_in_milliseconds_is_refused_without_a_clock_too():
+    with pytest.raises(InputError, match="more than a day after the clock"):
+        Recommender(["tea"]).feedback("ana", "tea", 1, time=1.7e12)
+
+
+def test_a_user_can_be_erased_before_there_is_any_item():
+    shop = Recommender()
+    shop.set_user("ana", {"country": "FR"})
+    shop.erase_user("ana")
+    assert shop.export_user("ana")["attributes"] == {}
+
+
+@pytest.mark.parametrize(("default", "good", "bad"), [(0, -1, -5), (3, 2, 1), (0, None, -1)])
+def test_rewards_that_are_all_below_the_default_are_learned_as_costs(default, good, bad):
+    shop, best = Recommender(range(20), seed=0, default_reward=default, max_pending=20), []
+    for turn in range(400):
+        for place in shop.recommend(turn % 40, 2):
+            best.append(place.item >= 17)
+            if (reward := good if best[-1] else bad) is not None:
+                shop.observe(place.id, reward)
+    assert np.mean(best[-200:]) > 0.9
+    assert shop.explain("new", 19).quality == pytest.approx(
+        default if good is None else good, abs=0.25 * (default - bad)
+    )
 
 
 def test_a_purchase_after_the_wait_is_the_users_choice_once(shop):

@@ -69,8 +69,11 @@ class Quality:
     _heap: Records = transient()
     _search: Search = transient(factory=Search)
 
-    def after_loading(self, scope: Scope) -> None:
+    def __post_init__(self) -> None:
         self._heap = heap_of(self.keys)
+
+    def after_loading(self, scope: Scope) -> None:
+        self.__post_init__()
 
     @property
     def unranked(self) -> float:

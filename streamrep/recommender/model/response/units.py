@@ -1,9 +1,10 @@
 """The units in which the model holds rewards, and the fence that bounds an outlier's influence.
 
-A reward r is held as (r − floor) / unit. The floor is the default reward, or else the lowest reward so far,
-and the unit is the widest distance from it. Each kind of reward has a range of its own. A reward that lies
-several widths outside its range counts as one width outside, and leaves the range as it is. When most recent
-rewards do so, their scale has changed, and the range is taken from them anew.
+A reward r is held as (r − floor) / unit. The floor is the default reward if any reward has been above
+it, or else the lowest reward so far, and the unit is the widest distance from it. Each kind of reward has a
+range of its own. A reward that lies several widths outside its range counts as one width outside, and leaves
+the range as it is. When most recent rewards do so, their scale has changed, and the range is taken from them
+anew.
 
 Ratings have no such thing as nothing earned, and their effects add up where those on clicks multiply. So
 their floor lies three widths below the lowest, which makes every ratio so near 1 that multiplying is adding.
@@ -26,6 +27,14 @@ FINDINGS = 64
 #: Numbers are ratings once less than the first share of them are the lowest one, until more than the second
 #: are.
 _SELDOM, _OFTEN, _DEPTH = 0.3, 0.6, 3.0
+
+
+def bounded(value: float) -> float:
+    """A prediction above the largest reward, bent so that it stays under twice that and keeps its order.
+
+    The first clicks come before the silence around them, and can make the level far too high for a while.
+    """
+    return value if value <= 1 else 2 - 1 / value
 
 
 class Admitted(NamedTuple):
@@ -85,6 +94,16 @@ class Units:
     def least(self) -> float:
         """What the lowest reward is in these units."""
         return _DEPTH / (1 + _DEPTH) if self.rated else 0.0
+
+    @property
+    def silent(self) -> bool:
+        """Whether an impression of which nothing is heard has earned the floor."""
+        return self.default == self.floor
+
+    @property
+    def silence(self) -> float:
+        """What such an impression has earned. It is above the floor where all rewards are costs."""
+        return 0.0 if self.default is None else (self.default - self.floor) / (self.unit or 1.0)
 
     @property
     def graded(self) -> bool:
@@ -164,7 +183,11 @@ class Units:
     def _settle(self, counted: float = 0.0, kind: str | None = None) -> Admitted:
         """Take the floor and the unit from the ranges, and give a reward in them."""
         floor, unit, numbers = self.floor, self.unit, self.ranges.get("")
-        self.floor = self.default if self.default is not None else self._floor_of(numbers) if numbers else 0.0
+        if self.default is None:
+            self.floor = self._floor_of(numbers) if numbers else 0.0
+        else:
+            costs = numbers is not None and len(self.ranges) == 1 and numbers.high <= self.default
+            self.floor = numbers.low if numbers and costs else self.default
         ends = (
             end - self.floor * (not name)
             for name, span in self.ranges.items()
