@@ -86,6 +86,7 @@ class SlateLedger(Ledger):
         if self.slates.add(first, self.now, task.name, task.state.key, impressions, context):  # type: ignore[arg-type]
             self._forget_old()
         if self.settings.default_reward is not None:
+            model.units.impressions += count
             model.response.baseline.count(count * model.units.silent)
             self._count_aged(first, 2 * count + 20)
         if self.open_places > self.settings.max_pending:

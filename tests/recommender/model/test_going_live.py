@@ -155,6 +155,13 @@ def test_rewards_that_are_all_below_the_default_are_learned_as_costs(default, go
     )
 
 
+def test_a_few_dislikes_before_any_click_are_not_taken_for_costs():
+    shop = Recommender(range(20), seed=0, default_reward=0)
+    for user in range(40):
+        shop.observe(shop.recommend(user, 10)[0].id, -1)
+    assert shop.preview("new")[0].score >= 0 == shop._state.model.units.floor
+
+
 def test_a_purchase_after_the_wait_is_the_users_choice_once(shop):
     (place,) = shop.recommend("ana")
     shop.agent.advance(START + 3_600)

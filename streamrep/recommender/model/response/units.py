@@ -1,10 +1,10 @@
 """The units in which the model holds rewards, and the fence that bounds an outlier's influence.
 
-A reward r is held as (r − floor) / unit. The floor is the default reward if any reward has been above
-it, or else the lowest reward so far, and the unit is the widest distance from it. Each kind of reward has a
-range of its own. A reward that lies several widths outside its range counts as one width outside, and leaves
-the range as it is. When most recent rewards do so, their scale has changed, and the range is taken from them
-anew.
+A reward r is held as (r − floor) / unit. The floor is the default reward. Without one, or where the
+rewards are costs, it is the lowest reward so far, and the unit is the widest distance from it. Each kind of
+reward has a range of its own. A reward that lies several widths outside its range counts as one width
+outside, and leaves the range as it is. When most recent rewards do so, their scale has changed, and the range
+is taken from them anew.
 
 Ratings have no such thing as nothing earned, and their effects add up where those on clicks multiply. So
 their floor lies three widths below the lowest, which makes every ratio so near 1 that multiplying is adding.
@@ -22,6 +22,9 @@ from streamrep.storage.schema import Within
 
 #: A reward is an outlier this many widths outside its range, or `_ORDERS` widths until `_RECENT` have come.
 _FENCE, _ORDERS, _RECENT = 4.0, 1_000.0, 16
+#: Rewards are costs, and no mere dislikes, if none is above the default and this share of impressions is
+#: below.
+_COSTS = 0.2
 #: Found items are rated, and not merely chosen, while the numbers of the last so many vary.
 FINDINGS = 64
 #: Numbers are ratings once less than the first share of them are the lowest one, until more than the second
@@ -87,6 +90,10 @@ class Units:
     rated: bool = False
     numbers: Annotated[float, Within(0)] = 0.0
     lowest: Annotated[float, Within(0)] = 0.0
+    #: Whether the rewards are costs; and how many impressions there have been, and rewards below the default.
+    costs: bool = False
+    impressions: Annotated[int, Within(0)] = 0
+    below: Annotated[int, Within(0)] = 0
     #: The latest numbers that came with items which users found, each after its user's key.
     findings: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=FINDINGS))
 
@@ -129,14 +136,18 @@ class Units:
             first = reward if self.default is None else self.default
             span = self.ranges[""] = Range(first, first)
             self._settle()
-        base, rated = 0.0 if kind else span.low if self.default is None else self.default, self.rated
+        base = 0.0 if kind else span.low if self.default is None else self.default
+        mode = self.rated, self.costs
         if self.default is None:
             self._classify(1, reward == base, span.low < reward < span.high)
+        elif not kind and reward < self.default >= span.high:
+            self.below += 1
+            self.costs |= len(self.ranges) == 1 and self.below >= max(_COSTS * self.impressions, _RECENT)
         counted, floor = span.fence(reward), self.floor * (not kind)
         if reward != base:
             span.recent.append((user, reward))
         usual = span.low <= reward <= span.high and abs(reward - base) * _ORDERS >= span.high - span.low
-        if rated == self.rated and (usual or reward == base):
+        if mode == (self.rated, self.costs) and (usual or reward == base):
             return Admitted((reward - floor) / (self.unit or 1.0), reward)
         if span.recent and span.renew(base):
             counted = span.fence(reward)
@@ -186,8 +197,8 @@ class Units:
         if self.default is None:
             self.floor = self._floor_of(numbers) if numbers else 0.0
         else:
-            costs = numbers is not None and len(self.ranges) == 1 and numbers.high <= self.default
-            self.floor = numbers.low if numbers and costs else self.default
+            self.costs &= numbers is not None and len(self.ranges) == 1 and numbers.high <= self.default
+            self.floor = numbers.low if numbers and self.costs else self.default
         ends = (
             end - self.floor * (not name)
             for name, span in self.ranges.items()
