@@ -48,7 +48,7 @@ def demo(seed: Annotated[int, Option(min=0, help="Draws another stream.")] = 0) 
 
 def _shop(out: "Console", seed: int) -> None:
     from streamrep.adapters.shop import SampleShop
-    from streamrep.experiments.shop_demo import PLACES, open_shop, trade
+    from streamrep.experiments.shop_demo import PLACES, first_lists, open_shop, trade
 
     world = SampleShop(seed)
     out.print("A shop", style="bold")
@@ -56,16 +56,13 @@ def _shop(out: "Console", seed: int) -> None:
         f"A generated shop has {len(world.items)} items and {len(world.orders):,} past orders. "
         f"Each visitor gets {PLACES} items, and may click or buy. A first run also compiles for a while.\n"
     )
-    shop, user = open_shop(world, seed), world.orders[-1].user
+    shop = open_shop(world, seed)
+    for heading, lines in first_lists(world, shop).items():
+        out.print(f"{heading}:\n" + "".join(f"  {line}\n" for line in lines))
     out.print("Visits   A slate earns   The bestsellers")
     for period in trade(world, shop):
         lift = period.ours / period.bestsellers - 1
         out.print(f"{period.visits:6,}   {period.ours:13.2f}   {period.bestsellers:15.2f}   {lift:+.0%}")
-    titles = {item: row["title"] for item, row in world.items.items()}
-    out.print(f"\nNext for customer {user}:")
-    for item, _ in shop.preview(user, 3, skip_seen=True):
-        past = [titles.get(str(entry.item), str(entry.item)) for entry in shop.explain(user, item).past[:1]]
-        out.print(f"  {titles[str(item)]}" + "".join(f", because of: {reason}" for reason in past))
     out.print()
 
 

@@ -10,6 +10,8 @@ from streamrep.adapters.shop import REWARDS, SampleShop
 from streamrep.recommender import Recommender
 
 PLACES, PERIODS, VISITS = 5, 5, 600
+#: The room that a line has for its reasons.
+_WIDTH = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,28 @@ def open_shop(world: SampleShop, seed: int) -> Recommender:
             shop.set_user(user, attributes)
         shop.warm_start(Path(folder, "orders.csv"))
     return shop
+
+
+def first_lists(world: SampleShop, shop: Recommender) -> dict[str, list[str]]:
+    """Three lists that the past orders alone give, by title and with their reasons."""
+    titles = {item: row["title"] for item, row in world.items.items()}
+    tea = next(order.item for order in reversed(world.orders) if world.items[order.item]["kind"] == "tea")
+    (regular, _), *_ = Counter(order.user for order in world.orders).most_common()
+
+    def lines(user: str | None, recent: list[str]) -> list[str]:
+        listed = []
+        for item, _ in shop.preview(user, 3, recent_items=recent, exclude=recent):
+            reasons = shop.explain(user, item, recent_items=recent).reasons[:2]
+            words = [reason.naming(titles.get(str(reason.item), "")) for reason in reasons]
+            both = "; ".join(words)
+            listed.append(f"{titles[str(item)]:28}{both if len(both) <= _WIDTH else words[0]}")
+        return listed
+
+    return {
+        "For a new visitor": lines(None, []),
+        f"For one who has put {titles[tea]} in their basket": lines(None, [tea]),
+        f"For customer {regular}": lines(regular, []),
+    }
 
 
 def trade(world: SampleShop, shop: Recommender) -> Iterator[Period]:

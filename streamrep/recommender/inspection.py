@@ -38,6 +38,10 @@ class Reason(NamedTuple):
     factor: float
     item: Id | None = None
 
+    def naming(self, title: str) -> str:
+        """The text, with that title in the place of its item's id."""
+        return self.text if self.item is None else title.join(self.text.rsplit(str(self.item), 1))
+
 
 @dataclass(frozen=True, slots=True)
 class Explanation:

@@ -97,7 +97,7 @@ def _why(shop: Recommender, explained: Explanation) -> str:
     words = []
     for reason in explained.reasons[:_REASONS]:
         title = None if reason.item is None else _named(shop, reason.item)["title"]
-        words.append(reason.text.removesuffix(str(reason.item)) + title if title else reason.text)
+        words.append(reason.naming(title) if title else reason.text)
     if explained.exploration > max(explained.score - explained.exploration, 0) / 2:
         words.append("little is known of it yet")
     elif not words and explained.past and explained.taste > 0:
