@@ -11,7 +11,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamrep.core.types import Indices
 from streamrep.native.compiled import integer, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log1p
 from streamrep.recommender.model import neighbour_lists as pairs
@@ -20,8 +19,8 @@ from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows
 from streamrep.recommender.model.choices import DAY, VISIT, WINDOW, Choices
 from streamrep.recommender.model.neighbour_lists import Lists, NeighbourLists, Sums
 from streamrep.recommender.model.query import CANDIDATES, TIMED, Arrays, Query
-from streamrep.recommender.model.signals.base import Signal
-from streamrep.storage.schema import Scope, stored, transient
+from streamrep.recommender.model.signals.pairs import PairSignal
+from streamrep.storage.schema import stored
 
 #: An item's list has this many places, and a choice pairs with this many before it. A request looks at this
 #: many of the user's choices, and gets this many candidates.
@@ -31,27 +30,12 @@ _PRIOR = 3.0
 
 @stored("signal.companions")
 @dataclass(slots=True, eq=False)
-class Companions(Signal):
+class Companions(PairSignal):
     name: ClassVar[str] = "companions"
     weights: ClassVar[dict[str, float]] = {"last": 0.3, "recent": 0.7, "visit": 0.3, "past": 0.5}
     reason: ClassVar[str] = "often goes with {}"
 
     lists: NeighbourLists = field(default_factory=lambda: NeighbourLists.of_width(_WIDTH))
-    _sums: Sums = transient()
-    _view: Lists = transient()
-
-    def after_loading(self, scope: Scope) -> None:
-        self.reserve(len(self.lists.totals))
-
-    def reserve(self, items: int) -> None:
-        self.lists.reserve(items)
-        self._sums, self._view = Sums.for_items(items), self.lists.view
-
-    def clear(self, rows: Indices) -> None:
-        self.lists.clear(rows)
-
-    def fade(self, kept: float) -> None:
-        self.lists.fade(kept)
 
     def update(self, choices: Choices, sign: float) -> None:
         _count(self._view, choices.rows, choices.previous, choices.start, choices.stop, sign)

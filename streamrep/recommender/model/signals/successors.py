@@ -10,7 +10,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamrep.core.types import Indices
 from streamrep.native.compiled import integer, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log1p
 from streamrep.recommender.model import neighbour_lists as pairs
@@ -19,8 +18,8 @@ from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows
 from streamrep.recommender.model.choices import DAY, Choices
 from streamrep.recommender.model.neighbour_lists import Lists, NeighbourLists, Sums
 from streamrep.recommender.model.query import CANDIDATES, TIMED, Arrays, Query
-from streamrep.recommender.model.signals.base import Signal
-from streamrep.storage.schema import Scope, stored, transient
+from streamrep.recommender.model.signals.pairs import PairSignal
+from streamrep.storage.schema import stored
 
 #: An item's list has this many places, and a choice follows this many before it. A request looks at this many
 #: of the user's choices, and gets this many candidates.
@@ -30,27 +29,12 @@ _PRIOR = 3.0
 
 @stored("signal.successors")
 @dataclass(slots=True, eq=False)
-class Successors(Signal):
+class Successors(PairSignal):
     name: ClassVar[str] = "successors"
     weights: ClassVar[dict[str, float]] = {"last": 0.5, "recent": 0.5, "count": 0.0}
     reason: ClassVar[str] = "often follows {}"
 
     lists: NeighbourLists = field(default_factory=lambda: NeighbourLists.of_width(_WIDTH))
-    _sums: Sums = transient()
-    _view: Lists = transient()
-
-    def after_loading(self, scope: Scope) -> None:
-        self.reserve(len(self.lists.totals))
-
-    def reserve(self, items: int) -> None:
-        self.lists.reserve(items)
-        self._sums, self._view = Sums.for_items(items), self.lists.view
-
-    def clear(self, rows: Indices) -> None:
-        self.lists.clear(rows)
-
-    def fade(self, kept: float) -> None:
-        self.lists.fade(kept)
 
     def update(self, choices: Choices, sign: float) -> None:
         _count(self._view, choices.rows, choices.previous, choices.start, choices.stop, sign)
