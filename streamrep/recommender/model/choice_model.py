@@ -61,6 +61,8 @@ class ChoiceModel:
     trend: Trend = transient()
     affinity: Affinity = transient()
     attributes: Attributes = transient()
+    #: The feature that marks an item which nobody has chosen, and the features of the attributes.
+    _unchosen: tuple[int, slice] | None = transient()
     _fitted: list[Signal] = transient(factory=list)
 
     def attach(self, described: ItemFeatures, without: list[str], more: list[Signal]) -> None:
@@ -83,6 +85,10 @@ class ChoiceModel:
         self.ranker.use(
             {f"{each.name}.{name}": weight for each in active for name, weight in each.weights.items()}
         )
+        if self.trend in active and self.attributes in active:
+            first = self.ranker.names.index("attributes.last")
+            alike = slice(first, first + len(Attributes.weights))
+            self._unchosen = self.ranker.names.index("trend.unchosen"), alike
         self.query = query = Query(items, described)
         self.features, self.hidden, self.scores = (
             query.table(len(self.ranker.names)),
@@ -123,8 +129,17 @@ class ChoiceModel:
         return query.arrays.sizes.item(CANDIDATES)
 
     def score(self) -> Floats:
-        """Each candidate's log chance, up to a constant."""
-        self.ranker.score(self.features, self.describe(), self.hidden, self.scores)
+        """Each candidate's log chance, up to a constant.
+
+        Only its attributes speak for an item that nobody has chosen. The hidden units have hardly met such
+        items, and may rank the least alike first, so there the attributes count through the linear layer
+        alone.
+        """
+        count = self.describe()
+        if self._unchosen is None or not len(self.attributes.index):
+            self.ranker.score(self.features, count, self.hidden, self.scores)
+        else:
+            self.ranker.score_apart(self.features, count, *self._unchosen, self.hidden, self.scores)
         return self.scores
 
     def examine(

@@ -60,6 +60,16 @@ class Ranker:
         """Fill `scores` from the first `count` columns of the features. `hidden` is scratch space."""
         _forward(self.state[AVERAGE], x, count, hidden, scores)
 
+    def score_apart(
+        self, x: Floats, count: int, mark: int, apart: slice, hidden: Floats, scores: Floats
+    ) -> None:
+        """As `score`, but where feature `mark` is 1, those that are `apart` skip the hidden units."""
+        moved = x[apart, :count] * x[mark, :count]
+        x[apart, :count] -= moved
+        self.score(x, count, hidden, scores)
+        x[apart, :count] += moved
+        scores[:count] += self.state[AVERAGE, apart, HIDDEN] @ moved
+
     def learn(
         self,
         x: Floats,

@@ -191,6 +191,14 @@ def test_the_ranker_follows_the_gradient_of_a_softmax():
     assert loss(net.state[0].astype(float)) < loss(start)
 
 
+def test_items_that_nobody_has_chosen_are_in_the_order_of_their_likeness_whatever_the_hidden_units_say(shop):
+    shop = copy.deepcopy(shop)
+    shop.add_items({f"new {kind}": {"kind": f"k{kind}", "size": "new"} for kind in range(3)})
+    net = shop._state.model.choice.ranker
+    net.state[3, net.names.index("attributes.all"), 0], net.state[3, -1, 0] = 5, -5
+    assert [shop.preview(user, eligible=shop.items[-3:])[0].item for user in range(3)] == shop.items[-3:]
+
+
 def test_a_users_say_in_one_item_is_bounded_within_a_day():
     rows = np.zeros(6, CHOICE)
     rows["worth"], rows["time"] = 1, [0, 1, 2, 3, 4, 2 * DAY]

@@ -101,8 +101,13 @@ def test_a_service_on_shards_merges_and_outlives_a_killed_actor(ray, tmp_path):
             shop.observe_many([place["id"] for place in places], [place["item"] == 3 for place in places])
         shop.merge()
         assert (shop.stats().decisions, shop.stats().rewards, shop.stats().pending) == (480, 480, 0)
-        exposures = ray.get([h.__ray_call__.remote(lambda s: s._shop.evidence("3")) for h in handles])
-        assert exposures[0] == pytest.approx(exposures[1])
+        clicks = ray.get(
+            [
+                h.__ray_call__.remote(lambda s: s._shop.model.response.quality.totals(np.array([3]))[0, 0, 0])
+                for h in handles
+            ]
+        )
+        assert clicks[0] == pytest.approx(clicks[1])
         assert shop.preview("new")[0].item == 3
 
 
