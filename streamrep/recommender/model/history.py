@@ -90,7 +90,7 @@ def learn_choices(
             time = model.clock.now(now) if time == UNTIMED else time
             place, weight = (
                 choice.examine(own, own_segments, time, row, model.offered, model.on_offer),
-                rows["weight"].item(n),
+                say.for_ranker(rows[n : n + 1]),
             )
             if place >= 0:
                 examples.append((choice.features[:, : len(choice.query.rows)].copy(), place, weight))

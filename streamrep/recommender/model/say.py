@@ -17,7 +17,12 @@ from streamrep.recommender.model.choices import DAY, HOUR, MAX_CHOICES
 from streamrep.storage.schema import FINITE, Shape
 
 _A_DAY, _AN_HOUR, _AN_ITEM = 200, 50.0, 2.5
-_LEAST = 1e-6
+_LEAST, _RANKER = 1e-6, 9.0
+
+
+def for_ranker(choice: Records) -> float:
+    """A choice's weight in the ranker, where a user's first few repeats must count in full to be predicted."""
+    return float(min(choice["worth"].item(), _RANKER * choice["weight"].item()))
 
 
 @monomorphic

@@ -204,6 +204,7 @@ def test_a_users_say_in_one_item_is_bounded_within_a_day():
     rows["worth"], rows["time"] = 1, [0, 1, 2, 3, 4, 2 * DAY]
     say.weigh(rows, Choices.of_one_user(rows, np.zeros(0, np.int32)).previous, 0)
     assert rows["weight"] == pytest.approx([1, 1 / 4, 1 / 9, 1 / 16, 1 / 25, 1])
+    assert [say.for_ranker(rows[n : n + 1]) for n in range(5)] == pytest.approx([1, 1, 1, 9 / 16, 9 / 25])
 
 
 @stored("test.next_number")
