@@ -62,6 +62,7 @@ def cases(folder: Path) -> dict[str, dict[str, Callable[[], float]]]:
         "Globo": replay("globo", False),
         "MovieTweetings": replay("movietweetings", False),
         "Retail, repeats": replay("online-retail", True),
+        "Diginetica": lambda: streams.diginetica(folder, True, seed=SEED).mean(),
         "Retail, top ten": catalogue(catalogues.top_ten, "online-retail"),
         "Cold items": catalogue(catalogues.cold_items, "online-retail", names=("title",)),
         "First baskets": partial(first_baskets, folder),

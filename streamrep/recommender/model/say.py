@@ -21,7 +21,7 @@ _LEAST, _RANKER = 1e-6, 9.0
 
 
 def for_ranker(choice: Records) -> float:
-    """A choice's weight in the ranker, where a user's first few repeats must count in full to be predicted."""
+    """A choice's weight in the ranker. A user's first few repeats must count in full to be predicted."""
     return float(min(choice["worth"].item(), _RANKER * choice["weight"].item()))
 
 

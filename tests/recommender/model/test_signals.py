@@ -144,12 +144,6 @@ def test_an_attribute_that_predicts_choices_outweighs_one_that_does_not():
     assert same_kind > 3 * same_size
 
 
-def test_a_visit_says_how_long_ago_the_last_choice_was(shop):
-    age, found = NOW - history().query("user == 0").time.max(), features(shop, "visit")
-    assert found["freshness"] == pytest.approx((np.log1p(100 * 48) - np.log1p(age / 1_800)) / 8, abs=0.003)
-    assert found["choices"] == pytest.approx(np.log(13) / 4, abs=0.003)
-
-
 @pytest.mark.parametrize("name", ["trend", "successors", "companions", "repeats", "segments", "affinity"])
 def test_erasing_a_user_leaves_a_signal_as_if_they_had_never_come(shop, name):
     erased = copy.deepcopy(shop)

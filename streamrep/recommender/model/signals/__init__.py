@@ -10,7 +10,6 @@ from streamrep.recommender.model.signals.repeats import Repeats
 from streamrep.recommender.model.signals.segments import Segments
 from streamrep.recommender.model.signals.successors import Successors
 from streamrep.recommender.model.signals.trend import Trend
-from streamrep.recommender.model.signals.visit import Visit
 
 BUILT_IN: tuple[type[Signal], ...] = (
     Trend,
@@ -20,7 +19,6 @@ BUILT_IN: tuple[type[Signal], ...] = (
     Affinity,
     Segments,
     Attributes,
-    Visit,
 )
 
 __all__ = ["BUILT_IN", "Choices", "Query", "Signal"]
