@@ -99,7 +99,8 @@ def main() -> None:
         files = "--state", state, "--items", items, "--history", orders
         serve = "-m", "streamrep", "serve", "--port", 0, "--reward-timeout", WAIT, *files
         with (
-            running(*serve, stdout=subprocess.PIPE) as service,
+            Path(scratch, "log").open("w") as log,
+            running(*serve, stdout=subprocess.PIPE, stderr=log) as service,
             running(
                 "-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()], stdout=subprocess.PIPE
             ) as empty,

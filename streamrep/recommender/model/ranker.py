@@ -64,6 +64,8 @@ class Ranker:
         self, x: Floats, count: int, mark: int, apart: slice, hidden: Floats, scores: Floats
     ) -> None:
         """As `score`, but where feature `mark` is 1, those that are `apart` skip the hidden units."""
+        if not np.count_nonzero(x[mark, :count]):
+            return self.score(x, count, hidden, scores)
         moved = x[apart, :count] * x[mark, :count]
         x[apart, :count] -= moved
         self.score(x, count, hidden, scores)
