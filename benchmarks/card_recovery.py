@@ -11,7 +11,7 @@ from scipy.stats import pearsonr
 
 from streamrep.adapters.wcst.fitting import compare
 from streamrep.adapters.wcst.game import Form, Game, Record
-from streamrep.adapters.wcst.models import MODELS
+from streamrep.adapters.wcst.learning_models import MODELS
 
 RANGES = {
     "hazard": (0.01, 0.4),

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse import csr_array, csr_matrix
 
-from streamrep.recommender.encoder import Encoder
-from streamrep.recommender.values import as_values
+from streamrep.recommender.catalogue.encoder import Encoder
+from streamrep.recommender.catalogue.named_values import as_values
 
 
 def ease(history: csr_array, ridge: float) -> np.ndarray:

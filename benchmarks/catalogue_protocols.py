@@ -217,7 +217,7 @@ def fresh_items(trial: Trial, own_tastes: bool) -> Contenders:
 
 @cache
 def _embedded(folder: Path, name: str) -> np.ndarray:
-    from streamrep.recommender.sentences import SentenceEmbedder
+    from streamrep.recommender.catalogue.sentence_embeddings import SentenceEmbedder
 
     return SentenceEmbedder()(
         [(row["title"] or {"text": ""})["text"] for row in likes(folder, name, _LEAST_LIKES).attributes]

@@ -21,7 +21,7 @@ import numpy as np
 from harness import print_header, print_row
 
 from streamrep import Recommender
-from streamrep.serving.journal import Journal, folder_of
+from streamrep.serving.journal.journal import Journal, folder_of
 
 ITEMS, BATCH, START = 1_000, 32, 1.8e9
 

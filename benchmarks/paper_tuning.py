@@ -13,8 +13,8 @@ from streamrep import Agent, policies
 from streamrep.adapters.synthetic import SCENARIOS, Scenario, Stream
 from streamrep.evaluation.loop import run
 from streamrep.experiments.paper_policies import varied
-from streamrep.experiments.papers.contest import in_step
-from streamrep.experiments.papers.first_paper import ONE_REPRESENTATION
+from streamrep.experiments.papers.orlt_experiments import ONE_REPRESENTATION
+from streamrep.experiments.papers.policy_comparison import in_step
 from streamrep.policies.base import Policy
 
 Grid = dict[str, list[Any]]

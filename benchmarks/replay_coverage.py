@@ -17,8 +17,8 @@ import numpy as np
 from harness import note, print_header, print_row
 
 from streamrep import Agent, Recommender
-from streamrep.evaluation.contenders import Contender, Learning, Rows, Scene, Uniform
-from streamrep.evaluation.deployed import Deployed
+from streamrep.evaluation.candidate_policies import Contender, Learning, Rows, Scene, Uniform
+from streamrep.evaluation.item_policies import Deployed
 from streamrep.evaluation.offpolicy import chances_at, replay_bandit
 
 ROWS, USERS, DIM, ITEMS = 3_000, 150, 5, 8

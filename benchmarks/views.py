@@ -10,7 +10,7 @@ from numba import njit
 from streamrep.estimators import posterior
 from streamrep.native import vectors
 from streamrep.native.compiled import view
-from streamrep.policies.adaptive import layout
+from streamrep.policies.adaptive import buffers
 
 CALLS, ROWS = 20_000, 15
 
@@ -29,17 +29,17 @@ def rebuilder(row_at):
 
     @njit(_nrt=False)
     def rebuild(buffer, workspace, memory, calls):
-        parts = layout.parts_of(buffer, workspace)
-        layout.claim(parts, memory)
+        parts = buffers.parts_of(buffer, workspace)
+        buffers.claim(parts, memory)
         for _ in range(calls):
-            extend(layout.filter_in(parts, memory, 1), np.int64(0), np.int64(ROWS), parts.spare)
+            extend(buffers.filter_in(parts, memory, 1), np.int64(0), np.int64(ROWS), parts.spare)
 
     return rebuild
 
 
 @njit(_nrt=False)
 def flat(buffer, workspace, memory):
-    return layout.parts_of(buffer, workspace).spare[0] + layout.history_in(memory).rewards[0]
+    return buffers.parts_of(buffer, workspace).spare[0] + buffers.history_in(memory).rewards[0]
 
 
 @njit(_nrt=False)
@@ -58,8 +58,8 @@ def main() -> None:
     play(agent, (tasks := load.tasks(1, ROWS)), end=False)
     model, memory = agent._ledger.learner.model, agent._ledger.tasks[tasks[0].name].state.memory
     place = model.buffer, model.workspace, memory
-    records = (np.zeros(1, kind) for kind in (layout.SHARED, layout.WORK, layout.TASK))
-    plain = [*records, *layout.history_of(memory)[:3], *np.zeros((8, 21))]
+    records = (np.zeros(1, kind) for kind in (buffers.SHARED, buffers.WORK, buffers.TASK))
+    plain = [*records, *buffers.history_of(memory)[:3], *np.zeros((8, 21))]
     shared, work, task, rows, at, rewards, *others = plain
     arrays = shared, others[0], work, *others[1:], task, rows, at, rewards
     pairs = {

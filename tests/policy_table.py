@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrep import Agent, detectors, policies
 from streamrep.adapters.synthetic import Scenario
-from streamrep.experiments.entrants import POLICIES as SIMULATED
+from streamrep.experiments.candidate_policies import POLICIES as SIMULATED
 
 DIM, ROUNDS = 4, 60
 STREAM = Scenario(dim=DIM, ranks=(2,), tasks=40, rounds=ROUNDS, noise=0.1).stream(0)

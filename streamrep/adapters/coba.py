@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from streamrep.adapters.named import NamedBandit
+from streamrep.adapters.named_bandit import NamedBandit
 from streamrep.core.errors import InputError
 from streamrep.ledger.base_agent import BaseAgent, ledger_of
 from streamrep.policies.base import Policy

@@ -1,5 +1,5 @@
 """The public import path of the journal. See docs/embedding.md."""
 
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
 
 __all__ = ["Journal"]

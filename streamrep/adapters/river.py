@@ -5,7 +5,7 @@ from typing import Any
 
 from river import bandit
 
-from streamrep.adapters.named import NamedBandit
+from streamrep.adapters.named_bandit import NamedBandit
 from streamrep.ledger.base_agent import BaseAgent
 from streamrep.policies.base import Policy
 

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrep.agent.decisions import DecisionLedger
+from streamrep.agent.decision_ledger import DecisionLedger
 from streamrep.core import inputs
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.inputs import FLOAT, MAX_CANDIDATES, MAX_MAGNITUDE
 from streamrep.core.records import Decision, Event
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Action, Candidates, TaskId, Vector, count_of, row_of
 from streamrep.ledger import saving
 from streamrep.ledger.base_agent import BaseAgent

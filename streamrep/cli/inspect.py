@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from streamrep.cli import tables
+from streamrep.cli import table_options
 from streamrep.cli.output import console, note, print_json
 from streamrep.core.errors import InputError
 from streamrep.core.text import printable
@@ -28,9 +28,9 @@ def inspect(
     items: Annotated[_Paths, Option(metavar="FILE", help="Read this one as items.")] = None,
     users: Annotated[_Paths, Option(metavar="FILE", help="Read this one as users.")] = None,
     history: Annotated[_Paths, Option(metavar="FILE", help="Read this one as a history.")] = None,
-    columns: tables.Columns = None,
-    date_format: tables.DateFormat = None,
-    encoding: tables.Encoding = None,
+    columns: table_options.Columns = None,
+    date_format: table_options.DateFormat = None,
+    encoding: table_options.Encoding = None,
     as_json: Annotated[bool, Option("--json", help="Print the account as JSON.")] = False,
 ) -> None:
     """Say how a shop's files would be read, and how well their ids match. Nothing is learned or written.
@@ -42,7 +42,7 @@ def inspect(
 
     if not (files or items or users or history):
         raise InputError("give the files to inspect, as in: streamrep inspect products.csv orders.csv")
-    options = replace(tables.options(columns, date_format, encoding), examples=True)
+    options = replace(table_options.options(columns, date_format, encoding), examples=True)
     found = inspect_files(files or [], items or [], users or [], history or [], options)
     if as_json:
         print_json(asdict(found))

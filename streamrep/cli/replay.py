@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from streamrep.cli import tables
+from streamrep.cli import table_options
 from streamrep.cli.output import console, print_json, progress
 from streamrep.core.errors import InputError
 from streamrep.core.text import printable
@@ -71,7 +71,7 @@ def replay(
     spare_items: Annotated[
         int, _option(_OUTPUT, "N", "When adaptive is saved with bare ids, room for new items.")
     ] = 0,
-    columns: tables.Columns = None,
+    columns: table_options.Columns = None,
     user: Annotated[list[str] | None, _column("The user: a column or a shared feature. Repeatable.")] = None,
     item: Annotated[str | None, _column("The item.")] = None,
     reward: Annotated[str | None, _column("The reward.")] = None,
@@ -87,8 +87,8 @@ def replay(
     text: Annotated[
         list[str] | None, _column("An attribute or context that is free text. Repeatable.")
     ] = None,
-    date_format: tables.DateFormat = None,
-    encoding: tables.Encoding = "utf-8",
+    date_format: table_options.DateFormat = None,
+    encoding: table_options.Encoding = "utf-8",
     format: Annotated[
         str | None, _option(_FILES, "NAME", "table, dsjson, cb_adf, cb or decisions; by default recognised.")
     ] = None,
@@ -102,12 +102,12 @@ def replay(
     """Replay a log, and say whether the recommender would have done better."""
     options = dict(locals())
     from streamrep.adapters import logs
-    from streamrep.adapters.logs._warm import check_target
-    from streamrep.cli._replay_view import show
+    from streamrep.adapters.logs.protocols.warm_start import check_target
+    from streamrep.cli.replay_report import show
 
     for name in ("policy", "report", "as_json", "plot"):
         del options[name]
-    options["columns"] = tables.parse_columns(columns)
+    options["columns"] = table_options.parse_columns(columns)
     options["worth"] = _worth(worth or [])
     if plot is not None:
         from streamrep.evaluation.plots import check_figure_path

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from streamrep.cli.output import console, print_json, progress
-from streamrep.cli.settings import SetOption, SweepOption, command_line, parse_settings, parse_sweep
+from streamrep.cli.policy_options import SetOption, SweepOption, command_line, parse_settings, parse_sweep
 from streamrep.core.errors import InputError
 from streamrep.core.text import printable
 
@@ -63,13 +63,13 @@ def reproduce(
     --sweep change the policies that you add, or a copy of one of the figure's own, as in BARON.p=0.1.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and jobs share the cores
-    from streamrep.experiments.papers import catalogue
+    from streamrep.experiments.papers import registry
 
     if show_list:
-        return (print_json if as_json else _print_list)(catalogue.TITLES)
+        return (print_json if as_json else _print_list)(registry.TITLES)
     if name is None:
-        raise InputError(f"name an experiment: {', '.join(catalogue.TITLES)}")
-    name = catalogue.lookup(name)
+        raise InputError(f"name an experiment: {', '.join(registry.TITLES)}")
+    name = registry.lookup(name)
     sizes: dict[str, Any] = {
         "scenario": scenario,
         "tasks": tasks,
@@ -79,7 +79,7 @@ def reproduce(
     flags = {"quick": quick or None, "announce": announce or None}
     command = command_line("reproduce", name, policy=policy, set=settings, sweep=sweep, **sizes, **flags)
     with progress(f"Reproducing {name}", 1) as advance:
-        report = catalogue.reproduce(
+        report = registry.reproduce(
             name,
             policy or (),
             settings=parse_settings(settings),

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from streamrep.cli import queues, tables
-from streamrep.cli.settings import parse_settings
+from streamrep.cli import queue_options, table_options
+from streamrep.cli.policy_options import parse_settings
 from streamrep.core.errors import InputError
 
 _NEW, _LEARNING, _RUNNING = "For a new folder", "Learning, set for a new folder", "Running"
@@ -40,9 +40,9 @@ def serve(
         list[str] | None, _option(_NEW, "A column of the items that is running text.", metavar="COLUMN")
     ] = None,
     embed: Annotated[bool, _option(_NEW, "Add sentence embeddings of the text.", "--embed")] = False,
-    columns: tables.Columns = None,
-    date_format: tables.DateFormat = None,
-    encoding: tables.Encoding = None,
+    columns: table_options.Columns = None,
+    date_format: table_options.DateFormat = None,
+    encoding: table_options.Encoding = None,
     reward: Annotated[
         list[str] | None,
         _option(_LEARNING, "A kind of reward, as in purchase=20. Repeat it for more.", metavar="KIND=WORTH"),
@@ -73,7 +73,7 @@ def serve(
         float | None,
         _option(_RUNNING, "Give this share of users the bestsellers; 0 ends that.", metavar="SHARE"),
     ] = None,
-    queue: queues.Queue = None,
+    queue: queue_options.Queue = None,
     shards: Annotated[
         int | None, _option(_RUNNING, "Spread a new folder's users over this many Ray actors.", metavar="N")
     ] = None,
@@ -111,12 +111,13 @@ def serve(
     if ratings and (reward or default_reward is not None):
         raise InputError("--ratings goes with neither --reward nor --default-reward")
 
+    from streamrep.adapters import shop_visitors as demos
     from streamrep.recommender.warm_up import warm_up
-    from streamrep.serving.calls import Calls
-    from streamrep.serving.commands.watching import SetHoldout
-    from streamrep.serving.http import demo as demos
-    from streamrep.serving.http import logs, opening, server, service
-    from streamrep.serving.queues.beside import Announcing
+    from streamrep.serving import bootstrap
+    from streamrep.serving.commands.monitoring import SetHoldout
+    from streamrep.serving.http import json_logging, request_queue, server
+    from streamrep.serving.queues.publishing import Announcing
+    from streamrep.serving.request_methods import Calls
     from streamrep.serving.shards.shard import count_in
 
     given = {
@@ -131,27 +132,31 @@ def serve(
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     settings |= {"default_reward": None} if ratings else {}
     kinds = parse_settings(reward) or None
-    reading = tables.options(columns, date_format, encoding) if columns or date_format or encoding else None
-    beginning = opening.Beginning(items, history, users, source, text or (), embed, reading, kinds)
+    reading = (
+        table_options.options(columns, date_format, encoding) if columns or date_format or encoding else None
+    )
+    beginning = bootstrap.Beginning(items, history, users, source, text or (), embed, reading, kinds)
     log: dict[str, Any] = {
         "checkpoint_bytes": checkpoint_bytes,
         "retention_bytes": retention_bytes,
         "retention_days": retention_days,
     }
-    logs.log_as_json(access_log)
-    companions: list[service.Companion] = []
+    json_logging.log_as_json(access_log)
+    companions: list[request_queue.Companion] = []
     with ExitStack() as stack:
         listener, notices = stack.enter_context(server.reserve(host, port)), None
-        pump_for = None if queue is None else queues.prepare(queue, stack)
+        pump_for = None if queue is None else queue_options.prepare(queue, stack)
         folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamrep-")))
-        backend: service.Backend
+        backend: request_queue.Backend
         if shards is not None or ray is not None or count_in(folder):
             if demo or queue:
                 raise InputError("shards go with neither --demo nor --queue")
             model: Calls = stack.enter_context(
-                sharded := opening.open_shards(folder, beginning, settings, shards=shards, address=ray, **log)
+                sharded := bootstrap.open_shards(
+                    folder, beginning, settings, shards=shards, address=ray, **log
+                )
             )
-            backend = service.ShardsBackend(sharded)
+            backend = request_queue.ShardsBackend(sharded)
         else:
             if demo and any(beginning):
                 raise InputError("--demo has its own items, users and kinds of reward")
@@ -160,8 +165,8 @@ def serve(
                 journal, notices = visitors.open(folder, **log), visitors.notices
                 companions.append(partial(visitors.visit, listener, key))
             else:
-                journal = opening.open_folder(folder, beginning, settings, **log)
-            model, backend = stack.enter_context(journal), service.JournalBackend(journal)
+                journal = bootstrap.open_folder(folder, beginning, settings, **log)
+            model, backend = stack.enter_context(journal), request_queue.JournalBackend(journal)
             if pump_for is not None:
                 backend = Announcing(backend, pump_for(journal))
                 companions.append(backend.run)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from streamrep.cli.output import console, print_json, progress
-from streamrep.cli.settings import (
+from streamrep.cli.policy_options import (
     SetOption,
     SweepOption,
     assignments,
@@ -73,8 +73,8 @@ def simulate(
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and jobs share the cores
     from streamrep.experiments import sweep as sweeping
+    from streamrep.experiments.candidate_policies import entrants_of, vary
     from streamrep.experiments.comparison import Comparison
-    from streamrep.experiments.entrants import entrants_of, vary
     from streamrep.experiments.simulation import DEFAULT_POLICIES, resized
 
     sizes: dict[str, Any] = {

@@ -8,7 +8,7 @@ from typing import Annotated, cast
 
 from typer import Option
 
-from streamrep.cli import queues
+from streamrep.cli import queue_options
 from streamrep.cli.output import note
 from streamrep.core.errors import InputError, StateError
 
@@ -55,7 +55,7 @@ def stream(
         float | None, Option(help="For about how long the log is kept. [default: for ever]")
     ] = None,
     max_line: Annotated[int, Option(min=1, metavar="BYTES", help="The longest request.")] = 16_000_000,
-    queue: queues.Queue = None,
+    queue: queue_options.Queue = None,
     drain: Annotated[bool, Option("--drain", help="Stop once the queue has been read to its end.")] = False,
     metrics: Annotated[
         str | None, Option(metavar="[HOST:]PORT", help="Serve the queue's lag and counts to Prometheus.")
@@ -79,8 +79,8 @@ def stream(
         if pipe is None and queue is None:
             raise InputError(f"standard {name} is closed; the stream needs an input and an output")
 
-    from streamrep.serving.journal import folder_of
-    from streamrep.serving.stream import open_journal, serve
+    from streamrep.serving.journal.journal import folder_of
+    from streamrep.serving.json_stream import open_journal, serve
 
     options = {
         "dim": dim,
@@ -96,7 +96,7 @@ def stream(
     settings = {name: value for name, value in options.items() if value is not None}
     retention = {"retention_bytes": retention_bytes, "retention_days": retention_days}
     with ExitStack() as stack:
-        pump_for = None if queue is None else queues.prepare(queue, stack)
+        pump_for = None if queue is None else queue_options.prepare(queue, stack)
         journal = stack.enter_context(open_journal(state, source, settings, checkpoint_bytes, **retention))
         stats = journal.agent.stats
         shop = folder_of(journal).target.shop
@@ -106,7 +106,7 @@ def stream(
             f"{stats.rewards:,} rewards and {stats.pending:,} pending."
         )
         if pump_for is not None:
-            return queues.consume(pump_for(journal), drain, metrics, ready)
+            return queue_options.consume(pump_for(journal), drain, metrics, ready)
         note(ready)
         try:
             serve(journal, cast(BufferedIOBase, sys.stdin.buffer), sys.stdout.buffer, max_line)

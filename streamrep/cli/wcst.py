@@ -84,8 +84,8 @@ def play(
     """
     from streamrep.adapters.wcst.recording import recording
     from streamrep.adapters.wcst.session import administer, rematch
-    from streamrep.cli.cardtable.playing import seated
-    from streamrep.cli.cardtable.results import results
+    from streamrep.cli.wcst_screens.game_results import results
+    from streamrep.cli.wcst_screens.human_player import seated
 
     screen, game, status = console(), Game.dealt(form, seed, unambiguous), 0
     try:
@@ -122,8 +122,8 @@ def watch(
     ] = 0.6,
 ) -> None:
     """Watch the agent play, and see what it believes."""
-    from streamrep.cli.cardtable.results import results
-    from streamrep.cli.cardtable.watching import spectate
+    from streamrep.cli.wcst_screens.game_results import results
+    from streamrep.cli.wcst_screens.machine_player import spectate
 
     screen, game, status = console(), Game.dealt(form, seed, unambiguous, noise), 0
     try:
@@ -159,16 +159,16 @@ def score(
     scoring. A player who cannot be read is reported, the rest are scored, and the exit status is 1.
     """
     from streamrep.adapters.wcst import scoring
-    from streamrep.adapters.wcst.timing import reaction_times
-    from streamrep.cli.cardtable import classroom
-    from streamrep.cli.cardtable.results import results
+    from streamrep.adapters.wcst.reaction_times import reaction_times
+    from streamrep.cli.wcst_screens import class_results
+    from streamrep.cli.wcst_screens.game_results import results
 
     if plot is not None:
         from streamrep.adapters.wcst.class_plot import draw_class
         from streamrep.evaluation import plots
 
         plots.check_figure_path(plot)
-    found = classroom.read_class(files, csv, deck, subject, encoding)
+    found = class_results.read_class(files, csv, deck, subject, encoding)
     rows = [
         {"subject": record.subject, "file": record.file}
         | asdict(scoring.score(record, style))
@@ -177,12 +177,12 @@ def score(
         for record in found.records
     ]
     alone = len(files) == len(rows) == 1 and not found.failures
-    classroom.deliver(rows, found.failures, alone, csv, as_json)
+    class_results.deliver(rows, found.failures, alone, csv, as_json)
     screen = console()
     if alone and not as_json:
         screen.print(results({"Player": found.records[0]}, screen.width, style))
     elif not as_json:
-        screen.print(classroom.score_table(rows, style))
+        screen.print(class_results.score_table(rows, style))
     if plot is not None:
         plots.save_figure(draw_class(found.records), plot)
     raise typer.Exit(1 if found.failures else 0)
@@ -204,17 +204,19 @@ def fit(
     It reads the same files as `score`.
     """
     from streamrep.adapters.wcst.fitting import compare
-    from streamrep.cli.cardtable import classroom
+    from streamrep.cli.wcst_screens import class_results
 
-    found, rows = classroom.read_class(files, csv, deck, subject, encoding), []
+    found, rows = class_results.read_class(files, csv, deck, subject, encoding), []
     for record in found.records:
         try:
             rows.append(compare(record))
         except InputError as error:
             found.failures.append(str(error))
-    classroom.deliver(rows, found.failures, len(files) == len(rows) == 1 and not found.failures, csv, as_json)
+    class_results.deliver(
+        rows, found.failures, len(files) == len(rows) == 1 and not found.failures, csv, as_json
+    )
     if not as_json:
-        console().print(classroom.fit_table(rows))
+        console().print(class_results.fit_table(rows))
     raise typer.Exit(1 if found.failures else 0)
 
 

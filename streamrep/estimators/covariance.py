@@ -15,10 +15,10 @@ import numpy as np
 
 from streamrep.core.types import Matrix, Vector
 from streamrep.estimators import pca
+from streamrep.estimators.convergence import Trend
 from streamrep.estimators.evidence import Evidence
 from streamrep.estimators.pca import Prior
 from streamrep.estimators.shrinkage import MeanShrinkage
-from streamrep.estimators.trend import Trend
 from streamrep.storage.schema import FINITE, Shape
 
 _FULL_SIZE = 160

@@ -18,13 +18,13 @@ from itertools import pairwise
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, SparseRows, TaskId, Vector
-from streamrep.evaluation.contenders import PLAIN, Contender, Rows, new_means
+from streamrep.evaluation.candidate_policies import PLAIN, Contender, Rows, new_means
 from streamrep.evaluation.intervals import Ratio, Sums
 from streamrep.evaluation.ratings import CURVE_LENGTH
 from streamrep.evaluation.reward_model import encode, new_weights, predict, teach
 from streamrep.native.compiled import kernel
 from streamrep.policies.selection import distribution
-from streamrep.recommender.encoder import Encoder
+from streamrep.recommender.catalogue.encoder import Encoder
 
 LOGGING = "logging"
 #: A smaller propensity is taken for a fault in the log: its weight would overflow the sums of squares.

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrep.core.types import Candidates, Indices, Vector
-from streamrep.evaluation.contenders import Contender
+from streamrep.evaluation.candidate_policies import Contender
 from streamrep.evaluation.intervals import Estimate, Ratio, Sums
 
 MEASURES = ("ndcg", "recall", "hit_rate")

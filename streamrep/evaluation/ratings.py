@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrep.core.types import Candidates, Indices, Matrix, SparseRows, TaskId, Vector
-from streamrep.evaluation.contenders import Contender, Uniform
+from streamrep.evaluation.candidate_policies import Contender, Uniform
 from streamrep.evaluation.intervals import Ratio, Sums
 from streamrep.native.compiled import kernel
 from streamrep.policies.selection import select

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, SparseRows, Vector
-from streamrep.evaluation.contenders import PRIOR_WEIGHT, Scene, add_reward, expected
+from streamrep.evaluation.candidate_policies import PRIOR_WEIGHT, Scene, add_reward, expected
 from streamrep.native.compiled import kernel
-from streamrep.recommender.encoder import Encoder
+from streamrep.recommender.catalogue.encoder import Encoder
 
 _BITS = 18
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from streamrep.evaluation.plot_styles import styles
 from streamrep.evaluation.plots import COLOURS, band, mark_switches, new_figure
-from streamrep.evaluation.styles import styles
 from streamrep.evaluation.trial import Trial, summarise
 
 #: For each label of a sweep: the policy's name, the setting and its value.

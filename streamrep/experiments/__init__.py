@@ -3,7 +3,7 @@
 from streamrep.adapters.synthetic import Scenario, Stream
 from streamrep.experiments.comparison import Comparison, compare
 from streamrep.experiments.conformance import check_policy
-from streamrep.experiments.papers.catalogue import reproduce
+from streamrep.experiments.papers.registry import reproduce
 from streamrep.policies.base import Learner, Policy
 from streamrep.storage.schema import stored, transient
 

@@ -14,7 +14,7 @@ from streamrep.core.errors import InputError
 from streamrep.core.inputs import is_integer
 from streamrep.evaluation.trial import DETECTIONS
 from streamrep.experiments import sweep as sweeping
-from streamrep.experiments.entrants import Changes, Entrant, Sources, Sweep, entrants_of, vary
+from streamrep.experiments.candidate_policies import Changes, Entrant, Sources, Sweep, entrants_of, vary
 from streamrep.experiments.simulation import DEFAULT_POLICIES, name_of, resized
 
 if TYPE_CHECKING:

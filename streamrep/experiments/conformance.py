@@ -10,9 +10,9 @@ import numpy as np
 
 from streamrep.adapters.synthetic import Scenario
 from streamrep.agent import Agent
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
-from streamrep.core.space import Ellipsoid
-from streamrep.experiments.entrants import Entrant, Source
+from streamrep.experiments.candidate_policies import Entrant, Source
 from streamrep.policies.base import Learner
 
 _TASKS = 8

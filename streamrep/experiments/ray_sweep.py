@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from streamrep.adapters.ray_cluster import connect
 from streamrep.adapters.synthetic import Scenario
-from streamrep.experiments.entrants import Entrant
+from streamrep.experiments.candidate_policies import Entrant
 from streamrep.experiments.parallel import Advance
 from streamrep.experiments.sweep import Results, by_policy, checked_runs, play
+from streamrep.serving.shards.ray_cluster import connect
 
 
 def sweep_on_ray(

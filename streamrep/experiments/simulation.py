@@ -14,7 +14,7 @@ from streamrep.core.types import Vector
 from streamrep.evaluation.detection import score_representation_switches, score_task_switches
 from streamrep.evaluation.loop import Run, Visit, run, subspace_error
 from streamrep.evaluation.trial import Trial
-from streamrep.experiments.entrants import Entrant, described
+from streamrep.experiments.candidate_policies import Entrant, described
 from streamrep.experiments.importing import imported, is_path
 
 DEFAULT_POLICIES = ("adaptive", "independent", "oracle")

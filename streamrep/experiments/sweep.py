@@ -8,7 +8,7 @@ from typing import Any
 import streamrep
 from streamrep.adapters.synthetic import Scenario
 from streamrep.evaluation.trial import Trial, summarise
-from streamrep.experiments.entrants import Entrant
+from streamrep.experiments.candidate_policies import Entrant
 from streamrep.experiments.parallel import Advance, run_all
 from streamrep.experiments.simulation import Recorder
 

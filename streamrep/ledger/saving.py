@@ -18,10 +18,10 @@ from streamrep.ledger.task_model import TaskModel
 from streamrep.ledger.tasks import Pending, Task
 from streamrep.native.untracked import collector_paused
 from streamrep.storage.codec import Fields, codec_of, refusing
-from streamrep.storage.plain import Plain
+from streamrep.storage.plain_data import Plain
 from streamrep.storage.schema import Scope, require
 from streamrep.storage.statefile import Section, StateFile
-from streamrep.storage.values import expect
+from streamrep.storage.value_codecs import expect
 
 #: For each of the learner's queues that holds a task's state, where in it.
 Places: TypeAlias = dict[str, list[int]]

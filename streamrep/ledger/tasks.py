@@ -8,7 +8,7 @@ from streamrep.core.types import Action, TaskId
 from streamrep.ledger.eviction import REGULAR
 from streamrep.ledger.task_model import TaskModel
 from streamrep.storage.codec import codec_of
-from streamrep.storage.plain import readable
+from streamrep.storage.plain_data import readable
 from streamrep.storage.schema import Within
 
 

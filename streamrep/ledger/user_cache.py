@@ -16,10 +16,10 @@ from streamrep.core.types import TaskId
 from streamrep.ledger.ledger import Ledger
 from streamrep.ledger.tasks import Task
 from streamrep.native.untracked import untracked
-from streamrep.storage import users
+from streamrep.storage import user_table
 from streamrep.storage.codec import Fields, refusing
 from streamrep.storage.schema import Scope
-from streamrep.storage.users import UserTable
+from streamrep.storage.user_table import UserTable
 
 BODY = ("state", "shown")
 HEAD = tuple(field.name for field in fields(Task) if field.name not in BODY)
@@ -179,7 +179,7 @@ class Shelf(OrderedDict[TaskId, Task]):
 
     def decode(self, blob: bytes) -> Task:
         with refusing(f"{self.table.path} is damaged: a user's record is not valid"):
-            task: Task = self.codec.decode(users.unpack(blob), self.scope.copy())
+            task: Task = self.codec.decode(user_table.unpack(blob), self.scope.copy())
         return task
 
     def begin_period(self) -> None:

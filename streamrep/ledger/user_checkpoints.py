@@ -10,12 +10,12 @@ from typing import Any, cast, get_type_hints
 from streamrep.ledger.tasks import Task
 from streamrep.ledger.user_cache import HEAD, PagedTask, Shelf
 from streamrep.native.untracked import collector_paused, untracked
-from streamrep.storage import users
+from streamrep.storage import user_table
 from streamrep.storage.codec import codec_of
 from streamrep.storage.columns import by_column, by_row
-from streamrep.storage.plain import Plain
+from streamrep.storage.plain_data import Plain
 from streamrep.storage.schema import Scope, require
-from streamrep.storage.users import Row
+from streamrep.storage.user_table import Row
 
 _HINTS = get_type_hints(Task)
 
@@ -86,12 +86,14 @@ class Snapshot:
     def row(self, serial: int, task: Task) -> Row:
         ledger = self._shelf.ledger
         record, timeout = (
-            users.pack(self._shelf.codec.encode(task, self._scope.copy())),
+            user_table.pack(self._shelf.codec.encode(task, self._scope.copy())),
             ledger.settings.task_timeout,
         )
         if task.closed:
             return Row(serial, None, ledger.now, record)
-        return Row(serial, users.hash_of(task.name), None if timeout is None else task.seen + timeout, record)
+        return Row(
+            serial, user_table.hash_of(task.name), None if timeout is None else task.seen + timeout, record
+        )
 
 
 @collector_paused()

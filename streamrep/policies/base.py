@@ -8,11 +8,11 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import check_entries
 from streamrep.core.records import Events, Representation
 from streamrep.core.settings import Settings
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Action, Candidates, Indices, Vector, row_of
 from streamrep.ledger.task_model import State, TaskModel
 from streamrep.policies.selection import select

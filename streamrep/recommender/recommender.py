@@ -13,11 +13,11 @@ from streamrep.ledger import saving
 from streamrep.ledger.base_agent import BaseAgent, lock_of
 from streamrep.ledger.interrupts import interruptible
 from streamrep.ledger.reconfiguring import retune
-from streamrep.recommender import requests, restoring
-from streamrep.recommender.building import build
-from streamrep.recommender.catalogue import is_frame, split
-from streamrep.recommender.inspection import Explanation, Scored
-from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender import loading, requests
+from streamrep.recommender.catalogue.feature_rows import is_frame, split
+from streamrep.recommender.construction import build
+from streamrep.recommender.default_state import CatalogueState
+from streamrep.recommender.explanations import Explanation, Scored
 from streamrep.recommender.state import Feedback, Recommendation, RecommenderState, Request
 from streamrep.storage import files, statefile
 
@@ -311,7 +311,7 @@ class Recommender:
 
         `settings` replace the agent's `min_exploration`, caps, timeouts or `default_reward`.
         """
-        parts = restoring.restore(statefile.read(path))
+        parts = loading.restore(statefile.read(path))
         if (state := parts.get("recommender")) is None or "journal" in parts:
             raise StateError(f"{os.fspath(path)} holds another kind of state than a Recommender")
         retune(state.ledger, settings)
@@ -331,7 +331,7 @@ class Recommender:
         yield from statefile.chunks(saving.sections(self._state.ledger, recommender=self._state))
 
     def __setstate__(self, state: bytes) -> None:
-        parts = restoring.restore(statefile.loads(state))
+        parts = loading.restore(statefile.loads(state))
         vars(self).update(vars(self._from_state(parts["recommender"])))
 
     def __repr__(self) -> str:

@@ -6,9 +6,15 @@ from typing import Any
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id, as_ids
-from streamrep.recommender.attributes import as_filter
+from streamrep.recommender.catalogue.attributes import as_filter
+from streamrep.recommender.catalogue.named_values import (
+    MAX_LABEL_LENGTH,
+    MAX_NAMES,
+    Values,
+    as_quantity,
+    as_values,
+)
 from streamrep.recommender.state import Request
-from streamrep.recommender.values import MAX_LABEL_LENGTH, MAX_NAMES, Values, as_quantity, as_values
 
 MAX_KINDS, MAX_RECENT = 64, 1_000
 #: The most numbers, tags and characters of text in one context, or in one user's attributes.

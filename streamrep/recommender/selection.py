@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrep.recommender.columns import Codes
-from streamrep.recommender.items import Items
+from streamrep.recommender.catalogue.attribute_columns import Codes
+from streamrep.recommender.catalogue.items import Items
 from streamrep.recommender.model import probes
 from streamrep.recommender.model.arrays import Mask, Records, Rows
 from streamrep.recommender.model.model import Ask, Model

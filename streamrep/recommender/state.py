@@ -11,12 +11,12 @@ from streamrep.core.records import Events
 from streamrep.core.types import Indices
 from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.ledger import Ledger
-from streamrep.recommender.attributes import Filter
-from streamrep.recommender.values import Values
+from streamrep.recommender.catalogue.attributes import Filter
+from streamrep.recommender.catalogue.named_values import Values
 from streamrep.storage.schema import Shared
 
 if TYPE_CHECKING:
-    from streamrep.recommender.inspection import Explanation, Scored
+    from streamrep.recommender.explanations import Explanation, Scored
     from streamrep.recommender.model.history import Progress
     from streamrep.tables import History
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.model.history import Past, learn_choices
 from streamrep.recommender.model.user import User
 from streamrep.recommender.recommender import Recommender, state_of
-from streamrep.recommender.shop import CatalogueState
 
 
 def warm_up() -> None:

@@ -18,8 +18,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import numpy as np
 
 from streamrep.core.errors import StateError
-from streamrep.storage import values
-from streamrep.storage.plain import Plain
+from streamrep.storage import value_codecs
+from streamrep.storage.plain_data import Plain
 from streamrep.storage.schema import (
     CLASSES,
     KINDS,
@@ -31,7 +31,7 @@ from streamrep.storage.schema import (
     Shared,
     require,
 )
-from streamrep.storage.values import SCALARS, Codec, expect
+from streamrep.storage.value_codecs import SCALARS, Codec, expect
 
 KIND = "$kind"
 
@@ -68,27 +68,29 @@ def codec_of(annotation: Any, dtype: np.dtype[Any] | None = None) -> Codec:
     if origin is typing.Union or origin is types.UnionType:
         return _union([codec_of(member, dtype) for member in arguments])
     if origin is Literal:
-        return values.Checked(values.Scalar({*map(type, arguments)}), [values.OneOf(arguments)])
+        return value_codecs.Checked(
+            value_codecs.Scalar({*map(type, arguments)}), [value_codecs.OneOf(arguments)]
+        )
     if isinstance(origin, TypeVar):
         return codec_of(origin.__bound__ or Any)
     if hasattr(origin, "__value__"):  # made by a `type` statement
         return codec_of(origin.__value__[arguments] if arguments else origin.__value__, dtype)
     if origin is None or origin in SCALARS:
-        return values.Scalar([origin or type(None)])
+        return value_codecs.Scalar([origin or type(None)])
     if origin is np.ndarray:
-        return values.Array(_entries(arguments) if dtype is None else dtype)
+        return value_codecs.Array(_entries(arguments) if dtype is None else dtype)
     if origin is np.random.Generator:
-        return values.Reference(values.Generator(), "rng")
+        return value_codecs.Reference(value_codecs.Generator(), "rng")
     if origin is bytes:
-        return values.Bytes()
+        return value_codecs.Bytes()
     if origin is tuple and arguments and arguments[-1] is not ...:
-        return values.Tuple([codec_of(part) for part in arguments])
+        return value_codecs.Tuple([codec_of(part) for part in arguments])
     if origin in (list, tuple, set, frozenset):
-        return values.Items(origin, codec_of(arguments[0] if arguments else Any))
+        return value_codecs.Items(origin, codec_of(arguments[0] if arguments else Any))
     if origin is deque:
-        return values.Queue(codec_of(arguments[0] if arguments else Any))
+        return value_codecs.Queue(codec_of(arguments[0] if arguments else Any))
     if origin in (dict, OrderedDict):
-        return values.Mapping(origin, *map(codec_of, arguments or (Any, Any)))
+        return value_codecs.Mapping(origin, *map(codec_of, arguments or (Any, Any)))
     if (
         origin in (Any, object)
         or not isinstance(origin, type)
@@ -113,24 +115,28 @@ def _marked(annotation: Any, marks: tuple[Any, ...]) -> Codec:
     for mark in marks:
         if isinstance(mark, As):
             optional = type(None) in codec.direct
-            codec = values.Converted(mark.form, codec_of(mark.form))
-            codec = values.Union([values.Scalar([type(None)]), codec]) if optional else codec
+            codec = value_codecs.Converted(mark.form, codec_of(mark.form))
+            codec = value_codecs.Union([value_codecs.Scalar([type(None)]), codec]) if optional else codec
         elif isinstance(mark, Shared):
-            codec = values.Reference(codec, mark.name)
+            codec = value_codecs.Reference(codec, mark.name)
     checks = [mark for mark in marks if isinstance(mark, Check)]
-    return values.Checked(codec, checks) if checks else codec
+    return value_codecs.Checked(codec, checks) if checks else codec
 
 
 def _union(members: list[Codec]) -> Codec:
-    scalars = {cls for member in members if isinstance(member, values.Scalar) for cls in member.direct}
-    others = [member for member in members if not isinstance(member, values.Scalar)]
+    scalars = {cls for member in members if isinstance(member, value_codecs.Scalar) for cls in member.direct}
+    others = [member for member in members if not isinstance(member, value_codecs.Scalar)]
     forms = [form for member in others for form in member.plain if form not in SCALARS]
     if len(others) > 1 and all(isinstance(member, _Instance) for member in others):
         others = [_Instance(*(member.live[0] for member in others))]
     elif len(set(forms)) < len(forms):
         return _ANYTHING
     # A value that fits no member gets the first one's complaint.
-    return values.Union([*others, values.Scalar(scalars)]) if others else values.Scalar(scalars)
+    return (
+        value_codecs.Union([*others, value_codecs.Scalar(scalars)])
+        if others
+        else value_codecs.Scalar(scalars)
+    )
 
 
 class Fields(Codec):

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamrep.storage.plain import Plain
+from streamrep.storage.plain_data import Plain
 
 _MOST_PARTS = 24
 

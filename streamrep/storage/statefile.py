@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from streamrep.core.errors import StateError
-from streamrep.storage import plain
+from streamrep.storage import plain_data
 from streamrep.storage.codec import codec_of, refusing
 from streamrep.storage.migrations import format1, format2
-from streamrep.storage.plain import Chunk, Plain
+from streamrep.storage.plain_data import Chunk, Plain
 from streamrep.storage.schema import require
 
 FORMAT_VERSION = 3
@@ -39,7 +39,7 @@ def _batched(sections: Iterable[Section]) -> Iterator[Chunk]:
     batch = bytearray(_HEADER.pack(_MAGIC, FORMAT_VERSION))
     for name, value in sections:
         batch += b"%c%b" % (len(name), name.encode("ascii"))
-        for chunk in plain.chunks(value):
+        for chunk in plain_data.chunks(value):
             if len(chunk) < _BATCH:
                 batch += chunk
             else:
@@ -72,7 +72,7 @@ class StateFile:
     def __iter__(self) -> Iterator[Section]:
         if self.version == 1:
             return format2.sections(format1.sections(self.body))
-        sections = ((str(name, "ascii"), plain.unpack(record)) for name, record in _frames(self.body))
+        sections = ((str(name, "ascii"), plain_data.unpack(record)) for name, record in _frames(self.body))
         return format2.sections(sections) if self.version == 2 else sections
 
 
@@ -125,8 +125,8 @@ def _frames(body: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
 
 
 def _end_of_record(body: memoryview, start: int) -> int:
-    end = start + plain.LENGTHS.size
-    end += sum(plain.LENGTHS.unpack_from(body, start)) if end <= len(body) else 0
+    end = start + plain_data.LENGTHS.size
+    end += sum(plain_data.LENGTHS.unpack_from(body, start)) if end <= len(body) else 0
     if end > len(body):
         raise IndexError("a section runs past the end of the file")
     return end

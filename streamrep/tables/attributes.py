@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from streamrep.core.errors import InputError
 from streamrep.tables import variants
 from streamrep.tables.columns import read_column, sample_of
-from streamrep.tables.keys import find_key, subject_of
+from streamrep.tables.id_columns import find_key, subject_of
 from streamrep.tables.names import HIDING, KEYS, VARIANT_IDS, is_among, is_index, is_label, is_named_as, plain
 from streamrep.tables.options import ATTRIBUTE_ROLES, Columns, Subject, TableOptions, as_columns
-from streamrep.tables.personal import CONTACTS, only_looks_personal, personal_data, without_contacts
+from streamrep.tables.personal_data import CONTACTS, only_looks_personal, personal_data, without_contacts
 from streamrep.tables.roles import find_named, read_ids
 from streamrep.tables.sql import FOOTERS, literal
 from streamrep.tables.summary import LEFT_OUT, Summary, Use, summarise_columns

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamrep.core.spellings import MAX_EXACT
 from streamrep.core.text import fold
+from streamrep.core.text_parsing import MAX_EXACT
 from streamrep.tables.names import is_label, is_named_as, plain
 from streamrep.tables.numbers import any_reading, is_gap, read_numbers
 from streamrep.tables.table import Table

@@ -8,7 +8,7 @@ import numpy as np
 from streamrep.core.errors import InputError
 from streamrep.tables.attributes import Described, check_named, describe
 from streamrep.tables.history import History, read_log
-from streamrep.tables.matching import attributes_of, identifiers_of, match_ids, rename_items
+from streamrep.tables.id_matching import attributes_of, identifiers_of, match_ids, rename_items
 from streamrep.tables.names import plain
 from streamrep.tables.options import Subject, TableOptions
 from streamrep.tables.summary import Summary

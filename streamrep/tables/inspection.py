@@ -10,7 +10,7 @@ from streamrep.tables import roles
 from streamrep.tables.attributes import check_named
 from streamrep.tables.exports import Match, describe_beside, match_tables
 from streamrep.tables.history import read_log
-from streamrep.tables.keys import subject_of
+from streamrep.tables.id_columns import subject_of
 from streamrep.tables.names import KEYS, NAMES, is_label, is_named_as
 from streamrep.tables.options import Subject, TableOptions
 from streamrep.tables.summary import Summary

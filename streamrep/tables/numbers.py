@@ -1,6 +1,6 @@
 """SQL that reads a column as numbers, in the one spelling that fits the whole column."""
 
-from streamrep.core.spellings import CURRENCY
+from streamrep.core.text_parsing import CURRENCY
 from streamrep.tables.sql import bound, literal
 from streamrep.tables.table import Table
 

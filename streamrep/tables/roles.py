@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_TASK_LENGTH
-from streamrep.core.spellings import MAX_EXACT
 from streamrep.core.text import fold
+from streamrep.core.text_parsing import MAX_EXACT
 from streamrep.tables import names
 from streamrep.tables.kinds import meaning_of
 from streamrep.tables.names import NAMES, is_among, plain

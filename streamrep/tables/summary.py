@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from streamrep.tables.personal import personal_data, without_contacts
+from streamrep.tables.personal_data import personal_data, without_contacts
 from streamrep.tables.roles import unnumbered
 from streamrep.tables.table import Table
 

@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from streamrep import InputError
-from streamrep.cli import app, tables
-from streamrep.serving.http.opening import Beginning, open_folder
+from streamrep.cli import app, table_options
+from streamrep.serving.bootstrap import Beginning, open_folder
 
 EXPORTS = Path(__file__).parents[2] / "examples" / "exports"
 
@@ -66,7 +66,7 @@ def test_a_catalogue_that_names_sellers_is_no_history(tmp_path):
 def test_serve_and_replay_name_columns_alike_and_print_the_short_form(files, caplog):
     named = ["item=thing", "items.id=ref", "keep=email"]
     beginning = Beginning(
-        *map(Path, (files[0], files[2], files[1])), reading=tables.options(named, None, None)
+        *map(Path, (files[0], files[2], files[1])), reading=table_options.options(named, None, None)
     )
     with caplog.at_level(logging.INFO), open_folder(Path("shop"), beginning, {}) as journal:
         assert journal.export_user("u")["attributes"] == {"email": "u@example.com"}
@@ -78,7 +78,9 @@ def test_serve_and_replay_name_columns_alike_and_print_the_short_form(files, cap
     assert short in result.stdout
     with pytest.raises(InputError, match="--column keep=NAME names 'mail', which is no column"):
         open_folder(
-            Path("other"), beginning._replace(reading=tables.options([*named, "keep=mail"], None, None)), {}
+            Path("other"),
+            beginning._replace(reading=table_options.options([*named, "keep=mail"], None, None)),
+            {},
         )
     with pytest.raises(InputError, match="--column takes ROLE=NAME"):
-        tables.parse_columns(["thing"])
+        table_options.parse_columns(["thing"])

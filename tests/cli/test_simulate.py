@@ -12,7 +12,7 @@ from streamrep.cli import main
 from streamrep.evaluation.loop import run
 from streamrep.evaluation.trial_plot import draw_trials
 from streamrep.experiments import demo
-from streamrep.experiments.entrants import POLICIES
+from streamrep.experiments.candidate_policies import POLICIES
 from streamrep.experiments.simulation import Recorder, resized
 from streamrep.experiments.sweep import sweep
 

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 from streamrep import InputError
 from streamrep.estimators import SubsetFTL, SubspaceFTL
-from streamrep.experiments.papers.table_2 import table_2
+from streamrep.experiments.papers.baron_table_2 import table_2
 
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 shapes = st.tuples(st.integers(1, 25), st.integers(1, 6))

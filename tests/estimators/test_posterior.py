@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from streamrep import Agent, policies
 from streamrep.estimators import posterior
 from streamrep.native.vectors import add, combine, dot, highest, project, within
-from streamrep.policies.adaptive import choosing, layout
+from streamrep.policies.adaptive import buffers, choosing
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
@@ -29,10 +29,10 @@ def posterior_mean(agent, task=None):
 
 @numba.njit
 def _mean(buffer, workspace, memory):
-    parts, count = layout.parts_of(buffer, workspace), np.int64(layout.task_in(memory).count)
+    parts, count = buffers.parts_of(buffer, workspace), np.int64(buffers.task_in(memory).count)
     c = choosing.responsibilities(parts, memory, count, np.inf)
     theta = np.zeros(parts.shared.size)
-    posterior.draw(layout.filter_in(parts, memory, c), count, 0.0, 0, parts.every, theta, parts.spare)
+    posterior.draw(buffers.filter_in(parts, memory, c), count, 0.0, 0, parts.every, theta, parts.spare)
     return theta
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamrep.evaluation.deployed import Listed
+from streamrep.evaluation.item_policies import Listed
 from streamrep.evaluation.ranking import Drawn, Hidden, MostLiked, measure, rank_hidden
 
 

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from streamrep import InputError
 from streamrep.cli import app
-from streamrep.experiments.papers import catalogue, first_paper, second_paper
-from streamrep.experiments.papers.contest import DEFAULT
+from streamrep.experiments.papers import baron_experiments, orlt_experiments, registry
+from streamrep.experiments.papers.policy_comparison import DEFAULT
 
 
 def invoke(*arguments):
@@ -25,17 +25,17 @@ def papers_own(contest, quick=True, seeds=1):
 
 
 def test_the_first_papers_orderings():
-    found = papers_own(first_paper.FIGURE_3A)
+    found = papers_own(orlt_experiments.FIGURE_3A)
     assert found["ETC"] > found["Subspace-oracle"] > found["ORLT"] > found["Oracle"]
-    found = papers_own(first_paper.FIGURE_4, quick=False)
+    found = papers_own(orlt_experiments.FIGURE_4, quick=False)
     assert found["E²TC"] > found["ORLT"]
-    for figure in (first_paper.FIGURE_5A, first_paper.FIGURE_5B):
+    for figure in (orlt_experiments.FIGURE_5A, orlt_experiments.FIGURE_5B):
         found = papers_own(figure)
         assert min(found["ETC"], found["PEGE"]) > 2 * found["ORLT"]
 
 
 def test_the_values_that_barons_authors_stored():
-    figure = second_paper.FIGURE_1
+    figure = baron_experiments.FIGURE_1
     names = ("Oracle", "BARON", "No transfer")
     chosen = [entrant for entrant in figure.contenders() if entrant.policy in names]
     found = papers_own(replace(figure, contenders=lambda: chosen), quick=False)
@@ -59,7 +59,7 @@ def test_it_writes_a_plot_and_the_numbers_behind_it(tmp_path):
 
 
 def test_jobs_do_not_change_the_results():
-    contest = replace(first_paper.FIGURE_4, quick_tasks=20)
+    contest = replace(orlt_experiments.FIGURE_4, quick_tasks=20)
     shares = []
     alone, together = (contest(True, 2, 0, jobs, shares.append).rows for jobs in (1, 2))
     assert alone == together
@@ -67,7 +67,7 @@ def test_jobs_do_not_change_the_results():
 
 
 def test_the_default_policy_plays_beside_the_others():
-    figure = second_paper.FIGURE_1_TEXT
+    figure = baron_experiments.FIGURE_1_TEXT
     chosen = [next(entrant for entrant in figure.contenders() if entrant.policy == "BARON"), DEFAULT]
     outcome = replace(figure, contenders=lambda: chosen, quick_tasks=40)(True, 2, 1, 1, lambda _: None)
     assert [(row["policy"], row["seeds"]) for row in outcome.rows] == [("BARON", 2), ("Adaptive", 1)]
@@ -82,8 +82,8 @@ def test_the_small_experiments_print_their_tables(name, words, tmp_path):
 
 
 def test_list_names_every_experiment():
-    assert [line.split()[0] for line in invoke("--list").stdout.splitlines()] == list(catalogue.TITLES)
-    assert catalogue.lookup("BARON-1b") == "baron-1"
+    assert [line.split()[0] for line in invoke("--list").stdout.splitlines()] == list(registry.TITLES)
+    assert registry.lookup("BARON-1b") == "baron-1"
 
 
 def test_mistakes_are_refused_before_any_work(tmp_path):

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from streamrep import InputError, StateError
-from streamrep.recommender.attributes import Attributes, as_filter
-from streamrep.recommender.values import MAX_NAMES
+from streamrep.recommender.catalogue.attributes import Attributes, as_filter
+from streamrep.recommender.catalogue.named_values import MAX_NAMES
 from streamrep.storage.statefile import dump_value, load_value
 
 TAGS = [f"t{number}" for number in range(90)]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamrep import StateError
-from streamrep.recommender import blocks, encoder
-from streamrep.recommender.encoder import Encoder
+from streamrep.recommender.catalogue import encoder, feature_blocks
+from streamrep.recommender.catalogue.encoder import Encoder
 from streamrep.storage.statefile import dump_value, load_value
 
 
@@ -125,7 +125,7 @@ def test_a_stored_column_past_the_width_is_refused():
 def test_ids_passed_as_categories_level_off():
     fitted = Encoder.fit([{"session": "first"}])
     x = fitted.transform([{"session": f"s{number}"} for number in range(30_000)])
-    assert fitted.width == blocks.MAX_VOCABULARY + blocks.BUCKETS
+    assert fitted.width == feature_blocks.MAX_VOCABULARY + feature_blocks.BUCKETS
     assert x.nnz == 30_000
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from streamrep import Agent, InputError, StateError, policies
 from streamrep.adapters.recommender import Recommender
 from streamrep.core.types import densify
-from streamrep.recommender import features as feature_state
+from streamrep.recommender import policy_state as feature_state
 
 ITEMS = ["a", "b", "c", 7]
 FEATURES = np.array([[1.0, 0, 0], [0, 2, 0], [0, 0, 0], [3, 0, 4]])

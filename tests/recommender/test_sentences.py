@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 from streamrep import InputError
-from streamrep.recommender.sentences import DEFAULT_MODEL, SentenceEmbedder, with_embeddings
+from streamrep.recommender.catalogue.sentence_embeddings import (
+    DEFAULT_MODEL,
+    SentenceEmbedder,
+    with_embeddings,
+)
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from streamrep import InputError
-from streamrep.recommender import values
-from streamrep.recommender.values import as_values
+from streamrep.recommender.catalogue import named_values
+from streamrep.recommender.catalogue.named_values import as_values
 
 DAY = 86_400.0
 
@@ -64,10 +64,10 @@ def test_declared_text_keeps_its_spelling():
         (np.eye(2), "one dimension"),
         ({"a": 1}, "is a mapping"),
         ("\ud800", "not valid Unicode"),
-        ("x" * (values.MAX_LABEL_LENGTH + 1), "declare it as text"),
-        (["x"] * (values.MAX_TAGS + 1), "the limit is 1,024"),
+        ("x" * (named_values.MAX_LABEL_LENGTH + 1), "declare it as text"),
+        (["x"] * (named_values.MAX_TAGS + 1), "the limit is 1,024"),
         (np.broadcast_to(0.0, 10**12), "the limit is 8,192"),
-        ({"text": "x" * (values.MAX_TEXT_LENGTH + 1)}, "the limit is 100,000"),
+        ({"text": "x" * (named_values.MAX_TEXT_LENGTH + 1)}, "the limit is 100,000"),
     ],
     ids=lambda case: type(case).__name__,
 )

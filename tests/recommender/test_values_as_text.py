@@ -4,8 +4,8 @@ import pytest
 
 from streamrep import InputError, Recommender
 from streamrep.recommender.recommender import state_of
-from streamrep.serving.journal import Journal
-from streamrep.serving.requests import answer, parse
+from streamrep.serving.journal.journal import Journal
+from streamrep.serving.json_requests import answer, parse
 
 MARCH_14 = 1_710_374_400
 

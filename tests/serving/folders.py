@@ -11,7 +11,7 @@ import pytest
 
 from streamrep import Recommender
 from streamrep.policies import Adaptive
-from streamrep.storage import segments, users
+from streamrep.storage import segments, user_table
 
 ITEMS = [f"item-{number}" for number in range(12)]
 
@@ -55,4 +55,4 @@ def holders(folder, text):
 
 def store_plainly(monkeypatch):
     """Users' records are compressed, which would hide them from `holders`."""
-    monkeypatch.setattr(users, "_LEVEL", 0)
+    monkeypatch.setattr(user_table, "_LEVEL", 0)

@@ -17,9 +17,9 @@ from scipy.sparse import csr_array
 from streamrep import Agent, policies
 from streamrep.adapters.journal import Journal
 from streamrep.adapters.recommender import Recommender
-from streamrep.agent import sharing
+from streamrep.agent import shard_merging
 from streamrep.serving.commands.agent import ChooseMany, EndTask, RewardMany
-from streamrep.serving.commands.sharing import AdoptModel, MergeEvidence, TakeEvidence
+from streamrep.serving.commands.shard_merging import AdoptModel, MergeEvidence, TakeEvidence
 from streamrep.serving.shards.shard import Shard
 
 ROWS = np.eye(3)
@@ -80,7 +80,7 @@ def serve_agent(journal):
 def serve_shards(folder):
     """Forty rewards on each of two shards, and then a merge. They are left open."""
     starts, rng = [Agent(3, 0), Agent(3, 1)], np.random.default_rng(0)
-    sharing.start_sharing(starts[1])
+    shard_merging.start_sharing(starts[1])
     lead, other = shards = [Shard(folder, number, 2, start) for number, start in enumerate(starts)]
     for shard in shards:
         for user in range(4):

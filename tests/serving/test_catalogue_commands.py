@@ -8,8 +8,8 @@ import pytest
 
 from streamrep import Recommender
 from streamrep.adapters.shop import REWARDS, SampleShop
-from streamrep.serving.journal import Journal
-from streamrep.serving.stream import serve
+from streamrep.serving.journal.journal import Journal
+from streamrep.serving.json_stream import serve
 
 START = 2e9
 

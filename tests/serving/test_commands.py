@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 from streamrep import InputError, Recommender, StateError, policies
 from streamrep.ledger.base_agent import ledger_of
 from streamrep.serving.commands import REQUESTS, Command, Outcome, Query
-from streamrep.serving.journal import Journal
-from streamrep.serving.requests import answer, parse, public_requests
+from streamrep.serving.journal.journal import Journal
+from streamrep.serving.json_requests import answer, parse, public_requests
 
 ITEMS = {"tea": [1, 0], "jam": [0, 1], 7: [1, 1], "oil": [0.5, 0]}
 

@@ -7,9 +7,9 @@ import pytest
 from serving.folders import ITEMS, crashed, either_shop, holders, lines_of, shop_of, store_plainly, visit
 
 from streamrep import Agent, InputError
-from streamrep.serving import checkpoints
-from streamrep.serving.journal import Journal
-from streamrep.serving.requests import answer, parse
+from streamrep.serving.journal import checkpoints
+from streamrep.serving.journal.journal import Journal
+from streamrep.serving.json_requests import answer, parse
 
 ANA = "ana@example.org"
 

@@ -125,14 +125,14 @@ def test_a_repeated_key_gets_the_first_answer_across_restarts(folder, keep_log):
 
 
 def test_only_recent_keys_are_kept(folder, monkeypatch):
-    monkeypatch.setattr("streamrep.serving.receipts._MOST", 15)
+    monkeypatch.setattr("streamrep.serving.journal.idempotency_keys._MOST", 15)
     with Journal(folder, Agent(3, 0)) as journal:
         ids = [journal.choose(ROWS, key=key).id for key in (0, 1, 2, 3, 1, 0)]
     assert ids == [0, 1, 2, 3, 1, 4]
 
 
 def test_a_slates_key_outlasts_more_decisions_than_an_agents_would(folder, monkeypatch):
-    monkeypatch.setattr("streamrep.serving.receipts._MOST", 15)
+    monkeypatch.setattr("streamrep.serving.journal.idempotency_keys._MOST", 15)
     with Journal(folder, Recommender(range(10), seed=0)) as journal:
         slates = [journal.recommend("é", 10, key=key) for key in range(15)]
     with Journal(folder) as journal:

@@ -11,7 +11,7 @@ import pytest
 from serving.folders import crashed, full_disk
 
 from streamrep import Agent, StateError
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
 from streamrep.storage import disk, files
 
 ROWS = np.eye(3)

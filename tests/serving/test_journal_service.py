@@ -8,9 +8,9 @@ import pytest
 from serving.folders import crashed, either_shop, shop_of, visit
 
 from streamrep import Agent, InputError, StateError
-from streamrep.serving import checkpoints
 from streamrep.serving.commands.agent import Choose
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal import checkpoints
+from streamrep.serving.journal.journal import Journal
 
 ROWS = np.eye(3)
 

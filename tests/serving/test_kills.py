@@ -11,8 +11,8 @@ import pytest
 
 from streamrep import Agent
 from streamrep.adapters.journal import Journal
-from streamrep.serving import stream
-from streamrep.serving.receipts import digest
+from streamrep.serving import json_stream
+from streamrep.serving.journal.idempotency_keys import digest
 
 KILLS = 60
 #: These lives are the real command. The rest run its two functions in a fork, which starts far sooner.
@@ -69,8 +69,8 @@ def forked(folder, keep_log):
     (its_input, requests), (replies, its_output) = os.pipe(), os.pipe()
     if (child := os.fork()) == 0:
         try:
-            journal = stream.open_journal(folder, None, SETTINGS | {"keep_log": keep_log}, 1)
-            stream.serve(journal, os.fdopen(its_input, "rb"), os.fdopen(its_output, "wb"))
+            journal = json_stream.open_journal(folder, None, SETTINGS | {"keep_log": keep_log}, 1)
+            json_stream.serve(journal, os.fdopen(its_input, "rb"), os.fdopen(its_output, "wb"))
         finally:
             os._exit(1)
     os.close(its_input)

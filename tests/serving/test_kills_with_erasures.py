@@ -9,10 +9,10 @@ import time
 import numpy as np
 from serving.folders import ITEMS, crashed, either_shop, holders, lines_of, shop_of, store_plainly, visit
 
-from streamrep.serving import checkpoints
-from streamrep.serving.journal import Journal
-from streamrep.serving.requests import answer, parse
-from streamrep.storage import plain, statefile
+from streamrep.serving.journal import checkpoints
+from streamrep.serving.journal.journal import Journal
+from streamrep.serving.json_requests import answer, parse
+from streamrep.storage import plain_data, statefile
 
 USERS = [f"<user {number}>" for number in range(40)]
 SETTINGS = {"max_tasks": 4, "reward_timeout": 40, "default_reward": 0}
@@ -54,7 +54,7 @@ def state(folder):
     with Journal(folder, clock=lambda: 1e9) as journal:
         learner = dict(statefile.loads(journal.recommender.__getstate__()))["learner"]
         users = [journal.export_user(user) for user in USERS]
-        return journal.agent.stats, journal.offsets, users, plain.readable(learner)
+        return journal.agent.stats, journal.offsets, users, plain_data.readable(learner)
 
 
 @either_shop

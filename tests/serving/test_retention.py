@@ -5,7 +5,7 @@ import pytest
 from serving.folders import crashed, either_shop, lines_of, shop_of, visit
 
 from streamrep import Agent, InputError
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
 from streamrep.storage import segments
 
 

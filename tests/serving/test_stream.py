@@ -9,7 +9,7 @@ import pytest
 
 from streamrep import Agent, InputError
 from streamrep.adapters.recommender import Recommender
-from streamrep.serving import stream
+from streamrep.serving import json_stream
 
 CHOOSE = {"type": "choose", "task": "ana", "candidates": [[1, 0], [0, 1]]}
 
@@ -24,11 +24,11 @@ def encode(*requests):
 def talk(tmp_path):
     """Run the stream on a folder until these requests end, and return its replies."""
 
-    def run(*requests, folder="state", source=None, max_line=stream.MAX_LINE, **settings):
+    def run(*requests, folder="state", source=None, max_line=json_stream.MAX_LINE, **settings):
         settings = settings if source else {"dim": 2, "seed": 0} | settings
         replies = io.BytesIO()
-        with stream.open_journal(tmp_path / folder, source, settings, 10**6) as journal:
-            stream.serve(journal, io.BytesIO(encode(*requests)), replies, max_line)
+        with json_stream.open_journal(tmp_path / folder, source, settings, 10**6) as journal:
+            json_stream.serve(journal, io.BytesIO(encode(*requests)), replies, max_line)
         assert replies.getvalue().isascii()
         return [json.loads(line) for line in replies.getvalue().splitlines()]
 
@@ -112,7 +112,7 @@ def test_lines_as_editors_save_them_read_as_the_clean_ones(talk):
 
 @pytest.mark.parametrize("chunk", [1, 7, 1000])
 def test_a_line_past_the_limit_gets_one_error_however_it_arrives(talk, monkeypatch, chunk):
-    monkeypatch.setattr(stream, "_CHUNK", chunk)
+    monkeypatch.setattr(json_stream, "_CHUNK", chunk)
     replies = talk(CHOOSE, b"x" * 350 + b"\n", CHOOSE, b"x" * 101, max_line=100)
     assert [reply.get("id", reply.get("line")) for reply in replies] == [0, 2, 1, 4]
     assert "limit is 100 bytes" in replies[1]["message"]
@@ -147,12 +147,12 @@ def test_a_new_folder_takes_over_from_an_old_one(talk, tmp_path):
 
 
 def test_a_crash_before_the_replies_leaves_few_enough_requests_to_retry(tmp_path, monkeypatch):
-    monkeypatch.setattr(stream, "_MAX_UNANSWERED", 4)
+    monkeypatch.setattr(json_stream, "_MAX_UNANSWERED", 4)
     gone = io.BytesIO()
     gone.close()
-    with stream.open_journal(tmp_path / "state", None, {"dim": 2}, 10**6) as journal:
+    with json_stream.open_journal(tmp_path / "state", None, {"dim": 2}, 10**6) as journal:
         with pytest.raises(ValueError, match="closed file"):
-            stream.serve(journal, io.BytesIO(encode(*[CHOOSE | {"size": 2}] * 9)), gone)
+            json_stream.serve(journal, io.BytesIO(encode(*[CHOOSE | {"size": 2}] * 9)), gone)
         assert journal.agent.stats.decisions == 4
 
 
@@ -166,7 +166,7 @@ def test_replay_reads_the_log(talk, tmp_path):
 
 def test_a_new_folder_needs_a_dimension(tmp_path):
     with pytest.raises(InputError, match="--dim or --from"):
-        stream.open_journal(tmp_path / "state", None, {}, 1)
+        json_stream.open_journal(tmp_path / "state", None, {}, 1)
 
 
 def test_the_command_answers_at_once_and_refuses_a_second_process(launch, tmp_path):

@@ -13,7 +13,7 @@ from serving.make_stored import reports
 from states.report import assert_alike, report
 
 from streamrep import Agent
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
 from streamrep.serving.shards.shard import Shard
 from streamrep.storage.statefile import FORMAT_VERSION, read
 

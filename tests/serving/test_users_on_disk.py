@@ -11,9 +11,9 @@ from serving.folders import ITEMS, crashed, either_shop, shop_of, visit
 
 from streamrep import Agent, Recommender, StateError
 from streamrep.ledger.user_cache import PagedTask
-from streamrep.serving import checkpoints
-from streamrep.serving.journal import Journal
-from streamrep.storage.users import UserTable
+from streamrep.serving.journal import checkpoints
+from streamrep.serving.journal.journal import Journal
+from streamrep.storage.user_table import UserTable
 
 
 def test_a_small_cap_changes_no_decision(folder):
@@ -107,7 +107,7 @@ def test_a_task_timeout_also_ends_users_on_disk(folder):
 
 
 def test_names_with_one_hash_stay_apart(folder, monkeypatch):
-    monkeypatch.setattr("streamrep.storage.users.hash_of", lambda name: 0)
+    monkeypatch.setattr("streamrep.storage.user_table.hash_of", lambda name: 0)
     names = [7, "7", None, "\ud800", 2**70]
     with Journal(folder, Agent(3, 0, max_tasks=1)) as journal:
         for reward, name in enumerate(names * 3):

@@ -11,7 +11,7 @@ from policy_table import DIM, POLICIES
 
 from streamrep import Agent, Recommender, StateError
 from streamrep.storage import statefile
-from streamrep.storage.plain import LENGTHS
+from streamrep.storage.plain_data import LENGTHS
 
 TESTS = Path(__file__).parents[1]
 SAMPLES = TESTS / "states" / f"v{statefile.FORMAT_VERSION}"

@@ -12,7 +12,7 @@ import pytest
 
 from streamrep import Recommender
 from streamrep.adapters.logs import replay
-from streamrep.serving.http.opening import Beginning, open_folder
+from streamrep.serving.bootstrap import Beginning, open_folder
 from streamrep.tables import read_attributes, read_history
 
 EXPORTS = Path(__file__).parents[2] / "examples" / "exports"

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from streamrep.adapters.logs import _contenders
-from streamrep.adapters.logs._findings import Result, conclude
-from streamrep.adapters.logs._formats import open_log
-from streamrep.adapters.logs._log import Log, LogOptions
-from streamrep.adapters.logs._report import Report
-from streamrep.adapters.logs._warm import WarmStart, check_target, save_catalogue
+from streamrep.adapters.logs.log import Log, LogOptions
+from streamrep.adapters.logs.protocols import candidate_policies
+from streamrep.adapters.logs.protocols.warm_start import WarmStart, check_target, save_catalogue
+from streamrep.adapters.logs.readers.formats import open_log
+from streamrep.adapters.logs.report.conclusions import Result, conclude
+from streamrep.adapters.logs.report.findings import Report
 from streamrep.core.errors import InputError
-from streamrep.evaluation.contenders import Contender, Rows
+from streamrep.evaluation.candidate_policies import Contender, Rows
 from streamrep.evaluation.offpolicy import replay_bandit
 from streamrep.evaluation.ranking import rank_hidden
 from streamrep.evaluation.ratings import replay_ratings
@@ -49,15 +49,15 @@ def replay(
             options[name] = () if given is None else (given,)
     options["worth"] = options.get("worth") or {}
     settings = LogOptions(items=items, **options)
-    chosen = _contenders.by_name(policies or ())
+    chosen = candidate_policies.by_name(policies or ())
     if save is not None:
         check_target(Path(save), [log, items, settings.users, settings.baseline])
-        if chosen and not any(map(_contenders.learns, chosen.values())):
+        if chosen and not any(map(candidate_policies.learns, chosen.values())):
             raise InputError("there is no state to save: none of the policies is an agent that learns")
     with open_log(log, settings) as opened:
-        chosen = chosen or _contenders.usual(opened)
-        contenders = _contenders.contenders(chosen, opened, settings)
-        saved = None if save is None else _contenders.to_save(chosen, opened)
+        chosen = chosen or candidate_policies.usual(opened)
+        contenders = candidate_policies.contenders(chosen, opened, settings)
+        saved = None if save is None else candidate_policies.to_save(chosen, opened)
         warm = WarmStart(opened, saved, settings) if isinstance(saved, Policy) else None
         result = _run(opened, contenders, settings, _Watch(progress, 1.0 if save is None else 0.7))
         report, rest = conclude(opened, result, contenders, settings), _Watch(progress, 0.3)
@@ -65,7 +65,7 @@ def replay(
             warm.learn(rest.rows(opened))
             report.notes.extend(warm.save(Path(save)))
         elif save is not None:
-            save_catalogue(opened, contenders[_contenders.CATALOGUE], settings, Path(save))
+            save_catalogue(opened, contenders[candidate_policies.CATALOGUE], settings, Path(save))
             rest.advance(1.0)
     return report
 
@@ -73,7 +73,7 @@ def replay(
 def _run(log: Log, contenders: dict[str, Contender], options: LogOptions, watch: "_Watch") -> Result:
     if likes := log.likes:
         pairs = watch.over(contenders.items(), lambda _: (0.5 if likes.users else 1) / len(contenders))
-        rankers = {name: _contenders.ranker(contender, log, options) for name, contender in pairs}
+        rankers = {name: candidate_policies.ranker(contender, log, options) for name, contender in pairs}
         users = watch.over(likes.judged(), lambda _: 0.5 / likes.users)
         return rank_hidden(users, likes.known, rankers, options.top)
     if log.raters and log.catalogue:

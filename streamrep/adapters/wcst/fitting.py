@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamrep.adapters.wcst.game import Record, Response
-from streamrep.adapters.wcst.models import MODELS, Model
+from streamrep.adapters.wcst.learning_models import MODELS, Model
 from streamrep.core.errors import InputError
 
 _INTERVAL = np.array([0.05, 0.95])

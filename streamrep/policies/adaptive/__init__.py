@@ -5,16 +5,16 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import as_floats, check_entries
-from streamrep.core.space import Ellipsoid
 from streamrep.detectors import Cusum, Detector
 from streamrep.estimators.covariance import IncrementalCovariance
 from streamrep.estimators.pca import MAX_RANK, Prior
-from streamrep.policies.adaptive.conditioning import Conditioning
-from streamrep.policies.adaptive.layout import COMPONENTS
+from streamrep.policies.adaptive.buffers import COMPONENTS
 from streamrep.policies.adaptive.learner import AdaptiveLearner
 from streamrep.policies.adaptive.model import Model
+from streamrep.policies.adaptive.preprocessing import Conditioning
 from streamrep.policies.base import Policy
 from streamrep.storage.schema import stored
 

@@ -1,6 +1,6 @@
 """Kernels that choose: weigh the components, draw from the posterior under one, and score candidates.
 
-`buffer`, `workspace` and `memory` are described in layout.py. `wanted` lists the features to draw.
+`buffer`, `workspace` and `memory` are described in buffers.py. `wanted` lists the features to draw.
 """
 
 import math
@@ -13,7 +13,7 @@ from streamrep.native.compiled import inlined, integer, lean, routine, view
 from streamrep.native.random import uniform
 from streamrep.native.vectors import dot
 from streamrep.native.views import part
-from streamrep.policies.adaptive.layout import Parts, claim, filter_in, parts_of, progress_in, task_in
+from streamrep.policies.adaptive.buffers import Parts, claim, filter_in, parts_of, progress_in, task_in
 from streamrep.policies.adaptive.scoring import score_dense
 from streamrep.policies.selection import select
 

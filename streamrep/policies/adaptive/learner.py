@@ -13,13 +13,13 @@ from streamrep.core.types import Action, Candidates, Indices, SparseRows, Vector
 from streamrep.detectors import Detector, cusum
 from streamrep.estimators.scales import QUIET_BEGUN
 from streamrep.native.untracked import untracked
-from streamrep.policies.adaptive import choosing, contributing, scoring, updating
-from streamrep.policies.adaptive.conditioning import Conditioning
-from streamrep.policies.adaptive.layout import FIRST_ROWS, SCALES, SPARE
+from streamrep.policies.adaptive import choosing, scoring, shared_statistics, updating
+from streamrep.policies.adaptive.buffers import FIRST_ROWS, SCALES, SPARE
+from streamrep.policies.adaptive.mixture_changes import Population
 from streamrep.policies.adaptive.model import Model
-from streamrep.policies.adaptive.population import Population
-from streamrep.policies.adaptive.rereading import guides, log_density
+from streamrep.policies.adaptive.preprocessing import Conditioning
 from streamrep.policies.adaptive.scoring import BLOCK
+from streamrep.policies.adaptive.task_likelihoods import guides, log_density
 from streamrep.policies.adaptive.tasks import NOTHING, Task
 from streamrep.policies.base import Events, Learner
 from streamrep.policies.selection import select
@@ -178,17 +178,17 @@ class AdaptiveLearner(Learner[Task]):
             return ()
         before = memory.copy() if self.outbox is not None and fully else None
         place = model.buffer, model.workspace, memory
-        status = contributing.assign(*place, fully, news)
+        status = shared_statistics.assign(*place, fully, news)
         if model.mode != "known":
             for c, component in enumerate(model.components, 1):
                 if status >> c & 1:
-                    table, tasks, whole = contributing.contribution_to(*place, c, component.full_length)
+                    table, tasks, whole = shared_statistics.contribution_to(*place, c, component.full_length)
                     component.batch.append((None if whole else task.history().columns.copy(), table, tasks))
                     if len(component.batch) >= _LARGEST_BATCH:
                         model.shared["due"] = 0
-        if self.outbox is not None and status & contributing.CONTRIBUTED:
+        if self.outbox is not None and status & shared_statistics.CONTRIBUTED:
             self.outbox.append(Task(before))
-        return self._react(task, status) if status >= contributing.OUTLIER else ()
+        return self._react(task, status) if status >= shared_statistics.OUTLIER else ()
 
     def absorb(self, tasks: list[Task]) -> Events:
         """Learn from tasks that another shard's outbox held."""
@@ -227,10 +227,10 @@ class AdaptiveLearner(Learner[Task]):
         population, model = self.population, self.model
         if not self.leading or model.mode == "independent":
             return ()
-        if status & contributing.OUTLIER:
+        if status & shared_statistics.OUTLIER:
             population.outliers.append(task)
-        events = population.switch(model) if status & contributing.SWITCH else ()
-        return events + population.note_arrival(model, task) if status & contributing.FIRST else events
+        events = population.switch(model) if status & shared_statistics.SWITCH else ()
+        return events + population.note_arrival(model, task) if status & shared_statistics.FIRST else events
 
     def _attend(self, task: Task, action: Action, reward: float, status: int) -> Events:
         model, events = self.model, list[Event]()

@@ -13,11 +13,11 @@ from streamrep.estimators import scales
 from streamrep.estimators.covariance import IncrementalCovariance
 from streamrep.estimators.pca import MAX_RANK, Prior
 from streamrep.estimators.prior_table import UNSURE, tabulate
-from streamrep.policies.adaptive import layout
+from streamrep.policies.adaptive import buffers
+from streamrep.policies.adaptive.buffers import COMPONENTS, COUNTS, SCALES, SHARED, SQUARES, WORK
 from streamrep.policies.adaptive.component import Component
-from streamrep.policies.adaptive.contributing import LOG_HAZARD, believe
-from streamrep.policies.adaptive.layout import COMPONENTS, COUNTS, SCALES, SHARED, SQUARES, WORK
-from streamrep.policies.adaptive.saved import SavedBuffer
+from streamrep.policies.adaptive.shared_statistics import LOG_HAZARD, believe
+from streamrep.policies.adaptive.stored_buffers import SavedBuffer
 from streamrep.storage.schema import As, Scope, require, transient
 
 #: Rewards from which the noise is first estimated.
@@ -99,7 +99,7 @@ class Model:
 
     @property
     def shared(self) -> Any:
-        return layout.record(self.buffer, SHARED)
+        return buffers.record(self.buffer, SHARED)
 
     @property
     def features(self) -> Matrix:
@@ -274,8 +274,8 @@ class Model:
         ranks, size = [prior.factor.shape[1] for prior in priors], int(shared["size"])
         shared["components"], shared["rank"][: len(ranks)] = len(ranks), ranks
         shared["top_rank"], shared["noise"] = max(ranks), self.noise.variance
-        start, end = layout.starts_of(self.buffer)[2:]
-        self.workspace = layout.renewed(self.workspace, self.buffer)
+        start, end = buffers.starts_of(self.buffer)[2:]
+        self.workspace = buffers.renewed(self.workspace, self.buffer)
         self.workspace[start - size + 1 : start].view(np.int64)[:] = np.arange(size - 1)
         tables = self.workspace[start:end].reshape(len(priors), -1, size)
         for prior, table in zip(priors, tables, strict=True):

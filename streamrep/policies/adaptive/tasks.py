@@ -12,8 +12,8 @@ from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.detectors.base import Watch
 from streamrep.estimators.compression import compress, row_limit
 from streamrep.estimators.posterior import History
-from streamrep.policies.adaptive.layout import FIRST_ROWS, TASK, begin, history_of, memory_size, pack, record
-from streamrep.policies.adaptive.saved import SavedMemory
+from streamrep.policies.adaptive.buffers import FIRST_ROWS, TASK, begin, history_of, memory_size, pack, record
+from streamrep.policies.adaptive.stored_buffers import SavedMemory
 from streamrep.storage.schema import As, transient
 
 #: The memory of a task without rewards: a record of no rows, which kernels only read.

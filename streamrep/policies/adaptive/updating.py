@@ -9,9 +9,9 @@ from streamrep.estimators import scales
 from streamrep.estimators.compression import row_limit
 from streamrep.estimators.posterior import History, precision
 from streamrep.native.compiled import inlined, integer, lean, routine
-from streamrep.policies.adaptive import layout
+from streamrep.policies.adaptive import buffers
+from streamrep.policies.adaptive.buffers import COUNTS, SCALES, SQUARES, Parts, history_in, parts_of, task_in
 from streamrep.policies.adaptive.choosing import MARGIN, responsibilities
-from streamrep.policies.adaptive.layout import COUNTS, SCALES, SQUARES, Parts, history_in, parts_of, task_in
 
 # What `update` asks Python to attend to. After NO_ROOM nothing has changed.
 NO_ROOM, FAR, BROKEN, ALARM, FULL, CONTRIBUTE, ASSIGN, REFIT, BEGUN = (1 << bit for bit in range(9))
@@ -33,18 +33,18 @@ _SIZED, _MOST_RATIO, _HUGE = 8, 100.0, 1e4
 def update(
     buffer: Vector, workspace: Vector, memory: Vector, columns: Indices, values: Vector, reward: float
 ) -> int:
-    """Returns the flags above. The arrays are layout.py's, and the action has `values` in `columns`."""
+    """Returns the flags above. The arrays are buffers.py's, and the action has `values` in `columns`."""
     parts, task, history = parts_of(buffer, workspace), task_in(memory), history_in(memory)
     shared, row, used = parts.shared, integer(task.count), integer(task.used)
     if row == task.capacity or not _store(parts, task, history, columns, values):
         return NO_ROOM
     if used < task.used == shared.size:  # sums now run in another order, as they would after loading
-        layout.release(memory)
+        buffers.release(memory)
     status: int = _measure(parts, columns, values) | BEGUN * (task.rounds == 0)
     history.rewards[row] = reward - task.base
     task.count, task.raw, task.rounds = row + 1, task.raw + 1, task.rounds + 1
     shared.ages += task.rounds
-    state = layout.filter_in(parts, memory, responsibilities(parts, memory, row + 1, MARGIN))
+    state = buffers.filter_in(parts, memory, responsibilities(parts, memory, row + 1, MARGIN))
     shared.residual = state.innovations[row]
     far = abs(shared.residual) > _WILD and scales.is_far(shared.range, shared.rewards, reward)
     if far:
@@ -67,7 +67,7 @@ def update(
 @routine
 def _revise(parts: Parts, memory: Vector, reward: float) -> None:
     """Replace the last reward."""
-    count, done = integer(task_in(memory).count), layout.progress_in(parts, memory)
+    count, done = integer(task_in(memory).count), buffers.progress_in(parts, memory)
     history_in(memory).rewards[count - 1] = reward
     for c in range(len(done)):
         done[c] = min(done[c], count - 1)

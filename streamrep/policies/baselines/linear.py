@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
 from streamrep.core.records import Representation
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Action
 from streamrep.estimators.least_squares import MAX_SQUARE_DIM
 from streamrep.estimators.ridge import Ridge

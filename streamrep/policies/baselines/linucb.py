@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from streamrep.core.space import Ellipsoid
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.types import Candidates, SparseRows, Vector, count_of
 from streamrep.estimators.ridge import Ridge
 from streamrep.policies.baselines.linear import LinearLearner, LinearPolicy

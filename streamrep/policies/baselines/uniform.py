@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrep.core.space import Ellipsoid
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.types import Action, Candidates, Vector, count_of
 from streamrep.policies.base import Events, Learner, Policy
 from streamrep.storage.schema import stored

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.records import Representation
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Matrix, Vector
-from streamrep.estimators.leader import SubspaceFTL
+from streamrep.estimators.follow_the_leader import SubspaceFTL
 from streamrep.policies.base import Events
 from streamrep.policies.papers.bilevel import BilevelLearner, BilevelPolicy, RandomBilevelPolicy
 from streamrep.policies.papers.staged import Episode

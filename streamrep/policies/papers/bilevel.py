@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Generic, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from streamrep.core.space import Ellipsoid
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.types import Matrix
 from streamrep.policies.base import Policy
 from streamrep.policies.baselines.linear import check_square

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import numpy as np
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
 from streamrep.core.records import Representation
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Matrix, Vector
 from streamrep.policies.base import Events
 from streamrep.policies.papers.bilevel import BilevelLearner, RandomBilevelPolicy

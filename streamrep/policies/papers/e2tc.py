@@ -6,9 +6,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import model_validator
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
 from streamrep.core.records import Representation
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Matrix
 from streamrep.policies.base import Events, Policy
 from streamrep.policies.baselines.linear import check_square

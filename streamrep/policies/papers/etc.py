@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import model_validator
 
-from streamrep.core.space import Ellipsoid
+from streamrep.core.action_set import Ellipsoid
 from streamrep.policies.base import Policy
 from streamrep.policies.baselines.linear import check_square
 from streamrep.policies.papers.exploration import check_rounds, root_rounds

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.records import Event, Representation
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Matrix, Vector
 from streamrep.detectors.moving_window import RewardWindow
-from streamrep.detectors.probes import complement_probes, is_outlier
+from streamrep.detectors.outlier_detection import complement_probes, is_outlier
 from streamrep.estimators.rank_selection import Scatter
 from streamrep.policies.base import Events
 from streamrep.policies.papers.exploration import Exploration, root_rounds

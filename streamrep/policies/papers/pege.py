@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrep.core.space import Ellipsoid
+from streamrep.core.action_set import Ellipsoid
 from streamrep.policies.base import Events, Policy
 from streamrep.policies.baselines.linear import check_square
 from streamrep.policies.papers.exploration import Exploration

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.records import Representation
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Vector
 from streamrep.estimators.rank_selection import Scatter
 from streamrep.policies.base import Events

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, model_validator
 
+from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import as_floats, check_entries
 from streamrep.core.records import Representation
-from streamrep.core.space import Ellipsoid
 from streamrep.core.types import Matrix
 from streamrep.policies.base import Policy
 from streamrep.policies.baselines.linear import check_square

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from streamrep.core.space import Ellipsoid
+from streamrep.core.action_set import Ellipsoid
 from streamrep.policies.papers.baron import LeaderLearner
 from streamrep.policies.papers.bilevel import BilevelPolicy
 from streamrep.storage.schema import stored

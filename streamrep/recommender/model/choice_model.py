@@ -12,13 +12,13 @@ from typing import Annotated, TypeVar
 import numpy as np
 
 from streamrep.core.types import Indices, Vector
-from streamrep.recommender.model import say
+from streamrep.recommender.model import influence
 from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows
 from streamrep.recommender.model.choices import CHOICE, DAY, MAX_CHOICES, WINDOW, ChoiceLog, Choices
 from streamrep.recommender.model.item_features import ItemFeatures
-from streamrep.recommender.model.outbox import Outbox
 from streamrep.recommender.model.query import CANDIDATES, Query
 from streamrep.recommender.model.ranker import HIDDEN, Ranker
+from streamrep.recommender.model.shard_outbox import Outbox
 from streamrep.recommender.model.signals import BUILT_IN
 from streamrep.recommender.model.signals.affinity import Affinity
 from streamrep.recommender.model.signals.attributes import Attributes
@@ -41,7 +41,7 @@ class ChoiceModel:
     log: Annotated[ChoiceLog, Shared("choice log")] = field(default_factory=ChoiceLog)
     signals: list[Signal] = field(default_factory=list)
     ranker: Ranker = field(default_factory=Ranker)
-    anonymous: say.AnonymousSay = field(default_factory=say.AnonymousSay)
+    anonymous: influence.AnonymousSay = field(default_factory=influence.AnonymousSay)
     #: How many choices users made by themselves, and how many were clicks.
     found: Annotated[float, Within(0)] = 0.0
     clicked: Annotated[float, Within(0)] = 0.0
@@ -204,7 +204,7 @@ class ChoiceModel:
         elif len(own := user.choices):
             own = own[: own["time"].searchsorted(time, "right")]
             choice = joined(own[own["time"].searchsorted(time - DAY) :], choice)
-            say.weigh(choice, np.arange(-1, len(choice) - 1, dtype=np.int32), len(choice) - 1)
+            influence.weigh(choice, np.arange(-1, len(choice) - 1, dtype=np.int32), len(choice) - 1)
             choice = choice[-1:]
             choice["repeat"] = row in own["item"].tolist()
         self.found, self.clicked = self.found + (not clicked), self.clicked + clicked

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from streamrep.core.types import Indices, Vector
-from streamrep.recommender.model import say
+from streamrep.recommender.model import influence
 from streamrep.recommender.model.arrays import Floats, Mask, Records, slices_of
 from streamrep.recommender.model.choice_model import NO_OFFSETS, joined
 from streamrep.recommender.model.choices import CHOICE, MAX_CHOICES, NO_SEGMENTS, UNTIMED, Choices
@@ -58,7 +58,7 @@ def learn_choices(
         for number, user in enumerate(users):
             segments[number, : len(user.segments)] = user.segments
     batch = Choices.of_many(rows, None if segments is None else segments[owners])
-    say.weigh(rows, batch.previous, 0)
+    influence.weigh(rows, batch.previous, 0)
     order = np.argsort(owners, kind="stable")
     by_user, bounds = rows[order], np.searchsorted(owners[order], np.arange(len(users) + 1))
     count, done = len(rows), 0
@@ -90,7 +90,7 @@ def learn_choices(
             time = model.clock.now(now) if time == UNTIMED else time
             place, weight = (
                 choice.examine(own, own_segments, time, row, model.offered, model.on_offer),
-                say.for_ranker(rows[n : n + 1]),
+                influence.for_ranker(rows[n : n + 1]),
             )
             if place >= 0:
                 examples.append((choice.features[:, : len(choice.query.rows)].copy(), place, weight))

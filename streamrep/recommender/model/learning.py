@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrep.core.records import Event, Events
 from streamrep.core.types import Indices, Vector
-from streamrep.recommender.model import say, switches
+from streamrep.recommender.model import influence, switches
 from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import VISIT
 from streamrep.recommender.model.model import KEPT_CHOICES, KEPT_REWARDS, Ask, Model, audience_of
@@ -214,7 +214,7 @@ def _choose(model: Model, user: User, row: int, worth: float, reward: Reward, no
     The ranker learns from that, unless the counts have since moved on.
     """
     choice, events = _new(model, user, row, worth, reward, now, clicked=False), Events()
-    time, weight, own = choice["time"].item(), say.for_ranker(choice), user.choices
+    time, weight, own = choice["time"].item(), influence.for_ranker(choice), user.choices
     if (
         weight > _LEAST_WEIGHT
         and time > model.clock.latest - VISIT

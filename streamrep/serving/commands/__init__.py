@@ -1,6 +1,14 @@
 """Every call that a served model takes, each defined once. docs/architecture.md says how to add one."""
 
-from streamrep.serving.commands import agent, items, personalizer, privacy, recommender, sharing, watching
+from streamrep.serving.commands import (
+    agent,
+    items,
+    monitoring,
+    personalizer,
+    privacy,
+    recommender,
+    shard_merging,
+)
 from streamrep.serving.commands.base import REQUESTS, Command, Outcome, Query, Request, Script, Target
 
 __all__ = [
@@ -13,9 +21,9 @@ __all__ = [
     "Target",
     "agent",
     "items",
+    "monitoring",
     "personalizer",
     "privacy",
     "recommender",
-    "sharing",
-    "watching",
+    "shard_merging",
 ]

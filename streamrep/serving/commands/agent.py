@@ -9,11 +9,11 @@ from pydantic_core import to_json
 from streamrep.core import inputs, records
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
+from streamrep.core.json_rows import listed, listed_action, unlisted
 from streamrep.core.records import Decision
-from streamrep.core.rows import listed, listed_action, unlisted
 from streamrep.recommender import Recommender, requests
-from streamrep.recommender.shop import CatalogueState
-from streamrep.serving.commands import lines, replies
+from streamrep.recommender.default_state import CatalogueState
+from streamrep.serving.commands import decision_lines, replies
 from streamrep.serving.commands.base import Command, Issued, Outcome, Query, Target
 from streamrep.serving.commands.fields import Row, Rows, Sparse, Whole, Worth, matrix
 from streamrep.storage import log_search
@@ -42,11 +42,13 @@ class Choose(Command):
         rows, whole = self.candidates, target.keep_log
         if rows is not None and self.size is not None:
             slate = list(map(Issued.of, target.agent.choose_slate(rows, self.size, self.task)))
-            return Outcome((), slate, lines.of_slate(slate, rows, whole))
+            return Outcome((), slate, decision_lines.of_slate(slate, rows, whole))
         made = Issued.of(target.agent.choose(rows, self.task))
         if not whole:
-            return Outcome((), [made], [lines.of_choice(made)])
-        return Outcome((), [made], [lines.of_decision(made, None if rows is None else to_json(listed(rows)))])
+            return Outcome((), [made], [decision_lines.of_choice(made)])
+        return Outcome(
+            (), [made], [decision_lines.of_decision(made, None if rows is None else to_json(listed(rows)))]
+        )
 
     def result(self, outcome: Outcome, target: Target) -> Decision | list[Decision]:
         decisions = [made.decision(target.agent.dim) for made in outcome.issued]
@@ -74,7 +76,7 @@ class ChooseMany(Command):
 
     def apply(self, target: Target) -> Outcome:
         made = list(map(Issued.of, target.agent.choose_many(self.candidates, self.tasks)))
-        return Outcome((), made, lines.of_batch(made, list(self.candidates), target.keep_log))
+        return Outcome((), made, decision_lines.of_batch(made, list(self.candidates), target.keep_log))
 
     def result(self, outcome: Outcome, target: Target) -> Any:
         dim = target.agent.dim
@@ -109,7 +111,7 @@ class Reward(Command):
         events = target.model.observe(self.id, worth)
         if awaited:
             target.desk.earned(self.id, None, None, worth)
-        return Outcome(events, (), [self.line() | {"type": lines.reward_type(awaited)}])
+        return Outcome(events, (), [self.line() | {"type": decision_lines.reward_type(awaited)}])
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
         # The decision is not in the log if it was made on the journal's agent directly.
@@ -136,7 +138,7 @@ class Reward(Command):
         else:
             events = shop.observe(target.base, self.id, worth, kind)
         if ledger.rewards == learned:
-            return Outcome(events, (), [self.line() | {"type": lines.reward_type(False)}])
+            return Outcome(events, (), [self.line() | {"type": decision_lines.reward_type(False)}])
         return Outcome(events, (), [self.line() | shown | {"type": "reward" if awaited else "late_reward"}])
 
     def reply(self, result: Any) -> Record:
@@ -169,7 +171,7 @@ class RewardMany(Command):
         awaited = set(filter(target.ledger.awaits, self.ids))
         events, call = target.agent.observe_many(self.ids, self.rewards), []
         for number, reward in zip(self.ids, self.rewards.tolist(), strict=True):
-            kind = lines.reward_type(number in awaited)
+            kind = decision_lines.reward_type(number in awaited)
             call.append({"type": kind, "id": number, "reward": reward, "batch": True})
             awaited.discard(number)
         return Outcome(events, (), call)

@@ -16,11 +16,11 @@ from streamrep.core.types import Action, TaskId
 from streamrep.ledger.base_agent import BaseAgent, ledger_of
 from streamrep.ledger.ledger import Ledger
 from streamrep.recommender import Recommender
+from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
-from streamrep.recommender.shop import CatalogueState
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.fields import Strict, plain
-from streamrep.serving.desk import Desk
+from streamrep.serving.service_state import Desk
 from streamrep.storage.decision_log import Record
 
 #: Every request's class, by its `type`. Defining a class enters it.

@@ -8,13 +8,14 @@ from pydantic_core import to_json
 
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id, as_ids
-from streamrep.core.rows import listed, unlisted
+from streamrep.core.json_rows import listed, unlisted
 from streamrep.core.types import SparseRows
-from streamrep.recommender import descriptions, requests
-from streamrep.recommender.catalogue import check_features, is_frame, split, width
-from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender import requests
+from streamrep.recommender.catalogue import descriptions
+from streamrep.recommender.catalogue.feature_rows import check_features, is_frame, split, width
+from streamrep.recommender.catalogue.named_values import Values, as_values
+from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.state import NEEDS_CATALOGUE
-from streamrep.recommender.values import Values, as_values
 from streamrep.serving.commands.base import Command, Issued, Outcome, Target
 from streamrep.serving.commands.fields import Many, Named, Rows, Sparse, matrix
 from streamrep.storage.decision_log import Record

@@ -12,15 +12,15 @@ from typing import Any, Literal, TypeAlias
 
 from streamrep.core.errors import InputError
 from streamrep.recommender import requests
-from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender.catalogue.named_values import as_values
+from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.state import NEEDS_CATALOGUE
-from streamrep.recommender.values import as_values
 from streamrep.serving.commands.agent import Reward
 from streamrep.serving.commands.base import Command, Outcome, Request, Script, Target
 from streamrep.serving.commands.fields import Named
 from streamrep.serving.commands.items import AddItems
 from streamrep.serving.commands.recommender import Show
-from streamrep.serving.desk import Ranked
+from streamrep.serving.service_state import Ranked
 from streamrep.storage.decision_log import Record
 
 Run: TypeAlias = Callable[[Request], Any]

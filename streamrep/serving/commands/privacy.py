@@ -7,7 +7,7 @@ from streamrep.recommender import Recommender
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Command, Outcome, Query, Target
 from streamrep.storage.decision_log import Record
-from streamrep.storage.scrubbing import lines_about, spellings
+from streamrep.storage.log_erasure import lines_about, spellings
 
 
 class EraseUser(Command):

@@ -9,14 +9,14 @@ from dataclasses import asdict
 from typing import Any, Literal, cast
 
 from streamrep.core.ids import Id, as_id, as_ids
-from streamrep.core.rows import listed_action
+from streamrep.core.json_rows import listed_action
 from streamrep.core.types import row_of
 from streamrep.recommender import Recommendation, requests
 from streamrep.recommender import state as states
-from streamrep.recommender.attributes import as_filter
-from streamrep.recommender.features import FeatureState
+from streamrep.recommender.catalogue.attributes import as_filter
+from streamrep.recommender.policy_state import FeatureState
 from streamrep.recommender.recommender import state_of
-from streamrep.serving.commands import lines, replies
+from streamrep.serving.commands import decision_lines, replies
 from streamrep.serving.commands.agent import Reward, checked_reward
 from streamrep.serving.commands.base import Command, Issued, Outcome, Query, Request, Target
 from streamrep.serving.commands.fields import Many, Named, Whole, Worth
@@ -77,7 +77,7 @@ class Recommend(_ForSlate, Command):
         target.desk.showed(arm, bucket, slate)
         if isinstance(state, FeatureState) and state.latest:
             rows, decisions = state.latest
-            call = lines.of_slate(list(map(Issued.of, decisions)), rows, target.keep_log)
+            call = decision_lines.of_slate(list(map(Issued.of, decisions)), rows, target.keep_log)
             call = [line | {"item": place.item} for line, place in zip(call, slate, strict=True)]
         else:
             call = [{"type": self.type, **arguments, "shown": [(p.id, p.item, p.propensity) for p in slate]}]

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic_core import to_json
 
 from streamrep.core.errors import StateError
-from streamrep.core.rows import listed
+from streamrep.core.json_rows import listed
 from streamrep.core.types import SparseRows
-from streamrep.serving.commands import agent, items, recommender, sharing
+from streamrep.serving.commands import agent, items, recommender, shard_merging
 from streamrep.serving.commands.base import LOGGED_AS, REQUESTS, Command, Issued, Target
-from streamrep.serving.commands.lines import redo_decisions
+from streamrep.serving.commands.decision_lines import redo_decisions
 from streamrep.storage.decision_log import Record
 
 
@@ -35,11 +35,11 @@ def _command_of(call: list[Record]) -> Command:
         case {"type": "learn", "item": _}:
             line = line | {"type": "feedback", "user": line["task"]}
         case {"type": "advance", "sharing": "take"}:
-            return sharing.TakeEvidence.of()
+            return shard_merging.TakeEvidence.of()
         case {"type": "advance", "sharing": "merge"}:
-            return sharing.MergeEvidence.of(line["parts"])
+            return shard_merging.MergeEvidence.of(line["parts"])
         case {"type": "advance", "sharing": "adopt"}:
-            return sharing.AdoptModel.of(line["parts"][0])
+            return shard_merging.AdoptModel.of(line["parts"][0])
     kind = REQUESTS.get(line["type"])
     if kind is None or not issubclass(kind, Command):
         raise StateError(

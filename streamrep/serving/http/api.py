@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, create_model
 
 from streamrep.core.errors import InputError
 from streamrep.serving.commands import Request
-from streamrep.serving.http.front import Operation, failure_of
-from streamrep.serving.http.service import Service
-from streamrep.serving.requests import parse, public_requests
+from streamrep.serving.http.middleware import Operation, failure_of
+from streamrep.serving.http.request_queue import Service
+from streamrep.serving.json_requests import parse, public_requests
 from streamrep.storage.decision_log import Record
 
 MAX_BATCH = 1_000

@@ -19,9 +19,9 @@ from starlette.exceptions import HTTPException
 from streamrep.core.errors import InputError
 from streamrep.serving.http import api, backup, dashboard, personalizer
 from streamrep.serving.http.access import Access, Refusal
-from streamrep.serving.http.front import Front, Operation, failure_of
-from streamrep.serving.http.monitor import Monitor
-from streamrep.serving.http.service import Service, Unavailable
+from streamrep.serving.http.metrics import Monitor
+from streamrep.serving.http.middleware import Front, Operation, failure_of
+from streamrep.serving.http.request_queue import Service, Unavailable
 
 _KEYS = {
     "bearer": {"type": "http", "scheme": "bearer"},

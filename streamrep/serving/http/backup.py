@@ -12,7 +12,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
 from streamrep.core.errors import StateError
-from streamrep.serving.http.service import Backend, Service, Unavailable
+from streamrep.serving.http.request_queue import Backend, Service, Unavailable
 
 _TAR = "application/x-tar"
 

@@ -12,9 +12,9 @@ from fastapi import APIRouter, Header, Response
 from pydantic_core import to_json
 
 from streamrep.serving.commands import Request
-from streamrep.serving.commands.watching import ItemPage, Overview, UserPage
-from streamrep.serving.http.monitor import Monitor
-from streamrep.serving.http.service import Service
+from streamrep.serving.commands.monitoring import ItemPage, Overview, UserPage
+from streamrep.serving.http.metrics import Monitor
+from streamrep.serving.http.request_queue import Service
 from streamrep.storage.decision_log import Record
 
 # Plotly sets styles from its script. Nothing may come from, or go to, another host.

@@ -9,8 +9,8 @@ import uvicorn
 from streamrep.core.errors import InputError, StateError
 from streamrep.serving.http.access import Access
 from streamrep.serving.http.app import build
-from streamrep.serving.http.monitor import Monitor
-from streamrep.serving.http.service import Backend, Companion, Service
+from streamrep.serving.http.metrics import Monitor
+from streamrep.serving.http.request_queue import Backend, Companion, Service
 
 #: The seconds that requests in flight have, after a signal.
 _GRACE = 5

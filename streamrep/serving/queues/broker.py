@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 from streamrep.core.errors import InputError
-from streamrep.serving.journal import Offsets
+from streamrep.serving.journal.journal import Offsets
 
 #: The seconds that a server has to answer.
 TIMEOUT = 5.0

@@ -13,7 +13,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from streamrep.core.errors import InputError
-from streamrep.serving.journal import Offsets
+from streamrep.serving.journal.journal import Offsets
 from streamrep.serving.queues.broker import TIMEOUT, Address, Letter, Message, QueueError
 
 #: The seconds between looks for new partitions, which also tell whether the cluster answers.

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from streamrep.core.errors import StateError
-from streamrep.serving.journal import Offsets
+from streamrep.serving.journal.journal import Offsets
 from streamrep.serving.queues.broker import Letter
 from streamrep.storage.files import write_atomically
 

@@ -12,7 +12,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from streamrep.core.errors import InputError
-from streamrep.serving.journal import Offsets
+from streamrep.serving.journal.journal import Offsets
 from streamrep.serving.queues.broker import TIMEOUT, Address, Letter, Message, QueueError
 
 _START = "0-0"

@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import Field
 
-from streamrep.adapters.ray_cluster import connect
 from streamrep.agent import Agent
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.settings import Settings
+from streamrep.serving.shards.ray_cluster import connect
 from streamrep.serving.shards.shard import Shard
 
 _RETRIES = 5

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrep.agent import Agent, sharing
+from streamrep.agent import Agent, shard_merging
 from streamrep.core import inputs
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.records import Decision, Event, Representation, Stats
@@ -23,7 +23,7 @@ from streamrep.ledger.base_agent import ledger_of
 from streamrep.ledger.reports import log_event
 from streamrep.serving.commands import Command, Outcome, Target
 from streamrep.serving.commands.agent import Choose, ChooseMany, EndTask, RewardMany, total
-from streamrep.serving.commands.sharing import AdoptModel, MergeEvidence, TakeEvidence
+from streamrep.serving.commands.shard_merging import AdoptModel, MergeEvidence, TakeEvidence
 from streamrep.serving.shards.actors import Actors, Layout
 
 MAX_BATCH = 10_000  # the journal remembers this many decisions for a call that is sent again
@@ -80,7 +80,7 @@ class ShardedAgent:
         )
         starts = [Agent(dim, None if seed is None else own, **options) for own in seeds]
         for number, start in enumerate(starts if self._count > 1 else ()):
-            sharing.start_sharing(start, number == _LEAD)
+            shard_merging.start_sharing(start, number == _LEAD)
         self._lock, self._closed = threading.RLock(), False
         self._keys = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
         self._actors = Actors(Path(folder).resolve(), starts, address, keep_log=False)

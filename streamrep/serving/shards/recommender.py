@@ -16,15 +16,15 @@ from streamrep.core import inputs
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.ids import Id, as_id
 from streamrep.core.records import Event
-from streamrep.recommender import Recommendation, Recommender, sharing
+from streamrep.recommender import Recommendation, Recommender, shard_merging
+from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
-from streamrep.recommender.shop import CatalogueState
 from streamrep.recommender.state import NEEDS_CATALOGUE
-from streamrep.serving.calls import Calls, Events, Key
 from streamrep.serving.commands import Command, Request
 from streamrep.serving.commands.agent import Reward
 from streamrep.serving.commands.recommender import Recommend
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
+from streamrep.serving.request_methods import Calls, Events, Key
 from streamrep.serving.shards.actors import Actors, Layout
 from streamrep.serving.shards.shard import count_in, path_of
 from streamrep.storage.files import sync_folder
@@ -204,7 +204,7 @@ class ShardedRecommender(Calls):
             user = fields[named.pop()]
             # An anonymous request may go to any shard, but its retry must go to the same one.
             name = request.key if user is None else as_id(user, "user")
-            shards = [next(self._turns) if name is None else sharing.shard_of(str(name), self._count)]
+            shards = [next(self._turns) if name is None else shard_merging.shard_of(str(name), self._count)]
         elif not isinstance(request, Command):
             shards = [_LEAD]
         return shards, request.model_copy(update=changes) if changes else request
@@ -240,7 +240,7 @@ def _divide(folder: Path, start: Recommender | None, shards: int, options: dict[
         raise InputError(f"{folder} is in use; shards need a new or empty folder")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
-        for number, part in enumerate(sharing.split(start, shards)):
+        for number, part in enumerate(shard_merging.split(start, shards)):
             Journal(path_of(Path(scratch, "shards"), number, shards), part, **options).close()
         Path(scratch, "shards").replace(folder)
     sync_folder(folder.parent)

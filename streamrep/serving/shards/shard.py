@@ -7,12 +7,12 @@ from streamrep.agent import Agent
 from streamrep.core.errors import InputError
 from streamrep.core.records import Representation, Stats
 from streamrep.ledger.base_agent import lock_of
-from streamrep.recommender import sharing
-from streamrep.recommender.shop import CatalogueState
+from streamrep.recommender import shard_merging
+from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.warm_up import warm_up
 from streamrep.serving.commands import Request
-from streamrep.serving.journal import Journal, folder_of
-from streamrep.serving.requests import attempt
+from streamrep.serving.journal.journal import Journal, folder_of
+from streamrep.serving.json_requests import attempt
 
 
 def path_of(folder: Path, number: int, count: int) -> Path:
@@ -65,14 +65,14 @@ class Shard:
         if self._shop:
             warm_up()
 
-    def give(self, whole: bool) -> sharing.Parcel:
+    def give(self, whole: bool) -> shard_merging.Parcel:
         """A merge is not logged. docs/sharding.md says what a crash therefore loses."""
         with lock_of(self._journal.agent):
-            return sharing.give(self._shop, whole)
+            return shard_merging.give(self._shop, whole)
 
-    def take(self, *parcels: sharing.Parcel) -> None:
+    def take(self, *parcels: shard_merging.Parcel) -> None:
         with lock_of(self._journal.agent):
-            sharing.take(self._shop, list(parcels))
+            shard_merging.take(self._shop, list(parcels))
 
     def stats(self) -> Stats:
         return self._journal.agent.stats

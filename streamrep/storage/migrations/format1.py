@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrep.storage.plain import LENGTHS, Plain
+from streamrep.storage.plain_data import LENGTHS, Plain
 from streamrep.storage.schema import require
 
 

@@ -5,7 +5,7 @@ A recommender with the default policy held another model. format2_catalogue.py r
 
 from collections.abc import Iterable, Iterator
 
-from streamrep.storage.plain import Plain
+from streamrep.storage.plain_data import Plain
 
 
 def sections(old: Iterable[tuple[str, Plain]]) -> Iterator[tuple[str, Plain]]:

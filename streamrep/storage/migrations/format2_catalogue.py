@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
-from streamrep.storage import users
+from streamrep.storage import user_table
 from streamrep.storage.columns import by_row
-from streamrep.storage.plain import Plain
+from streamrep.storage.plain_data import Plain
 
 #: Where a packed triangle of z̃z̃ᵀ has its first column.
 _FIRST_COLUMN = np.cumsum(np.arange(9))
@@ -218,7 +218,7 @@ class Catalogue:
                 if not task["closed"]:
                     yield self._person(task | {"name": record["name"]})
 
-    def people_of_folder(self, index: Plain, table: users.UserTable) -> Iterator[Person]:
+    def people_of_folder(self, index: Plain, table: user_table.UserTable) -> Iterator[Person]:
         """As `people_of_file`, from a checkpoint's index and its table."""
         heads = {name: by_row(column) for name, column in index["heads"].items()}
         for number, owner, time, action in zip(
@@ -229,7 +229,7 @@ class Catalogue:
             int, {serial: 1 + place for place, serial in enumerate(by_row(index["serials"]))}
         )
         rows = table.all_open() if index["next_serial"] else ()
-        people = [(places[serial], self._person(users.unpack(blob))) for serial, blob in rows]
+        people = [(places[serial], self._person(user_table.unpack(blob))) for serial, blob in rows]
         people.sort(key=lambda entry: (entry[1].head["seen"], entry[0]))
         return (person for _, person in people)
 

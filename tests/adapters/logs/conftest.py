@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamrep.adapters.logs._formats import open_log
-from streamrep.adapters.logs._log import LogOptions
+from streamrep.adapters.logs.log import LogOptions
+from streamrep.adapters.logs.readers.formats import open_log
 from streamrep.core.types import count_of, densify, row_of
 
 ROOT = Path(__file__).parents[3]

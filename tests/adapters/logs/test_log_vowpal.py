@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrep import InputError
-from streamrep.adapters.logs._lines import Source
-from streamrep.adapters.logs._log import LogOptions
-from streamrep.adapters.logs._vowpal import read_cb_adf, read_dsjson
+from streamrep.adapters.logs.log import LogOptions
+from streamrep.adapters.logs.readers.line_logs import Source
+from streamrep.adapters.logs.readers.vowpal_parsers import read_cb_adf, read_dsjson
 
 QUICK = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 WORD = st.text("abcé", min_size=1, max_size=3)

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from streamrep import InputError, Recommender
-from streamrep.adapters.logs import _passes, replay
+from streamrep.adapters.logs import replay
+from streamrep.adapters.logs.readers import table_batches
 from streamrep.evaluation.offpolicy import chances_at
 
 
@@ -91,7 +92,7 @@ def test_a_slate_is_judged_place_by_place():
 
 
 def test_a_slates_rows_stay_together(write, read, monkeypatch):
-    monkeypatch.setattr(_passes, "_BATCH", 4)
+    monkeypatch.setattr(table_batches, "_BATCH", 4)
     rows = ["u,a,2,1", "u,b,1,1", "u,b,1,2", "v,a,2,2", "v,c,3,2", "v,a,1,3"]
     path = write("user,item,position,time,propensity,click\n" + "".join(f"{row},0.5,0\n" for row in rows))
     with read.open(path) as log:

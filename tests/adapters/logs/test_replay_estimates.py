@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from streamrep.adapters.logs import _passes, replay
-from streamrep.evaluation.contenders import PLAIN, Popularity, Rows, Uniform
+from streamrep.adapters.logs import replay
+from streamrep.adapters.logs.readers import table_batches
+from streamrep.evaluation.candidate_policies import PLAIN, Popularity, Rows, Uniform
 from streamrep.evaluation.intervals import Sums
 from streamrep.evaluation.offpolicy import replay_bandit
 from streamrep.evaluation.ratings import Rater, replay_ratings
@@ -152,7 +153,7 @@ def test_policies_that_show_the_same_items_tie_exactly():
 
 
 def test_ratings_are_grouped_by_user_across_batches_and_the_latest_counts(write, monkeypatch):
-    monkeypatch.setattr(_passes, "_BATCH", 2)
+    monkeypatch.setattr(table_batches, "_BATCH", 2)
     log = write("user,item,rating\nb,x,9\na,x,1\nb,y,2\nb,x,4\nb,z,6\n")
     report = replay(log, policies=["popularity", "random"], rounds=3)
     assert report.policies["popularity"].value == report.policies["random"].value == 13 / 4

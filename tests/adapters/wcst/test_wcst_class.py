@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 from streamrep import InputError
 from streamrep.adapters.wcst.cards import RULES
+from streamrep.adapters.wcst.class_files import read
 from streamrep.adapters.wcst.class_plot import accuracy, shadow
-from streamrep.adapters.wcst.reading import read
+from streamrep.adapters.wcst.reaction_times import reaction_times
 from streamrep.adapters.wcst.scoring import Style, score
-from streamrep.adapters.wcst.timing import reaction_times
 from streamrep.cli.wcst import app
 
 # Each card is 3, 1, 2, so key 3 sorts by colour, key 1 by shape and key 2 by number.

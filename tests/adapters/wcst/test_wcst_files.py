@@ -6,10 +6,10 @@ import pytest
 from typer.testing import CliRunner
 
 from streamrep import InputError
+from streamrep.adapters.wcst.class_files import read
 from streamrep.adapters.wcst.game import Form, Game
 from streamrep.adapters.wcst.players import Kind
 from streamrep.adapters.wcst.players.base import moves
-from streamrep.adapters.wcst.reading import read
 from streamrep.adapters.wcst.scoring import score
 from streamrep.cli.wcst import app
 

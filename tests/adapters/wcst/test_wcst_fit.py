@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from streamrep.adapters.wcst.cards import Card, deal
 from streamrep.adapters.wcst.fitting import fit
 from streamrep.adapters.wcst.game import Form, Game, Response
-from streamrep.adapters.wcst.models import Attention, Bayesian
+from streamrep.adapters.wcst.learning_models import Attention, Bayesian
 from streamrep.cli.wcst import app
 
 

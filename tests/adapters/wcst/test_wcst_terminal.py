@@ -16,8 +16,8 @@ from rich.console import Console
 from rich.text import Text
 
 from streamrep.adapters.wcst.cards import PACK
-from streamrep.cli.cardtable.faces import face
-from streamrep.cli.cardtable.scene import Scene
+from streamrep.cli.wcst_screens.card_faces import face
+from streamrep.cli.wcst_screens.game_screen import Scene
 
 BY_NAME = {str(card): card for card in PACK}
 HOME, RESTORE = "\x1b[H", "\x1b[?1049l\x1b[?25h"

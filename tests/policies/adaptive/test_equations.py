@@ -19,7 +19,7 @@ from streamrep.estimators.compression import compress
 from streamrep.estimators.covariance import IncrementalCovariance
 from streamrep.estimators.evidence import Evidence
 from streamrep.native.random import bell
-from streamrep.policies.adaptive import choosing, layout
+from streamrep.policies.adaptive import buffers, choosing
 
 plain = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "docs" / "method.py")))
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -194,8 +194,8 @@ def test_the_odds_on_each_representation(seed, count):
 
 @numba.njit
 def _responsibilities(buffer, workspace, memory):
-    parts = layout.parts_of(buffer, workspace)
-    choosing.responsibilities(parts, memory, np.int64(layout.task_in(memory).count), np.inf)
+    parts = buffers.parts_of(buffer, workspace)
+    choosing.responsibilities(parts, memory, np.int64(buffers.task_in(memory).count), np.inf)
     return parts.work.weights[: parts.shared.components].copy()
 
 

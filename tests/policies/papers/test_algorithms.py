@@ -6,10 +6,10 @@ import pytest
 from streamrep import Agent, InputError
 from streamrep.adapters.synthetic import SCENARIOS, Scenario, random_basis
 from streamrep.detectors.moving_window import RewardWindow
-from streamrep.detectors.probes import complement_probes, is_outlier
+from streamrep.detectors.outlier_detection import complement_probes, is_outlier
 from streamrep.evaluation.loop import Visit, run, subspace_error
 from streamrep.experiments.paper_policies import PAPER_POLICIES
-from streamrep.experiments.papers.contest import in_step
+from streamrep.experiments.papers.policy_comparison import in_step
 from streamrep.policies import BARON, BOSS, E2TC, ETC, ORLT, PEGE, RepL, RepT, SeqRepL, SubspaceOracle
 
 

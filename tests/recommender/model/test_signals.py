@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from streamrep import InputError, Recommender
-from streamrep.recommender.model import ranker, say
+from streamrep.recommender.model import influence, ranker
 from streamrep.recommender.model.choices import CHOICE, DAY, HOUR, Choices
 from streamrep.recommender.model.model import Ask
 from streamrep.recommender.model.signals import BUILT_IN
@@ -196,9 +196,11 @@ def test_items_that_nobody_has_chosen_are_in_the_order_of_their_likeness_whateve
 def test_a_users_say_in_one_item_is_bounded_within_a_day():
     rows = np.zeros(6, CHOICE)
     rows["worth"], rows["time"] = 1, [0, 1, 2, 3, 4, 2 * DAY]
-    say.weigh(rows, Choices.of_one_user(rows, np.zeros(0, np.int32)).previous, 0)
+    influence.weigh(rows, Choices.of_one_user(rows, np.zeros(0, np.int32)).previous, 0)
     assert rows["weight"] == pytest.approx([1, 1 / 4, 1 / 9, 1 / 16, 1 / 25, 1])
-    assert [say.for_ranker(rows[n : n + 1]) for n in range(5)] == pytest.approx([1, 1, 1, 9 / 16, 9 / 25])
+    assert [influence.for_ranker(rows[n : n + 1]) for n in range(5)] == pytest.approx(
+        [1, 1, 1, 9 / 16, 9 / 25]
+    )
 
 
 @stored("test.next_number")

@@ -13,8 +13,8 @@ import pytest
 from streamrep import Recommender
 from streamrep.serving.http import server
 from streamrep.serving.http.access import KEY_VARIABLE, Access
-from streamrep.serving.http.service import JournalBackend
-from streamrep.serving.journal import Journal
+from streamrep.serving.http.request_queue import JournalBackend
+from streamrep.serving.journal.journal import Journal
 
 
 class Stop(Exception):

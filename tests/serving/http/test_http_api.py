@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamrep import Agent
 from streamrep.serving.commands.agent import Stats
-from streamrep.serving.http.front import MAX_BODY
-from streamrep.serving.requests import public_requests
+from streamrep.serving.http.middleware import MAX_BODY
+from streamrep.serving.json_requests import public_requests
 
 
 class Held:
@@ -140,7 +140,7 @@ def test_a_service_that_is_behind_turns_requests_away(held, monkeypatch, limit, 
         backend.entered.wait(60)
         calls.append(pool.submit(client.post, "/v1/recommend", json={"user": "bo"}))
         until(lambda: service.waiting >= 2)
-        monkeypatch.setattr(f"streamrep.serving.http.service.{limit}", value)
+        monkeypatch.setattr(f"streamrep.serving.http.request_queue.{limit}", value)
         reply = client.post("/v1/recommend", json={"user": "cy"})
         assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
         assert 'operation="recommend",status="503"' in client.get("/metrics").text

@@ -10,7 +10,7 @@ import pytest
 from streamrep import Recommender
 from streamrep.core.errors import InputError
 from streamrep.ledger.base_agent import ledger_of
-from streamrep.serving.http.opening import Beginning, open_folder
+from streamrep.serving.bootstrap import Beginning, open_folder
 
 SHOP = Path(__file__).parents[3] / "examples" / "shop"
 

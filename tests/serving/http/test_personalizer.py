@@ -11,7 +11,7 @@ from azure.core.exceptions import HttpResponseError
 
 from streamrep import Recommender
 from streamrep.serving.commands.personalizer import Activate, Rank, RewardEvent
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
 
 ACTIONS = [
     {"id": "pasta", "features": [{"taste": "salty"}, {"nutrition": {"level": 5, "vegan": False}}]},

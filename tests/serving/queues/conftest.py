@@ -13,9 +13,9 @@ import time
 import pytest
 
 from streamrep import Agent
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
 from streamrep.serving.queues.broker import Address, broker_for
-from streamrep.serving.queues.pump import JournalSink, Pump
+from streamrep.serving.queues.consumer import JournalSink, Pump
 
 _MOCK = """
 import sys, confluent_kafka

@@ -7,10 +7,10 @@ import threading
 import pytest
 
 from streamrep import Agent, InputError, StateError
+from streamrep.serving.json_stream import open_journal
 from streamrep.serving.queues import outbox
 from streamrep.serving.queues.broker import Address, QueueError, broker_for
-from streamrep.serving.queues.pump import JournalSink, Pump
-from streamrep.serving.stream import open_journal
+from streamrep.serving.queues.consumer import JournalSink, Pump
 
 CHOOSE = {"type": "choose", "task": "ana", "candidates": [[1, 0], [0, 1]]}
 LEARN = {"type": "learn", "action": [1, 0], "reward": 1}

@@ -7,14 +7,14 @@ import httpx
 import numpy as np
 
 from streamrep import Recommender
-from streamrep.serving.journal import Journal
-from streamrep.serving.requests import answer, parse
+from streamrep.serving.journal.journal import Journal
+from streamrep.serving.json_requests import answer, parse
 
 ITEMS = ["tea", "jam", "oil", "rye", "egg"]
 #: The command, with a clock that stands still, since scores depend on the time.
 AT_ONE_TIME = """
 import runpy
-from streamrep.serving.journal import Journal
+from streamrep.serving.journal.journal import Journal
 Journal.__init__.__kwdefaults__["clock"] = lambda: 1e9
 runpy.run_module("streamrep", run_name="__main__")
 """

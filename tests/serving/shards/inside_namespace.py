@@ -15,11 +15,11 @@ from scipy.sparse import csr_array
 
 from streamrep import InputError, Recommender
 from streamrep.adapters.ray import ShardedAgent, ShardedRecommender
-from streamrep.adapters.ray_cluster import connect
 from streamrep.experiments.simulation import resized
 from streamrep.experiments.sweep import report, sweep
-from streamrep.serving.http.service import ShardsBackend
-from streamrep.serving.requests import parse
+from streamrep.serving.http.request_queue import ShardsBackend
+from streamrep.serving.json_requests import parse
+from streamrep.serving.shards.ray_cluster import connect
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ from streamrep import InputError, Recommender, policies
 from streamrep.adapters.ray import ShardedRecommender
 from streamrep.adapters.shop import REWARDS, SampleShop
 from streamrep.recommender.model.user import key_of
-from streamrep.recommender.sharing import shard_of
-from streamrep.serving.commands.watching import Overview, SetHoldout
-from streamrep.serving.http.service import ShardsBackend
-from streamrep.serving.requests import parse
+from streamrep.recommender.shard_merging import shard_of
+from streamrep.serving.commands.monitoring import Overview, SetHoldout
+from streamrep.serving.http.request_queue import ShardsBackend
+from streamrep.serving.json_requests import parse
 
 pytestmark = pytest.mark.usefixtures("plain_actors")
 

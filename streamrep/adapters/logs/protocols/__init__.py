@@ -1,0 +1,1 @@
+"""What a replay does with a log: which policies it compares, and what they may learn."""

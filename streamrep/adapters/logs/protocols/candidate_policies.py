@@ -1,0 +1,129 @@
+"""The policies of a replay, by name, each in the form that the kind of log calls for."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from streamrep.adapters.logs.log import Log, LogOptions
+from streamrep.adapters.logs.readers.baseline_lists import read_baseline
+from streamrep.agent import Agent
+from streamrep.core.errors import InputError
+from streamrep.core.inputs import MAX_DIM
+from streamrep.evaluation.candidate_policies import Contender, Learning, Popularity, Uniform
+from streamrep.evaluation.item_policies import Deployed, Listed
+from streamrep.evaluation.ranking import Drawn, MostLiked, Ranker, Scored
+from streamrep.policies import Adaptive, Independent, Random
+from streamrep.policies.base import Policy
+from streamrep.recommender import Recommender
+from streamrep.recommender.warm_start import Learned
+from streamrep.tables import read_history
+
+CATALOGUE, POPULARITY, BASELINE = "catalogue", "popularity", "baseline"
+#: A policy's settings, or the name of one that has none.
+Choice = Policy | str
+#: A recommender's default `max_tasks`. A replay's has room for every user, as a service has on disk.
+_USUAL_ROOM = 100_000
+
+_NAMED: dict[str, Callable[[], Choice]] = {
+    CATALOGUE: lambda: CATALOGUE,
+    "adaptive": Adaptive,
+    "independent": Independent,
+    POPULARITY: lambda: POPULARITY,
+    "random": Random,
+}
+
+
+def by_name(policies: Sequence[str | Policy]) -> dict[str, Choice]:
+    chosen: dict[str, Choice] = {}
+    for policy in [policies] if isinstance(policies, str | Policy) else policies:
+        if not isinstance(policy, Policy) and not (isinstance(policy, str) and policy in _NAMED):
+            raise InputError(f"there is no policy {policy!r}; choose among {', '.join(_NAMED)}")
+        name = policy if isinstance(policy, str) else type(policy).__name__.lower()
+        if name in chosen:
+            raise InputError(f"the policy {name} is given twice")
+        chosen[name] = _NAMED[policy]() if isinstance(policy, str) else policy
+    return chosen
+
+
+def usual(log: Log) -> dict[str, Choice]:
+    """Policies over features learn nothing from likes. A bare agent's log describes no items."""
+    if log.kind == "likes" or log.ids or len(log.features) > MAX_DIM:
+        return by_name([CATALOGUE, POPULARITY, "random"])
+    return by_name([name for name in _NAMED if name != CATALOGUE or log.format != "decisions"])
+
+
+def learns(choice: Choice) -> bool:
+    return choice == CATALOGUE or not isinstance(choice, str | Random)
+
+
+def to_save(chosen: dict[str, Choice], log: Log) -> Choice:
+    """The first policy that learns. A recommender is of no use without its items' ids."""
+    for choice in filter(learns, chosen.values()):
+        if choice != CATALOGUE or log.catalogue or log.ids:
+            return choice
+    raise InputError(f"a log in the {log.format} format gives items no ids; save --policy adaptive instead")
+
+
+def contenders(chosen: dict[str, Choice], log: Log, options: LogOptions) -> dict[str, Contender]:
+    made = {name: _contender(choice, log, options) for name, choice in chosen.items()}
+    return made if options.baseline is None else made | {BASELINE: read_baseline(log, options)}
+
+
+def _contender(choice: Choice, log: Log, options: LogOptions) -> Contender:
+    if choice == CATALOGUE:
+        if log.format == "decisions" and not log.ids:
+            raise InputError(
+                "this log holds rows of features and no items, so it is not for the catalogue policy"
+            )
+        count = len(log.catalogue.ids) if log.catalogue and log.kind == "likes" else log.items
+        shop = new_shop(log, options, count)
+        return Deployed(shop, log.ids or list(log.described())[:count], live=log.kind == "ratings")
+    if isinstance(choice, str):
+        return Popularity(log.items, np.random.default_rng([options.seed, 1]))
+    if isinstance(choice, Random):
+        return Uniform()
+    if len(log.features) > MAX_DIM:
+        raise InputError(
+            f"the items have {len(log.features):,} ids or features, and only the catalogue policy takes "
+            f"more than {MAX_DIM:,}"
+        )
+    agent = Agent(len(log.features), options.seed, policy=choice, max_tasks=log.users + 1)
+    return Learning(agent, 1e6 * options.user_memory)
+
+
+def new_shop(log: Log, options: LogOptions, count: int | None = None) -> Recommender:
+    """A recommender with default settings, the log's first `count` items and its users' attributes."""
+    room = max(log.users + len(log.people), _USUAL_ROOM)
+    shop = Recommender(seed=options.seed, rewards=log.worth or None, max_tasks=room)
+    shop.add_items(dict(list(log.described().items())[:count]))
+    for user, attributes in log.people.items():
+        shop.set_user(user, attributes)
+    return shop
+
+
+def warm(shop: Recommender, log: Log, write: Callable[[Path], int]) -> list[str]:
+    """Teach the history that `write` gives, and return what the recommender assumed of it."""
+    with tempfile.TemporaryDirectory(prefix="streamrep-") as folder:
+        path = Path(folder, "history.parquet")
+        if not write(path):
+            return []
+        history = read_history(path, log.worth if "kind" in log.columns else ())
+    return cast(Learned, shop.warm_start(history, progress=False)).notes
+
+
+def ranker(contender: Contender, log: Log, options: LogOptions) -> Ranker:
+    """Teach a contender the rows that are not hidden."""
+    likes, items, rng = log.likes, log.catalogue, np.random.default_rng([options.seed, 3])
+    assert likes is not None
+    assert items is not None
+    if isinstance(contender, Deployed):
+        log.notes += warm(contender.shop, log, likes.history)
+    if isinstance(contender, Deployed | Listed):
+        return contender
+    if isinstance(contender, Learning):
+        contender.study(likes.batches())
+        return Scored(contender, items.rows, len(items.ids), rng)
+    return MostLiked(likes.counts, rng) if isinstance(contender, Popularity) else Drawn(len(items.ids), rng)

@@ -1,0 +1,1 @@
+"""A reader for each format of log. Each gives a `Log`."""

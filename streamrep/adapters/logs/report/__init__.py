@@ -1,0 +1,1 @@
+"""A replay's report: its findings, and their tables, plots and page."""

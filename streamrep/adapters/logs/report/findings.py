@@ -1,0 +1,140 @@
+"""A replay's findings, as plain values."""
+
+import os
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from streamrep.agent import Agent
+from streamrep.recommender import Recommender
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """A value and its 95% interval. All are None where the log gives no estimate."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Weighted(Interval):
+    """An estimate from a bandit log. `supported` is false if the log is too thin or too one-sided for it."""
+
+    supported: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class OffPolicyValue(Weighted):
+    """A policy's mean reward on a bandit log. `value`, `low` and `high` are the self-normalised estimate.
+
+    Attributes:
+        rows_used: The rows whose logged choice the policy might have made.
+        effective_sample_size: How many equally weighted rows those are worth.
+        mean_weight: Near 1 if the propensities are true and the log tried all that the policy would choose.
+    """
+
+    ips: Weighted = Weighted()
+    doubly_robust: Weighted = Weighted()
+    rows_used: int = 0
+    effective_sample_size: float = 0.0
+    mean_weight: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RankingValue(Interval):
+    """A policy's figures on hidden likes. `value`, `low` and `high` are those of `ndcg`."""
+
+    ndcg: Interval = Interval()
+    recall: Interval = Interval()
+    hit_rate: Interval = Interval()
+    coverage: Interval = Interval()
+
+
+@dataclass(frozen=True, slots=True)
+class GroupValues:
+    """The figures of the users who have a hidden like within a group. `lift` is in nDCG."""
+
+    users: int
+    policies: dict[str, RankingValue]
+    lift: dict[str, Interval]
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    """How a history of likes was split, and the figures by group.
+
+    Attributes:
+        split: `time`, from the moment `since` on, or `user`.
+    """
+
+    top: int
+    split: str
+    since: float | None
+    learned_rows: int
+    hidden_likes: int
+    groups: dict[str, GroupValues]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What `replay` found. docs/replay.md describes each field.
+
+    Attributes:
+        agent: The agent of the policy `learner`, or else the catalogue policy's, as the replay left it.
+        recommender: The catalogue policy's, likewise.
+    """
+
+    kind: str
+    format: str
+    rows: int
+    users: int
+    items: int
+    features: int
+    rounds: int | None
+    skipped: dict[str, int]
+    policies: dict[str, Interval]
+    lift: dict[str, Interval]
+    verdict: str
+    warnings: list[str]
+    notes: list[str]
+    cold_start: dict[str, list[Interval]]
+    rank: int | None
+    directions: list[list[dict[str, Any]]]
+    switches: dict[str, int]
+    events: list[dict[str, Any]]
+    agent: Agent | None = field(compare=False)
+    learner: str | None = None
+    ranking: Ranking | None = None
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    unused_columns: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    recommender: Recommender | None = field(default=None, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `streamrep replay --json` prints."""
+        return _fields(self)
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draw the policies' values, the lift and the rest as one figure."""
+        from streamrep.adapters.logs.report.plots import draw
+
+        draw(self, path)
+
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: the verdict, the plots, how the log was read, and the doubts."""
+        from streamrep.adapters.logs.report.html_page import write_page
+
+        write_page(self, path)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {part.name: _plain(getattr(record, part.name)) for part in fields(record) if part.compare}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_plain(part) for part in value]
+    return _fields(value) if is_dataclass(value) else value

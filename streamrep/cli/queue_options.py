@@ -1,0 +1,73 @@
+"""`--queue`, for `serve` and `stream`."""
+
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+from typer import Option
+
+from streamrep.cli.output import note
+from streamrep.core.errors import InputError, StateError
+
+if TYPE_CHECKING:
+    from streamrep.serving.journal.journal import Journal
+    from streamrep.serving.queues.consumer import Pump
+
+Queue: TypeAlias = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        envvar="STREAMREP_QUEUE",
+        help="Take commands from kafka://HOST:PORT or redis://HOST:PORT, and publish the replies there. "
+        "Add ?commands=NAME for a topic or stream other than streamrep.commands.",
+    ),
+]
+
+
+def prepare(url: str, stack: ExitStack) -> "Callable[[Journal], Pump]":
+    """Check the URL before any state is loaded, and give what makes the pump afterwards."""
+    from streamrep.serving.queues.broker import Address, broker_for
+    from streamrep.serving.queues.consumer import JournalSink, Pump
+
+    address = Address.parse(url)
+    broker = broker_for(address)
+    stack.callback(broker.close)
+    return lambda journal: Pump(JournalSink(journal), broker, address)
+
+
+def consume(pump: "Pump", drain: bool, metrics: str | None, ready: str) -> None:
+    """Run a pump in this thread, until a signal. A queue that does not answer at the start is an error."""
+    from streamrep.serving.queues.broker import QueueError
+
+    log = logging.getLogger("streamrep.queue")
+    log.addHandler(_Notes())
+    log.setLevel(logging.INFO)
+    if metrics is not None:
+        _serve_metrics(pump, metrics)
+    try:
+        pump.connect()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: pump.stop())
+        note(f"{ready} Reading {pump.address}.")
+        pump.run(drain)
+    except QueueError as error:
+        raise StateError(f"{pump.address} failed: {error}") from None
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"{record.levelname.title()}: {record.getMessage()}")
+
+
+def _serve_metrics(pump: "Pump", address: str) -> None:
+    from prometheus_client import REGISTRY, start_http_server
+
+    host, _, port = address.rpartition(":")
+    REGISTRY.register(pump)
+    try:
+        start_http_server(int(port), host.strip("[]") or "127.0.0.1")
+    except (ValueError, OverflowError, OSError) as error:
+        reason = getattr(error, "strerror", "give PORT or HOST:PORT")
+        raise InputError(f"--metrics: cannot listen on {address}: {reason}") from None

@@ -1,0 +1,1 @@
+"""Items' ids and attributes, and the one encoder that turns named values into features."""

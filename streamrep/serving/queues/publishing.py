@@ -1,0 +1,39 @@
+"""A queue beside the HTTP service: the pump has a thread of its own, and hears of every reply."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from streamrep.serving.commands import Request
+from streamrep.serving.http.request_queue import Answer, Backend, Service
+from streamrep.serving.queues.consumer import Pump
+
+
+class Announcing:
+    """`backend`, with its decisions and events published. `run` is the service's companion."""
+
+    def __init__(self, backend: Backend, pump: Pump) -> None:
+        self._backend, self._pump = backend, pump
+
+    def begin(self, requests: Sequence[Request]) -> Callable[[], list[Answer]]:
+        return partial(self._announce, requests, self._backend.begin(requests))
+
+    def _announce(self, requests: Sequence[Request], finish: Callable[[], list[Answer]]) -> list[Answer]:
+        answers = finish()
+        for request, reply in zip(requests, answers, strict=True):
+            if request.public and not isinstance(reply, Exception):
+                self._pump.announce(request, reply)
+        return answers
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    async def run(self, service: Service) -> None:
+        service.collectors.append(self._pump.collect)
+        work = asyncio.ensure_future(asyncio.to_thread(self._pump.run))
+        try:
+            await asyncio.shield(work)
+        finally:
+            self._pump.stop()
+            await work

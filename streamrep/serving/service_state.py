@@ -1,0 +1,55 @@
+"""What a service keeps beside its model. It is stored in the checkpoint, and holds no user's id."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from streamrep.core.ids import Id
+from streamrep.core.types import TaskId
+from streamrep.recommender import Recommendation
+from streamrep.serving.holdout import MODEL, Holdout
+from streamrep.serving.recent_activity import Activity
+from streamrep.storage.schema import transient
+
+
+@dataclass(slots=True)
+class Ranked:
+    """An event of Personalizer's loop that awaits its reward."""
+
+    time: float
+    #: For a retry: a checksum of the request, and its ranking. `order` has the places of the actions that
+    #: were not excluded, the chosen one first, and `best` is the place of the one that scored highest.
+    checksum: int
+    order: list[int]
+    best: int
+    #: None until a deferred event is activated. Until then it keeps its `Show` as JSON, and any reward.
+    decision: int | None = None
+    deferred: str | None = None
+    reward: float | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Desk:
+    holdout: Holdout | None = None
+    #: By a digest of the event's id, oldest first.
+    ranked: OrderedDict[str, Ranked] = field(default_factory=OrderedDict)
+    #: There from the first time that a dashboard asks.
+    activity: Activity | None = transient()
+
+    def place(self, user: TaskId) -> tuple[int, int | None]:
+        """The user's arm, and their bucket if they are part of an experiment."""
+        return (MODEL, None) if self.holdout is None or user is None else self.holdout.place(str(user))
+
+    def showed(self, arm: int, bucket: int | None, slate: Sequence[Recommendation]) -> None:
+        if self.holdout is not None and bucket is not None:
+            self.holdout.requests[arm, bucket] += 1
+        if self.activity is not None:
+            self.activity.showed(arm, slate)
+
+    def earned(self, decision: int, user: TaskId, item: Id | None, worth: float) -> None:
+        arm = MODEL
+        if self.holdout is not None and user is not None and decision >= self.holdout.first_id:
+            arm, bucket = self.holdout.place(str(user))
+            self.holdout.rewards[arm, bucket] += worth
+        if self.activity is not None:
+            self.activity.earned(arm, item, worth)
