@@ -17,13 +17,13 @@ import numpy as np
 from harness import note, print_header, print_row
 
 from streamrep import Agent, Recommender
-from streamrep.evaluation.candidate_policies import Contender, Learning, Rows, Scene, Uniform
+from streamrep.evaluation.candidate_policies import Contender, Learning, RequestContext, Rows, Uniform
 from streamrep.evaluation.item_policies import Deployed
 from streamrep.evaluation.offpolicy import chances_at, replay_bandit
 
 ROWS, USERS, DIM, ITEMS = 3_000, 150, 5, 8
 CHANCES = np.array([0.3, 0.2, 0.15, 0.1, 0.1, 0.06, 0.05, 0.04])
-ATTENTION = np.array([1.0, 0.6, 0.4])
+EXAMINATION = np.array([1.0, 0.6, 0.4])
 #: The rows, each row's expected reward for each of its candidates, and the policy that learns.
 Simulated = tuple[Rows, list[np.ndarray], Contender]
 
@@ -68,9 +68,13 @@ def contexts(places: int, seed: int) -> Simulated:
         )
         mood = rng.random()  # one draw for a whole slate
         for place, index in enumerate(rng.choice(len(items), places, False, chances).tolist()):
-            means.append(ATTENTION[place] * liking)
+            means.append(EXAMINATION[place] * liking)
             context = {"device": f"device {device}", "hour": hour}
-            scene = Scene(context, place, places * (not place)) if places > 1 else Scene(context)
+            scene = (
+                RequestContext(context, place, places * (not place))
+                if places > 1
+                else RequestContext(context)
+            )
             rows.append(
                 (None, None, items, index, float(mood < means[-1][index]), chances[index], 1.0, scene)
             )

@@ -1,6 +1,6 @@
 """A generated grocery shop: its items, customers and past orders, and visitors who click and buy.
 
-A visitor looks at place p of a slate with probability `ATTENTION`^p, and then clicks with a chance whose
+A visitor looks at place p of a slate with probability `EXAMINATION`^p, and then clicks with a chance whose
 logit adds up the item's quality, their taste for its kind, flavour and brand, the hour and the device. A
 click becomes a purchase with a chance that belongs to the item. Country and age predict a part of a taste.
 
@@ -22,7 +22,7 @@ from streamrep.core.types import Vector
 
 #: What each kind of reward is worth, for `Recommender(rewards=...)`.
 REWARDS = {"click": 1.0, "purchase": 5.0}
-ATTENTION = 0.8
+EXAMINATION = 0.8
 
 #: Each kind's usual price, and the hour at which it is most wanted.
 _KINDS = {
@@ -190,7 +190,7 @@ class SampleShop:
         logits = -3.6 + self._quality[rows] + self._traits[rows] @ taste
         logits += 0.8 * np.cos((visit.context["hour"] - self._hours[rows]) * np.pi / 12)
         logits += (-0.5 if visit.context["device"] == "phone" else 0.5) * self._dearness[rows]
-        clicks = ATTENTION ** np.arange(len(rows)) * _logistic(logits)
+        clicks = EXAMINATION ** np.arange(len(rows)) * _logistic(logits)
         return clicks, clicks * self._conversion[rows]
 
 

@@ -44,7 +44,7 @@ class Demo:
         return journal
 
     async def visit(self, listener: socket.socket, key: str | None, _: Service) -> None:
-        """The service's companion."""
+        """A background task of the service."""
         try:
             await asyncio.to_thread(self._visit, listener.getsockname(), key)
         finally:

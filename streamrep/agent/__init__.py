@@ -1,4 +1,4 @@
-"""The stateful object, and the ledger that keeps its books."""
+"""The stateful object, and its ledger of decisions."""
 
 from streamrep.agent.agent import Agent
 

@@ -1,4 +1,4 @@
-"""The agent: it checks input, keeps the books under a lock, and delegates to a policy."""
+"""The agent: it checks input, keeps its ledger under a lock, and delegates to a policy."""
 
 import operator
 import os
@@ -150,7 +150,7 @@ class Agent(BaseAgent):
         action, reward = inputs.as_action(action, self._dim), inputs.as_number(reward, "reward")
         with self._lock:
             record = self._task(task)
-            self._ledger.credit(record, action, reward, self._ledger.next_id)
+            self._ledger.update_task(record, action, reward, self._ledger.next_id)
             self._ledger.touch(record)
             return self._ledger.drain()
 

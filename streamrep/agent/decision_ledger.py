@@ -92,7 +92,7 @@ class DecisionLedger(Ledger):
             self._expire_late(numbers)
         if self.batch is not None and self.batch.settles_whole(numbers):
             batch, self.batch = self.batch, None
-            return self._credit_many(batch.tasks, batch.actions, rewards, numbers)
+            return self._update_tasks(batch.tasks, batch.actions, rewards, numbers)
         pending, usual, rest = self.awaited(), dict[Task, tuple[Action, float, int]](), []
         for number, reward in zip(numbers, rewards, strict=True):
             entry = pending.get(number)
@@ -102,11 +102,11 @@ class DecisionLedger(Ledger):
                 usual[task] = entry[1], reward, number
                 del pending[number]
         if usual:
-            self._credit_many(list(usual), *zip(*usual.values(), strict=True))
+            self._update_tasks(list(usual), *zip(*usual.values(), strict=True))
         for number, reward in rest:
             self.settle(number, reward)
 
-    def _credit_many(
+    def _update_tasks(
         self, tasks: Sequence[Task], actions: Actions, rewards: Sequence[float], numbers: Sequence[int]
     ) -> None:
         self.rewards += len(tasks)
@@ -122,8 +122,8 @@ class DecisionLedger(Ledger):
         if entry is not None:
             task, action, _ = entry
             if task.closed or number < task.since:
-                return self.credit(task, action, reward, number)
-            # The usual case of `credit`, in place: the call is a fiftieth of a step among few candidates.
+                return self.update_task(task, action, reward, number)
+            # The usual case of `update_task`, in place: the call is a fiftieth of a small step.
             events = self.learner.learn(task.state, action, reward)
             self.rewards += 1
             if events:
@@ -135,7 +135,7 @@ class DecisionLedger(Ledger):
         else:
             self.ignore(None, number, "the decision had expired, or already has its reward")
 
-    def credit(self, task: Task, action: Action, reward: float, number: int) -> None:
+    def update_task(self, task: Task, action: Action, reward: float, number: int) -> None:
         learner, early = self.learner, number < task.since
         learn = learner.learn_before_switch if early else learner.learn_late if task.closed else learner.learn
         events = learn(task.state, action, reward)
@@ -192,7 +192,7 @@ class DecisionLedger(Ledger):
         task, action, _ = self.pending.pop(number)
         self._note_expired(number)
         if (default := self.settings.default_reward) is not None:
-            self.credit(task, action, default, number)
+            self.update_task(task, action, default, number)
 
     def _note_expired(self, number: int) -> None:
         self.count("expired_decisions")

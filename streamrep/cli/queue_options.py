@@ -13,7 +13,7 @@ from streamrep.core.errors import InputError, StateError
 
 if TYPE_CHECKING:
     from streamrep.serving.journal.journal import Journal
-    from streamrep.serving.queues.consumer import Pump
+    from streamrep.serving.queues.consumer import Consumer
 
 Queue: TypeAlias = Annotated[
     str | None,
@@ -26,34 +26,34 @@ Queue: TypeAlias = Annotated[
 ]
 
 
-def prepare(url: str, stack: ExitStack) -> "Callable[[Journal], Pump]":
-    """Check the URL before any state is loaded, and give what makes the pump afterwards."""
+def prepare(url: str, stack: ExitStack) -> "Callable[[Journal], Consumer]":
+    """Check the URL before any state is loaded, and give what makes the consumer afterwards."""
     from streamrep.serving.queues.broker import Address, broker_for
-    from streamrep.serving.queues.consumer import JournalSink, Pump
+    from streamrep.serving.queues.consumer import Consumer, JournalSink
 
     address = Address.parse(url)
     broker = broker_for(address)
     stack.callback(broker.close)
-    return lambda journal: Pump(JournalSink(journal), broker, address)
+    return lambda journal: Consumer(JournalSink(journal), broker, address)
 
 
-def consume(pump: "Pump", drain: bool, metrics: str | None, ready: str) -> None:
-    """Run a pump in this thread, until a signal. A queue that does not answer at the start is an error."""
+def consume(consumer: "Consumer", drain: bool, metrics: str | None, ready: str) -> None:
+    """Run a consumer in this thread, until a signal. A queue that is away at the start is an error."""
     from streamrep.serving.queues.broker import QueueError
 
     log = logging.getLogger("streamrep.queue")
     log.addHandler(_Notes())
     log.setLevel(logging.INFO)
     if metrics is not None:
-        _serve_metrics(pump, metrics)
+        _serve_metrics(consumer, metrics)
     try:
-        pump.connect()
+        consumer.connect()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: pump.stop())
-        note(f"{ready} Reading {pump.address}.")
-        pump.run(drain)
+            signal.signal(number, lambda *_: consumer.stop())
+        note(f"{ready} Reading {consumer.address}.")
+        consumer.run(drain)
     except QueueError as error:
-        raise StateError(f"{pump.address} failed: {error}") from None
+        raise StateError(f"{consumer.address} failed: {error}") from None
 
 
 class _Notes(logging.Handler):
@@ -61,11 +61,11 @@ class _Notes(logging.Handler):
         note(f"{record.levelname.title()}: {record.getMessage()}")
 
 
-def _serve_metrics(pump: "Pump", address: str) -> None:
+def _serve_metrics(consumer: "Consumer", address: str) -> None:
     from prometheus_client import REGISTRY, start_http_server
 
     host, _, port = address.rpartition(":")
-    REGISTRY.register(pump)
+    REGISTRY.register(consumer)
     try:
         start_http_server(int(port), host.strip("[]") or "127.0.0.1")
     except (ValueError, OverflowError, OSError) as error:

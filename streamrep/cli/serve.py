@@ -48,13 +48,13 @@ def serve(
         _option(_LEARNING, "A kind of reward, as in purchase=20. Repeat it for more.", metavar="KIND=WORTH"),
     ] = None,
     reward_timeout: Annotated[
-        float | None, _option(_LEARNING, "The seconds that a showing waits for rewards. [default: 600]")
+        float | None, _option(_LEARNING, "The seconds that an impression waits for rewards. [default: 600]")
     ] = None,
     default_reward: Annotated[
-        float | None, _option(_LEARNING, "What a showing earns if none comes. [default: 0]")
+        float | None, _option(_LEARNING, "What an impression earns if none comes. [default: 0]")
     ] = None,
     ratings: Annotated[
-        bool, _option(_LEARNING, "A showing with no reward teaches nothing, as suits stars.", "--ratings")
+        bool, _option(_LEARNING, "An impression with no reward teaches nothing, as suits stars.", "--ratings")
     ] = False,
     min_exploration: Annotated[
         float | None, _option(_LEARNING, "Each of K items has at least this probability over K. [default: 0]")
@@ -65,7 +65,9 @@ def serve(
     task_timeout: Annotated[
         float | None, _option(_LEARNING, "The seconds after which an idle user is forgotten.")
     ] = None,
-    max_pending: Annotated[int | None, _option(_LEARNING, "The most showings that await a reward.")] = None,
+    max_pending: Annotated[
+        int | None, _option(_LEARNING, "The most impressions that await a reward.")
+    ] = None,
     max_tasks: Annotated[
         int | None, _option(_LEARNING, "The most users in memory; the rest are on disk. [default: 100000]")
     ] = None,
@@ -116,7 +118,7 @@ def serve(
     from streamrep.serving import bootstrap
     from streamrep.serving.commands.monitoring import SetHoldout
     from streamrep.serving.http import json_logging, request_queue, server
-    from streamrep.serving.queues.publishing import Announcing
+    from streamrep.serving.queues.publishing import Publishing
     from streamrep.serving.request_methods import Calls
     from streamrep.serving.shards.shard import count_in
 
@@ -135,44 +137,42 @@ def serve(
     reading = (
         table_options.options(columns, date_format, encoding) if columns or date_format or encoding else None
     )
-    beginning = bootstrap.Beginning(items, history, users, source, text or (), embed, reading, kinds)
+    sources = bootstrap.Sources(items, history, users, source, text or (), embed, reading, kinds)
     log: dict[str, Any] = {
         "checkpoint_bytes": checkpoint_bytes,
         "retention_bytes": retention_bytes,
         "retention_days": retention_days,
     }
     json_logging.log_as_json(access_log)
-    companions: list[request_queue.Companion] = []
+    background: list[request_queue.BackgroundTask] = []
     with ExitStack() as stack:
         listener, notices = stack.enter_context(server.reserve(host, port)), None
-        pump_for = None if queue is None else queue_options.prepare(queue, stack)
+        consumer_for = None if queue is None else queue_options.prepare(queue, stack)
         folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamrep-")))
         backend: request_queue.Backend
         if shards is not None or ray is not None or count_in(folder):
             if demo or queue:
                 raise InputError("shards go with neither --demo nor --queue")
             model: Calls = stack.enter_context(
-                sharded := bootstrap.open_shards(
-                    folder, beginning, settings, shards=shards, address=ray, **log
-                )
+                sharded := bootstrap.open_shards(folder, sources, settings, shards=shards, address=ray, **log)
             )
             backend = request_queue.ShardsBackend(sharded)
         else:
-            if demo and any(beginning):
+            if demo and any(sources):
                 raise InputError("--demo has its own items, users and kinds of reward")
             if demo:
                 visitors = demos.Demo(settings)
                 journal, notices = visitors.open(folder, **log), visitors.notices
-                companions.append(partial(visitors.visit, listener, key))
+                background.append(partial(visitors.visit, listener, key))
             else:
-                journal = bootstrap.open_folder(folder, beginning, settings, **log)
+                journal = bootstrap.open_folder(folder, sources, settings, **log)
             model, backend = stack.enter_context(journal), request_queue.JournalBackend(journal)
-            if pump_for is not None:
-                backend = Announcing(backend, pump_for(journal))
-                companions.append(backend.run)
+            if consumer_for is not None:
+                backend = Publishing(backend, consumer_for(journal))
+                background.append(backend.run)
             warm_up()
         if holdout is not None:
             model.run(SetHoldout.of(holdout))
         gc.freeze()  # or the collector would walk the whole state, with every request waiting
         ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
-        server.run(backend, listener, access, companions, ready, notices)
+        server.run(backend, listener, access, background, ready, notices)

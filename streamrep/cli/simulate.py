@@ -73,7 +73,7 @@ def simulate(
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and jobs share the cores
     from streamrep.experiments import sweep as sweeping
-    from streamrep.experiments.candidate_policies import entrants_of, vary
+    from streamrep.experiments.candidate_policies import policies_of, vary
     from streamrep.experiments.comparison import Comparison
     from streamrep.experiments.simulation import DEFAULT_POLICIES, resized
 
@@ -88,7 +88,7 @@ def simulate(
     changes = parse_settings(settings)
     others = {key: changes.pop(key) for key in list(changes) if key.startswith(_SCENARIO)}
     shape = resized(scenario, **sizes | {key.removeprefix(_SCENARIO): value for key, value in others.items()})
-    entrants = vary(entrants_of(policy or DEFAULT_POLICIES), shape.stream(0), changes, parse_sweep(sweep))
+    compared = vary(policies_of(policy or DEFAULT_POLICIES), shape.stream(0), changes, parse_sweep(sweep))
     if plot is not None:
         from streamrep.evaluation.plots import check_figure_path
 
@@ -98,18 +98,18 @@ def simulate(
 
         check_csv_path(csv)
     chosen = range(seed, seed + seeds)
-    with progress(printable(f"Simulating {scenario}"), len(entrants) * seeds * shape.tasks) as advance:
+    with progress(printable(f"Simulating {scenario}"), len(compared) * seeds * shape.tasks) as advance:
         if ray is None:
-            results = sweeping.sweep(shape, entrants, chosen, jobs, advance)
+            results = sweeping.sweep(shape, compared, chosen, jobs, advance)
         else:
             from streamrep.experiments.ray_sweep import sweep_on_ray
 
-            results = sweep_on_ray(shape, entrants, chosen, ray, advance)
-    found, figures = Comparison(scenario, shape, entrants, results), sweeping.report(scenario, shape, results)
+            results = sweep_on_ray(shape, compared, chosen, ray, advance)
+    found, figures = Comparison(scenario, shape, compared, results), sweeping.report(scenario, shape, results)
     if csv is not None:
         commands = [
             command_line("simulate", scenario, **sizes, policy=each.name, set=own, seed=number, seeds=1)
-            for each in entrants
+            for each in compared
             for own in [assignments({**others, **each.changes})]
             for number in chosen
         ]

@@ -96,7 +96,7 @@ def stream(
     settings = {name: value for name, value in options.items() if value is not None}
     retention = {"retention_bytes": retention_bytes, "retention_days": retention_days}
     with ExitStack() as stack:
-        pump_for = None if queue is None else queue_options.prepare(queue, stack)
+        consumer_for = None if queue is None else queue_options.prepare(queue, stack)
         journal = stack.enter_context(open_journal(state, source, settings, checkpoint_bytes, **retention))
         stats = journal.agent.stats
         shop = folder_of(journal).target.shop
@@ -105,8 +105,8 @@ def stream(
             f"Ready: {state} has {size}, {stats.decisions:,} decisions, "
             f"{stats.rewards:,} rewards and {stats.pending:,} pending."
         )
-        if pump_for is not None:
-            return queue_options.consume(pump_for(journal), drain, metrics, ready)
+        if consumer_for is not None:
+            return queue_options.consume(consumer_for(journal), drain, metrics, ready)
         note(ready)
         try:
             serve(journal, cast(BufferedIOBase, sys.stdin.buffer), sys.stdout.buffer, max_line)

@@ -13,12 +13,12 @@ from streamrep.storage.schema import Within
 # those far from their predictions, and the latest quiet run: rewards that lie much closer together than
 # the noise allows. That has bounds, a length, a mark if a task began in it, and a length that is too long.
 RANGE_SIZE = 11
-LOW, NEXT_LOW, NEXT_HIGH, HIGH, FAR_COUNT, SURPRISES = range(6)
+LOW, NEXT_LOW, NEXT_HIGH, HIGH, FAR_COUNT, OUTLIERS = range(6)
 QUIET_LOW, QUIET_HIGH, QUIET, QUIET_BEGUN, LONG_QUIET = range(6, RANGE_SIZE)
 #: A reward is far if it is this many widths outside the range, which is more among the first few.
 _FENCE, _EARLY_FENCE, _EARLY = 4.0, 1_000.0, 16
 #: Units have grown if 4 of about the last 10 rewards were far, or 50 of about 200 were 4σ out.
-_MOST_FAR, _FAR_KEPT, _MOST_SURPRISES, _SURPRISES_KEPT, _SURPRISE = 4, 0.9, 50, 0.995, 4
+_MOST_FAR, _FAR_KEPT, _MOST_OUTLIERS, _OUTLIERS_KEPT, _OUTLIER = 4, 0.9, 50, 0.995, 4
 #: Features share a divisor within a factor of 3 in size, or of 100 before they have 12 values.
 #: After 32 actions, a divisor must be wrong by a factor of 4 to move.
 _ALIKE, _ALIKE_EARLY, _SIZED, _SETTLED, _WRONG = 3.0, 100.0, 12, 32, 4
@@ -54,8 +54,8 @@ def widen(seen: Vector, reward: float, far: bool) -> None:
 @inlined
 def compare(seen: Vector, reward: float, residual: float, noise: float) -> None:
     """Take in how a reward stands to the noise variance."""
-    surprise, before = abs(residual) > _SURPRISE, seen[SURPRISES]
-    seen[SURPRISES] = _SURPRISES_KEPT * before + surprise if surprise or before > 0.01 else 0.0
+    outlier, before = abs(residual) > _OUTLIER, seen[OUTLIERS]
+    seen[OUTLIERS] = _OUTLIERS_KEPT * before + outlier if outlier or before > 0.01 else 0.0
     low, high = min(seen[QUIET_LOW], reward), max(seen[QUIET_HIGH], reward)
     if (high - low) ** 2 > noise:
         low = high = reward
@@ -68,7 +68,7 @@ def compare(seen: Vector, reward: float, residual: float, noise: float) -> None:
 def is_broken(seen: Vector, count: int) -> bool:
     """Whether the units are wrong: rewards have grown or shrunk, or one early reward made the whole range."""
     inner = seen[NEXT_HIGH] - seen[NEXT_LOW]
-    grown = seen[FAR_COUNT] > _MOST_FAR or seen[SURPRISES] > _MOST_SURPRISES
+    grown = seen[FAR_COUNT] > _MOST_FAR or seen[OUTLIERS] > _MOST_OUTLIERS
     shrunk = seen[QUIET] > seen[LONG_QUIET] and seen[QUIET_BEGUN] > 0
     return bool(
         grown or shrunk or (count >= 8 and inner > 0 and seen[HIGH] - seen[LOW] > _EARLY_FENCE * inner)

@@ -27,7 +27,7 @@ _SPREAD = 0.5
 Change = Callable[[Recommender], object]
 
 
-class Scene(NamedTuple):
+class RequestContext(NamedTuple):
     """What is known of a row beside its user and its candidates.
 
     Attributes:
@@ -46,7 +46,7 @@ class Scene(NamedTuple):
     changes: tuple[Change, ...] = ()
 
 
-PLAIN = Scene()
+PLAIN = RequestContext()
 
 
 class Rows(NamedTuple):
@@ -67,14 +67,16 @@ class Rows(NamedTuple):
     rewards: Sequence[float]
     propensities: Sequence[float]
     weights: Sequence[float]
-    scenes: Sequence[Scene] = ()
+    request_contexts: Sequence[RequestContext] = ()
     ended: Sequence[TaskId] = ()
 
 
-class Contender(Protocol):
+class CandidatePolicy(Protocol):
     """`items` numbers each candidate, the same way throughout the log."""
 
-    def scores(self, task: TaskId, candidates: Candidates, items: Indices, scene: Scene = PLAIN) -> Vector:
+    def scores(
+        self, task: TaskId, candidates: Candidates, items: Indices, request_context: RequestContext = PLAIN
+    ) -> Vector:
         """A number for each candidate. The policy would choose the highest, and break ties at random."""
 
     def learn(
@@ -84,7 +86,7 @@ class Contender(Protocol):
         items: Indices,
         index: int,
         reward: float,
-        scene: Scene = PLAIN,
+        request_context: RequestContext = PLAIN,
     ) -> None:
         """Take the reward of one candidate."""
 
@@ -115,7 +117,9 @@ class Learning:
         ledger.touch(record)
         return record
 
-    def scores(self, task: TaskId, candidates: Candidates, items: Indices, scene: Scene = PLAIN) -> Vector:
+    def scores(
+        self, task: TaskId, candidates: Candidates, items: Indices, request_context: RequestContext = PLAIN
+    ) -> Vector:
         return self._ledger.learner.score(self.meet(task).state, candidates)
 
     def learn(
@@ -125,10 +129,10 @@ class Learning:
         items: Indices,
         index: int,
         reward: float,
-        scene: Scene = PLAIN,
+        request_context: RequestContext = PLAIN,
     ) -> None:
         ledger = self._ledger
-        ledger.credit(ledger.tasks[task], row_of(candidates, index), reward, ledger.next_id)
+        ledger.update_task(ledger.tasks[task], row_of(candidates, index), reward, ledger.next_id)
         self._given += 1
         if not self._given % _WEIGH_EVERY:
             self._shed()
@@ -169,7 +173,9 @@ def _weight(state: object) -> int:
 class Uniform:
     """Every candidate is as likely as any other."""
 
-    def scores(self, task: TaskId, candidates: Candidates, items: Indices, scene: Scene = PLAIN) -> Vector:
+    def scores(
+        self, task: TaskId, candidates: Candidates, items: Indices, request_context: RequestContext = PLAIN
+    ) -> Vector:
         return np.zeros(len(items))
 
     def learn(
@@ -179,7 +185,7 @@ class Uniform:
         items: Indices,
         index: int,
         reward: float,
-        scene: Scene = PLAIN,
+        request_context: RequestContext = PLAIN,
     ) -> None:
         pass
 
@@ -194,7 +200,9 @@ class Popularity(Uniform):
         self._means = new_means(items)
         self._rng = rng
 
-    def scores(self, task: TaskId, candidates: Candidates, items: Indices, scene: Scene = PLAIN) -> Vector:
+    def scores(
+        self, task: TaskId, candidates: Candidates, items: Indices, request_context: RequestContext = PLAIN
+    ) -> Vector:
         return _draw(self._means, items, self._rng.normal(0.0, _SPREAD, len(items)))
 
     def learn(
@@ -204,7 +212,7 @@ class Popularity(Uniform):
         items: Indices,
         index: int,
         reward: float,
-        scene: Scene = PLAIN,
+        request_context: RequestContext = PLAIN,
     ) -> None:
         add_reward(self._means, items[index], reward)
 

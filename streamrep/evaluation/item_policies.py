@@ -1,11 +1,11 @@
-"""Contenders that know items by id: a `Recommender`, and another system's lists."""
+"""Candidate policies that know items by id: a `Recommender`, and another system's lists."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from streamrep.core.types import Candidates, Indices, TaskId, Vector
-from streamrep.evaluation.candidate_policies import PLAIN, Scene, Uniform
+from streamrep.evaluation.candidate_policies import PLAIN, RequestContext, Uniform
 from streamrep.recommender import Recommender
 from streamrep.recommender.explanations import Scored
 from streamrep.recommender.state import Recommendation
@@ -26,14 +26,16 @@ class Deployed:
         self._live = live
         self._ask: Callable[..., Sequence[Recommendation | Scored]] = shop.recommend if live else shop.preview
 
-    def scores(self, task: TaskId, candidates: Candidates, items: Indices, scene: Scene = PLAIN) -> Vector:
-        for change in scene.changes:
+    def scores(
+        self, task: TaskId, candidates: Candidates, items: Indices, request_context: RequestContext = PLAIN
+    ) -> Vector:
+        for change in request_context.changes:
             change(self.shop)
         if 2 * len(items) <= len(self._ids):
             offer = {"eligible": self._ids[items].tolist()}
         else:
             offer = {"exclude": np.delete(self._ids, items).tolist()}
-        slate = self._ask(task, scene.depth, context=scene.context, **offer)
+        slate = self._ask(task, request_context.depth, context=request_context.context, **offer)
         scores = np.full(len(items), -np.inf)
         for rank, place in enumerate(slate):
             scores[items == self._numbers[str(place.item)]] = -rank
@@ -46,11 +48,13 @@ class Deployed:
         items: Indices,
         index: int,
         reward: float,
-        scene: Scene = PLAIN,
+        request_context: RequestContext = PLAIN,
     ) -> None:
         # A position says that another system showed the item.
-        position = None if self._live or scene.found else scene.position or 0
-        self.shop.feedback(task, self._ids[items[index]], reward, context=scene.context, position=position)
+        position = None if self._live or request_context.found else request_context.position or 0
+        self.shop.feedback(
+            task, self._ids[items[index]], reward, context=request_context.context, position=position
+        )
 
     def end(self, task: TaskId) -> None:
         if task is not None:
@@ -74,7 +78,9 @@ class Listed(Uniform):
         self.asked = self.unanswered = 0
         self.strangers = set[TaskId]()
 
-    def scores(self, task: TaskId, candidates: Candidates, items: Indices, scene: Scene = PLAIN) -> Vector:
+    def scores(
+        self, task: TaskId, candidates: Candidates, items: Indices, request_context: RequestContext = PLAIN
+    ) -> Vector:
         _, places, ranks = np.intersect1d(items, self._list(task), True, True)
         scores = np.full(len(items), -np.inf)
         scores[places] = -ranks

@@ -18,10 +18,10 @@ from itertools import pairwise
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, SparseRows, TaskId, Vector
-from streamrep.evaluation.candidate_policies import PLAIN, Contender, Rows, new_means
+from streamrep.evaluation.candidate_policies import PLAIN, CandidatePolicy, Rows, new_means
 from streamrep.evaluation.intervals import Ratio, Sums
 from streamrep.evaluation.ratings import CURVE_LENGTH
-from streamrep.evaluation.reward_model import encode, new_weights, predict, teach
+from streamrep.evaluation.reward_model import encode, new_weights, predict, update_weights
 from streamrep.native.compiled import kernel
 from streamrep.policies.selection import distribution
 from streamrep.recommender.catalogue.encoder import Encoder
@@ -136,33 +136,45 @@ class OffPolicyResult:
         return turns
 
 
-def replay_bandit(log: Iterable[Rows], items: int, contenders: Mapping[str, Contender]) -> OffPolicyResult:
-    """Score every contender on every row or slate, and then teach it those rewards."""
-    result, encoder = OffPolicyResult(contenders), Encoder()
-    players = [(contender, new_means(items), new_weights()) for contender in contenders.values()]
+def replay_bandit(
+    log: Iterable[Rows], items: int, compared: Mapping[str, CandidatePolicy]
+) -> OffPolicyResult:
+    """Score every policy on every row or slate, and then teach it those rewards."""
+    result, encoder = OffPolicyResult(compared), Encoder()
+    players = [(candidate_policy, new_means(items), new_weights()) for candidate_policy in compared.values()]
     for given in log:
-        x = encode(encoder, given.scenes, len(given.rewards))
-        rows = given._replace(scenes=given.scenes or [PLAIN] * len(given.rewards))
-        heads = [row for row, scene in enumerate(rows.scenes) if scene.depth]
+        x = encode(encoder, given.request_contexts, len(given.rewards))
+        rows = given._replace(request_contexts=given.request_contexts or [PLAIN] * len(given.rewards))
+        heads = [row for row, request_context in enumerate(rows.request_contexts) if request_context.depth]
         result.add(rows, heads, [_follow(*player, rows, heads, x) for player in players])
     return result
 
 
 def _follow(
-    contender: Contender, means: Matrix, weights: Matrix, rows: Rows, heads: list[int], x: SparseRows
+    candidate_policy: CandidatePolicy,
+    means: Matrix,
+    weights: Matrix,
+    rows: Rows,
+    heads: list[int],
+    x: SparseRows,
 ) -> Matrix:
     """For each row: π of the logged choice, Σ π q, and q of the logged choice."""
     terms = np.empty((len(rows.rewards), 3))
-    ranks = [0 if scene.rest else scene.position or 0 for scene in rows.scenes]
+    ranks = [
+        0 if request_context.rest else request_context.position or 0
+        for request_context in rows.request_contexts
+    ]
     logged = np.column_stack([rows.indices, rows.rewards, ranks])
     for head, end in pairwise([*heads, len(terms)]):
         task, candidates, items = rows.tasks[head], rows.candidates[head], rows.items[head]
-        scores = contender.scores(task, candidates, items, rows.scenes[head])
+        scores = candidate_policy.scores(task, candidates, items, rows.request_contexts[head])
         _judge(scores, items, logged, head, end, x.starts, x.columns, x.values, means, weights, terms)
         for row in range(head, end):
-            contender.learn(task, candidates, items, rows.indices[row], rows.rewards[row], rows.scenes[row])
+            candidate_policy.learn(
+                task, candidates, items, rows.indices[row], rows.rewards[row], rows.request_contexts[row]
+            )
     for task in rows.ended:
-        contender.end(task)
+        candidate_policy.end(task)
     return terms
 
 
@@ -216,4 +228,4 @@ def _judge(
         terms[row, 2] = predict(means, weights, items[index], at, x)
     for row in range(head, end):
         at, x = columns[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
-        teach(means, weights, items[int(logged[row, 0])], at, x, logged[row, 1])
+        update_weights(means, weights, items[int(logged[row, 0])], at, x, logged[row, 1])

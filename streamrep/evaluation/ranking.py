@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrep.core.types import Candidates, Indices, Vector
-from streamrep.evaluation.candidate_policies import Contender
+from streamrep.evaluation.candidate_policies import CandidatePolicy
 from streamrep.evaluation.intervals import Estimate, Ratio, Sums
 
 MEASURES = ("ndcg", "recall", "hit_rate")
@@ -92,9 +92,9 @@ class Group:
         tops, size = self._tops[name], int(self._counted.sum())
         if not tops:
             return None
-        showings = np.bincount(np.concatenate(tops), minlength=len(self._counted))
-        alone = np.array([np.count_nonzero(showings[top] == 1) for top in tops])
-        share = np.count_nonzero(showings) / size
+        impressions = np.bincount(np.concatenate(tops), minlength=len(self._counted))
+        alone = np.array([np.count_nonzero(impressions[top] == 1) for top in tops])
+        share = np.count_nonzero(impressions) / size
         half = 1.96 * float(np.sqrt((len(tops) - 1) * alone.var())) / size
         return Estimate(float(share), float(max(share - half, 0)), float(min(share + half, 1)))
 
@@ -133,13 +133,20 @@ class Drawn:
 
 
 class Scored:
-    """The items to which a contender gives the highest scores. `features` has a row for each item."""
+    """The items to which a policy gives the highest scores. `features` has a row for each item."""
 
-    def __init__(self, contender: Contender, features: Candidates, items: int, rng: np.random.Generator):
-        self._contender, self._features, self._items, self._rng = contender, features, np.arange(items), rng
+    def __init__(
+        self, candidate_policy: CandidatePolicy, features: Candidates, items: int, rng: np.random.Generator
+    ):
+        self._candidate_policy, self._features, self._items, self._rng = (
+            candidate_policy,
+            features,
+            np.arange(items),
+            rng,
+        )
 
     def top(self, user: str, seen: Indices, k: int) -> Indices:
-        scores = self._contender.scores(user, self._features, self._items)
+        scores = self._candidate_policy.scores(user, self._features, self._items)
         return _unseen(_best(scores, k + len(seen), self._rng), seen)[:k]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrep.core.types import Candidates, Indices, Matrix, SparseRows, TaskId, Vector
-from streamrep.evaluation.candidate_policies import Contender, Uniform
+from streamrep.evaluation.candidate_policies import CandidatePolicy, Uniform
 from streamrep.evaluation.intervals import Ratio, Sums
 from streamrep.native.compiled import kernel
 from streamrep.policies.selection import select
@@ -25,7 +25,7 @@ class Rater(NamedTuple):
 
 
 class RatingsResult:
-    """Each contender's mean reward. A user's rewards hang together, so the intervals count users."""
+    """Each policy's mean reward. A user's rewards hang together, so the intervals count users."""
 
     def __init__(self, names: Iterable[str], rounds: int) -> None:
         self._columns = {name: column for column, name in enumerate(names, 1)}
@@ -54,38 +54,41 @@ class RatingsResult:
 def replay_ratings(
     users: Iterable[Rater],
     features: Candidates,
-    contenders: Mapping[str, Contender],
+    compared: Mapping[str, CandidatePolicy],
     rounds: int,
     seed: int,
 ) -> RatingsResult:
-    """Each contender shows each user up to `rounds` of their items, one at a time and none twice."""
-    result = RatingsResult(contenders, rounds)
-    players = [(contender, np.random.default_rng([seed, 2])) for contender in contenders.values()]
+    """Each policy shows each user up to `rounds` of their items, one at a time and none twice."""
+    result = RatingsResult(compared, rounds)
+    players = [(candidate_policy, np.random.default_rng([seed, 2])) for candidate_policy in compared.values()]
     stream = iter(users)
     while block := list(islice(stream, _USERS_A_BLOCK)):
         plays = []
         for user in block:
             turns = min(rounds, len(user.items))
-            earned = [_visit(contender, user, features, rng.random(turns)) for contender, rng in players]
+            earned = [
+                _visit(candidate_policy, user, features, rng.random(turns))
+                for candidate_policy, rng in players
+            ]
             plays.append(np.column_stack([np.ones(turns), *earned]))
         result.add(block, plays)
     return result
 
 
-def _visit(contender: Contender, user: Rater, features: Candidates, uniforms: Vector) -> Vector:
+def _visit(candidate_policy: CandidatePolicy, user: Rater, features: Candidates, uniforms: Vector) -> Vector:
     """The reward of each turn. The uniform policy gets its exact expectation."""
     earned = np.full(len(uniforms), user.rewards.mean())
-    if type(contender) is Uniform:
+    if type(candidate_policy) is Uniform:
         return earned
     items, rewards = user.items.copy(), user.rewards.copy()
     for turn, uniform in enumerate(uniforms.tolist()):
         candidates = take(features, items)
-        index, _ = select(contender.scores(user.name, candidates, items), 0.0, uniform)
+        index, _ = select(candidate_policy.scores(user.name, candidates, items), 0.0, uniform)
         earned[turn] = reward = float(rewards[index])
-        contender.learn(user.name, candidates, items, index, reward)
+        candidate_policy.learn(user.name, candidates, items, index, reward)
         items[index], rewards[index] = items[-1], rewards[-1]
         items, rewards = items[:-1], rewards[:-1]
-    contender.end(user.name)
+    candidate_policy.end(user.name)
     return earned
 
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, SparseRows, Vector
-from streamrep.evaluation.candidate_policies import PRIOR_WEIGHT, Scene, add_reward, expected
+from streamrep.evaluation.candidate_policies import PRIOR_WEIGHT, RequestContext, add_reward, expected
 from streamrep.native.compiled import kernel
 from streamrep.recommender.catalogue.encoder import Encoder
 
@@ -24,12 +24,20 @@ def new_weights() -> Matrix:
     return np.tile([0.0, 1 / PRIOR_WEIGHT], (1 << _BITS, 1))
 
 
-def encode(encoder: Encoder, scenes: Sequence[Scene], count: int) -> SparseRows:
+def encode(encoder: Encoder, request_contexts: Sequence[RequestContext], count: int) -> SparseRows:
     """x for each of `count` rows, which is empty in a log with no scenes."""
-    if not any(scene.context or scene.position is not None for scene in scenes):
+    if not any(
+        request_context.context or request_context.position is not None
+        for request_context in request_contexts
+    ):
         return SparseRows(np.zeros(count + 1, np.int64), np.zeros(0, np.int64), np.zeros(0), 0)
-    places = [None if scene.position is None else str(scene.position) for scene in scenes]
-    x = encoder.transform([{**(s.context or {}), "": at} for s, at in zip(scenes, places, strict=True)])
+    places = [
+        None if request_context.position is None else str(request_context.position)
+        for request_context in request_contexts
+    ]
+    x = encoder.transform(
+        [{**(s.context or {}), "": at} for s, at in zip(request_contexts, places, strict=True)]
+    )
     return SparseRows(x.indptr.astype(np.int64), x.indices.astype(np.int64), x.data, encoder.width)
 
 
@@ -48,9 +56,11 @@ def predict(means: Matrix, weights: Matrix, item: int, columns: Indices, x: Vect
 
 
 @kernel
-def teach(means: Matrix, weights: Matrix, item: int, columns: Indices, x: Vector, reward: float) -> None:
+def update_weights(
+    means: Matrix, weights: Matrix, item: int, columns: Indices, x: Vector, reward: float
+) -> None:
     add_reward(means, item, reward)
-    surprise, variance = reward - predict(means, weights, item, columns, x), 1.0
+    residual, variance = reward - predict(means, weights, item, columns, x), 1.0
     for owner in (-1, item):
         for j in range(len(columns)):
             variance += weights[_place(owner, columns[j]), 1] * x[j] ** 2
@@ -58,5 +68,5 @@ def teach(means: Matrix, weights: Matrix, item: int, columns: Indices, x: Vector
         for j in range(len(columns)):
             at = _place(owner, columns[j])
             gain = weights[at, 1] * x[j] / variance
-            weights[at, 0] += gain * surprise
+            weights[at, 0] += gain * residual
             weights[at, 1] *= 1 - gain * x[j]

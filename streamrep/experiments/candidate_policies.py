@@ -56,12 +56,12 @@ POLICIES: dict[str, Callable[[Stream], Policy]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Entrant:
+class CandidatePolicy:
     """One policy of an experiment.
 
     Attributes:
         changes: Settings that replace the source's own. `detector.threshold` reaches into a setting.
-        shown: Those of them that tell it apart from another entrant of its name.
+        shown: Those of them that tell it apart from another policy of its name.
     """
 
     name: str
@@ -70,8 +70,8 @@ class Entrant:
     shown: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, source: "Source | Entrant", name: str | None = None) -> "Entrant":
-        if isinstance(source, Entrant):
+    def of(cls, source: "Source | CandidatePolicy", name: str | None = None) -> "CandidatePolicy":
+        if isinstance(source, CandidatePolicy):
             return source
         if not isinstance(source, str):
             return cls(name or str(getattr(source, "__name__", type(source).__name__)), source)
@@ -134,21 +134,27 @@ class Entrant:
         return policy
 
 
-def entrants_of(sources: Sources | Source) -> list[Entrant]:
+def policies_of(sources: Sources | Source) -> list[CandidatePolicy]:
     """One that is given twice plays once. Two that differ cannot share a name."""
     if isinstance(sources, Mapping):
-        return [Entrant.of(source, str(name)) for name, source in sources.items()]
+        return [CandidatePolicy.of(source, str(name)) for name, source in sources.items()]
     alone = isinstance(sources, str | Policy) or not isinstance(sources, Iterable)
     several: Any = [sources] if alone else sources
-    found: dict[str, Entrant] = {}
-    for entrant in map(Entrant.of, several):
-        first = found.setdefault(entrant.name, entrant).source
-        if first is not entrant.source and not (isinstance(first, str) and first == entrant.source):
-            raise InputError(f"two policies are called {entrant.name}; give a mapping with a name for each")
+    found: dict[str, CandidatePolicy] = {}
+    for candidate_policy in map(CandidatePolicy.of, several):
+        first = found.setdefault(candidate_policy.name, candidate_policy).source
+        if first is not candidate_policy.source and not (
+            isinstance(first, str) and first == candidate_policy.source
+        ):
+            raise InputError(
+                f"two policies are called {candidate_policy.name}; give a mapping with a name for each"
+            )
     return list(found.values())
 
 
-def vary(entrants: Sequence[Entrant], stream: Stream, settings: Changes, sweep: Sweep) -> list[Entrant]:
+def vary(
+    compared: Sequence[CandidatePolicy], stream: Stream, settings: Changes, sweep: Sweep
+) -> list[CandidatePolicy]:
     """Apply the settings, and repeat each policy that has the swept setting for each of its values.
 
     The key `alpha` goes to every policy that has that setting, and `linucb.alpha` to that policy alone.
@@ -156,20 +162,24 @@ def vary(entrants: Sequence[Entrant], stream: Stream, settings: Changes, sweep: 
     if len(sweep) > 1:
         raise InputError(f"a sweep is over one setting, not {', '.join(sweep)}")
     grids = {key: [value] for key, value in settings.items()} | {key: list(sweep[key]) for key in sweep}
-    own: list[dict[str, list[Any]]] = [{} for _ in entrants]
-    shown: list[tuple[str, ...]] = [() for _ in entrants]
+    own: list[dict[str, list[Any]]] = [{} for _ in compared]
+    shown: list[tuple[str, ...]] = [() for _ in compared]
     for key, values in grids.items():
         if not values:
             raise InputError(f"the sweep of {key} has no values")
-        for place, setting in _addressed(key, entrants, stream):
+        for place, setting in _addressed(key, compared, stream):
             own[place][setting] = values
             shown[place] += (setting,) * (key in sweep)
     varied = [
-        replace(entrant, changes={**entrant.changes, **dict(zip(grid, values, strict=True))}, shown=keys)
-        for entrant, grid, keys in zip(entrants, own, shown, strict=True)
+        replace(
+            candidate_policy,
+            changes={**candidate_policy.changes, **dict(zip(grid, values, strict=True))},
+            shown=keys,
+        )
+        for candidate_policy, grid, keys in zip(compared, own, shown, strict=True)
         for values in product(*grid.values())
     ]
-    return list({entrant.label: entrant for entrant in varied}.values())
+    return list({candidate_policy.label: candidate_policy for candidate_policy in varied}.values())
 
 
 def named_by(key: str, name: str) -> str | None:
@@ -180,14 +190,14 @@ def named_by(key: str, name: str) -> str | None:
     return None
 
 
-def _addressed(key: str, entrants: Sequence[Entrant], stream: Stream) -> list[tuple[int, str]]:
-    """The place of each entrant that a key is for, and the setting's own name."""
-    asked = [(at, rest) for at, each in enumerate(entrants) if (rest := named_by(key, each.name))]
-    asked = asked or [(at, key) for at in range(len(entrants))]
-    takes = {at: entrants[at].takes(stream) for at, _ in asked}
+def _addressed(key: str, compared: Sequence[CandidatePolicy], stream: Stream) -> list[tuple[int, str]]:
+    """The place of each policy that a key is for, and the setting's own name."""
+    asked = [(at, rest) for at, each in enumerate(compared) if (rest := named_by(key, each.name))]
+    asked = asked or [(at, key) for at in range(len(compared))]
+    takes = {at: compared[at].takes(stream) for at, _ in asked}
     if found := [(at, rest) for at, rest in asked if rest.partition(".")[0] in takes[at]]:
         return found
-    offers = (f"{entrants[at].name} has {', '.join(names) or 'none'}" for at, names in takes.items())
+    offers = (f"{compared[at].name} has {', '.join(names) or 'none'}" for at, names in takes.items())
     raise InputError("; ".join([f"no policy here has the setting {key!r}", *offers]))
 
 

@@ -14,7 +14,14 @@ from streamrep.core.errors import InputError
 from streamrep.core.inputs import is_integer
 from streamrep.evaluation.trial import DETECTIONS
 from streamrep.experiments import sweep as sweeping
-from streamrep.experiments.candidate_policies import Changes, Entrant, Sources, Sweep, entrants_of, vary
+from streamrep.experiments.candidate_policies import (
+    CandidatePolicy,
+    Changes,
+    Sources,
+    Sweep,
+    policies_of,
+    vary,
+)
 from streamrep.experiments.simulation import DEFAULT_POLICIES, name_of, resized
 
 if TYPE_CHECKING:
@@ -50,12 +57,12 @@ def compare(
     [('random', None), ('linucb', 0.1), ('linucb', 1)]
     """
     shape = resized(scenario, **sizes)
-    entrants = vary(entrants_of(policies), shape.stream(0), settings or {}, sweep or {})
+    compared = vary(policies_of(policies), shape.stream(0), settings or {}, sweep or {})
     chosen = list(dict.fromkeys(seeds)) if isinstance(seeds, Iterable) else list(range(seeds))
-    if not (entrants and chosen and all(is_integer(seed) and seed >= 0 for seed in chosen)):
+    if not (compared and chosen and all(is_integer(seed) and seed >= 0 for seed in chosen)):
         raise InputError("give at least one policy, and at least one seed, each a whole number from 0")
-    results = sweeping.sweep(shape, entrants, list(map(int, chosen)), jobs)
-    return Comparison(name_of(scenario), shape, entrants, results)
+    results = sweeping.sweep(shape, compared, list(map(int, chosen)), jobs)
+    return Comparison(name_of(scenario), shape, compared, results)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +71,18 @@ class Comparison:
 
     _name: str
     _shape: Scenario = field(repr=False)
-    _entrants: Sequence[Entrant] = field(repr=False)
+    _compared: Sequence[CandidatePolicy] = field(repr=False)
     _results: sweeping.Results = field(repr=False)
 
     @property
     def runs(self) -> list[Row]:
         """A row for each policy and seed: its figures, and what is needed to repeat it."""
         rows = []
-        for entrant in self._entrants:
-            for trial in self._results[entrant.label]:
+        for candidate_policy in self._compared:
+            for trial in self._results[candidate_policy.label]:
                 figures = trial.figures()
                 rows.append(
-                    self._key(entrant, trial.seed)
+                    self._key(candidate_policy, trial.seed)
                     | {key: figures[key] for key in ("regret", "second_half_regret", "subspace_error")}
                     | {"rank": trial.ranks[-1]}
                     | {f"{kind}_{key}": value for kind in DETECTIONS for key, value in figures[kind].items()}
@@ -87,10 +94,10 @@ class Comparison:
     def curves(self) -> list[Row]:
         """A row for each policy, seed and checkpoint: the points of the plot."""
         return [
-            self._key(entrant, trial.seed)
+            self._key(candidate_policy, trial.seed)
             | dict(zip(("tasks", "regret", "subspace_error", "rank", "true_rank"), point, strict=True))
-            for entrant in self._entrants
-            for trial in self._results[entrant.label]
+            for candidate_policy in self._compared
+            for trial in self._results[candidate_policy.label]
             for point in zip(
                 trial.checkpoints,
                 trial.regret_curve(),
@@ -113,7 +120,7 @@ class Comparison:
         from streamrep.evaluation.trial_plot import draw_trials
 
         swept = {
-            each.label: (each.name, key, each.changes[key]) for each in self._entrants for key in each.shown
+            each.label: (each.name, key, each.changes[key]) for each in self._compared for key in each.shown
         }
         figure = draw_trials(self._results, self.title, swept)
         if path is not None:
@@ -133,13 +140,13 @@ class Comparison:
             lines.append(f"{label:<{width}} {found['regret']:>10,.2f}{error}")
         return "\n".join(lines)
 
-    def _key(self, entrant: Entrant, seed: int) -> Row:
+    def _key(self, candidate_policy: CandidatePolicy, seed: int) -> Row:
         swept = {
-            column_of(key): entrant.changes[key] if entrant.shown else None
-            for each in self._entrants
+            column_of(key): candidate_policy.changes[key] if candidate_policy.shown else None
+            for each in self._compared
             for key in each.shown
         }
-        return {"scenario": self._name, "policy": entrant.name, **swept, "seed": seed}
+        return {"scenario": self._name, "policy": candidate_policy.name, **swept, "seed": seed}
 
 
 def column_of(setting: str) -> str:

@@ -12,7 +12,7 @@ from streamrep.adapters.synthetic import Scenario
 from streamrep.agent import Agent
 from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError
-from streamrep.experiments.candidate_policies import Entrant, Source
+from streamrep.experiments.candidate_policies import CandidatePolicy, Source
 from streamrep.policies.base import Learner
 
 _TASKS = 8
@@ -26,7 +26,7 @@ def check_policy(policy: Source, dim: int = 4, rounds: int = 60) -> None:
 
     >>> check_policy("linucb")
     """
-    probe, failures = _Probe(Entrant.of(policy), dim, rounds), []
+    probe, failures = _Probe(CandidatePolicy.of(policy), dim, rounds), []
     promises: dict[str, Callable[[], None]] = {
         "chooses inside the ellipsoid, or among the candidates": probe.chooses,
         "gives the same decisions for the same seed": probe.repeats,
@@ -53,10 +53,10 @@ def _expect(condition: object, problem: str) -> None:
 class _Probe:
     """A policy and a short stream. A step depends on its number alone, so play can resume at any of them."""
 
-    def __init__(self, entrant: Entrant, dim: int, rounds: int) -> None:
+    def __init__(self, candidate_policy: CandidatePolicy, dim: int, rounds: int) -> None:
         stream = Scenario(dim=dim, ranks=(min(2, dim),), tasks=_TASKS, rounds=rounds, noise=0.1).stream(0)
-        self.name, self.dim, self.rounds, self.steps = entrant.name, dim, rounds, _TASKS * rounds
-        self.policy = entrant.build(stream)
+        self.name, self.dim, self.rounds, self.steps = candidate_policy.name, dim, rounds, _TASKS * rounds
+        self.policy = candidate_policy.build(stream)
         self.thetas = [visit.theta for visit in stream]
 
     def agent(self, **options: Any) -> Agent:

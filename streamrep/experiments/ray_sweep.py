@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from streamrep.adapters.synthetic import Scenario
-from streamrep.experiments.candidate_policies import Entrant
+from streamrep.experiments.candidate_policies import CandidatePolicy
 from streamrep.experiments.parallel import Advance
 from streamrep.experiments.sweep import Results, by_policy, checked_runs, play
 from streamrep.serving.shards.ray_cluster import connect
 
 
 def sweep_on_ray(
-    shape: Scenario, policies: Sequence[Entrant], seeds: Sequence[int], address: str, advance: Advance
+    shape: Scenario, policies: Sequence[CandidatePolicy], seeds: Sequence[int], address: str, advance: Advance
 ) -> Results:
     """The same results as `sweep`, with one Ray task for each policy and seed."""
     runs = checked_runs(shape, policies, seeds)

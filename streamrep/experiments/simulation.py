@@ -14,7 +14,7 @@ from streamrep.core.types import Vector
 from streamrep.evaluation.detection import score_representation_switches, score_task_switches
 from streamrep.evaluation.loop import Run, Visit, run, subspace_error
 from streamrep.evaluation.trial import Trial
-from streamrep.experiments.candidate_policies import Entrant, described
+from streamrep.experiments.candidate_policies import CandidatePolicy, described
 from streamrep.experiments.importing import imported, is_path
 
 DEFAULT_POLICIES = ("adaptive", "independent", "oracle")
@@ -57,12 +57,12 @@ def resized(source: str | Scenario, rank: int | None = None, **changes: Any) -> 
 class Recorder:
     """Plays one policy on one draw of a scenario. `trial` fills as tasks finish."""
 
-    def __init__(self, shape: Scenario, policy: str | Entrant, seed: int) -> None:
-        entrant = Entrant.of(policy)
-        if entrant.told and not shape.open_tasks:
+    def __init__(self, shape: Scenario, policy: str | CandidatePolicy, seed: int) -> None:
+        candidate_policy = CandidatePolicy.of(policy)
+        if candidate_policy.told and not shape.open_tasks:
             shape = shape.but(announce=True)
         self.stream = shape.stream(seed)
-        built = entrant.build(self.stream)
+        built = candidate_policy.build(self.stream)
         self.agent = Agent(shape.dim, seed, policy=built)
         self.trial = Trial(seed, described(built), switches=self.stream.switches)
         self.finished = 0

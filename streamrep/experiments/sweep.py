@@ -8,7 +8,7 @@ from typing import Any
 import streamrep
 from streamrep.adapters.synthetic import Scenario
 from streamrep.evaluation.trial import Trial, summarise
-from streamrep.experiments.candidate_policies import Entrant
+from streamrep.experiments.candidate_policies import CandidatePolicy
 from streamrep.experiments.parallel import Advance, run_all
 from streamrep.experiments.simulation import Recorder
 
@@ -17,7 +17,7 @@ Results = dict[str, list[Trial]]
 
 def sweep(
     shape: Scenario,
-    policies: Sequence[str | Entrant],
+    policies: Sequence[str | CandidatePolicy],
     seeds: Sequence[int],
     jobs: int = 1,
     advance: Advance = lambda _: None,
@@ -28,22 +28,24 @@ def sweep(
 
 
 def checked_runs(
-    shape: Scenario, policies: Sequence[str | Entrant], seeds: Sequence[int]
-) -> list[tuple[Entrant, int]]:
-    entrants = list(map(Entrant.of, policies))
-    for entrant in entrants:
-        entrant.check(shape)
-    return list(product(entrants, seeds))
+    shape: Scenario, policies: Sequence[str | CandidatePolicy], seeds: Sequence[int]
+) -> list[tuple[CandidatePolicy, int]]:
+    compared = list(map(CandidatePolicy.of, policies))
+    for candidate_policy in compared:
+        candidate_policy.check(shape)
+    return list(product(compared, seeds))
 
 
-def play(shape: Scenario, entrant: Entrant, seed: int, advance: Advance = lambda _: None) -> Trial:
-    return Recorder(shape, entrant, seed).play(lambda _: advance(1))
+def play(
+    shape: Scenario, candidate_policy: CandidatePolicy, seed: int, advance: Advance = lambda _: None
+) -> Trial:
+    return Recorder(shape, candidate_policy, seed).play(lambda _: advance(1))
 
 
-def by_policy(runs: Iterable[tuple[Entrant, int]], trials: Iterable[Trial]) -> Results:
+def by_policy(runs: Iterable[tuple[CandidatePolicy, int]], trials: Iterable[Trial]) -> Results:
     results: Results = {}
-    for (entrant, _), trial in zip(runs, trials, strict=True):
-        results.setdefault(entrant.label, []).append(trial)
+    for (candidate_policy, _), trial in zip(runs, trials, strict=True):
+        results.setdefault(candidate_policy.label, []).append(trial)
     return results
 
 

@@ -15,7 +15,7 @@ from streamrep.storage.schema import Scope, Shape, require
 REGULAR = 8
 
 
-class Newcomers:
+class Probation:
     """The open tasks that were used once, 2 or 3 times, and 4 to 7 times; each least recently used first."""
 
     def __init__(self) -> None:

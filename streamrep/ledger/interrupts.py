@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from streamrep.core.errors import InputError
-from streamrep.ledger.eviction import Newcomers
+from streamrep.ledger.eviction import Probation
 from streamrep.ledger.ledger import Ledger
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -17,10 +17,10 @@ def repair(ledger: Ledger, lock: threading.RLock, error: BaseException) -> None:
     if isinstance(error, InputError):
         return
     with lock:
-        ledger.newcomers = Newcomers()
+        ledger.probation = Probation()
         for name, task in ledger.tasks.items():
             task.listed = True
-            ledger.newcomers.add(name, task.uses)
+            ledger.probation.add(name, task.uses)
         ledger.learner.repair()
     # numba reports an interrupt that comes while it wraps up a kernel's result as another error's cause.
     cause = error
@@ -30,8 +30,10 @@ def repair(ledger: Ledger, lock: threading.RLock, error: BaseException) -> None:
         raise cause from None
 
 
-def interruptible(books: Callable[[Any], tuple[Ledger, threading.RLock]]) -> Callable[[_Method], _Method]:
-    """A decorator that has methods `repair` the ledger which `books(self)` gives, with its lock."""
+def interruptible(
+    ledger_and_lock: Callable[[Any], tuple[Ledger, threading.RLock]],
+) -> Callable[[_Method], _Method]:
+    """A decorator that has methods `repair` the ledger which `ledger_and_lock(self)` gives, with its lock."""
 
     def decorate(method: _Method) -> _Method:
         @wraps(method)
@@ -39,7 +41,7 @@ def interruptible(books: Callable[[Any], tuple[Ledger, threading.RLock]]) -> Cal
             try:
                 return method(self, *values, **named)
             except BaseException as error:
-                repair(*books(self), error)
+                repair(*ledger_and_lock(self), error)
                 raise
 
         return cast(_Method, guarded)

@@ -1,4 +1,4 @@
-"""What every model keeps books of: its open tasks, its decisions' ids and its clock."""
+"""What every model keeps track of: its open tasks, its decisions' ids and its clock."""
 
 import gc
 import time
@@ -13,7 +13,7 @@ from streamrep.core.inputs import is_integer
 from streamrep.core.records import Event
 from streamrep.core.settings import Settings
 from streamrep.core.types import TaskId
-from streamrep.ledger.eviction import REGULAR, Ghosts, Newcomers
+from streamrep.ledger.eviction import REGULAR, Ghosts, Probation
 from streamrep.ledger.reports import Reports
 from streamrep.ledger.settings import AgentSettings
 from streamrep.ledger.task_model import TaskModel
@@ -43,12 +43,12 @@ class Ledger(Reports, ABC):
     wall_clock: bool = False
     #: Whether more has timed out than has been dropped yet.
     behind: bool = False
-    newcomers: Newcomers = transient(factory=Newcomers)
+    probation: Probation = transient(factory=Probation)
     ghosts: Ghosts | None = None
     #: What is built on the model is told here of each task that has ended or was evicted.
     on_close: list[Callable[[Task], None]] = transient(factory=list)
     #: In a journal, what keeps the tasks beyond `max_tasks` on the disk. It is `tasks` too.
-    shelf: Store | None = transient()
+    user_cache: Store | None = transient()
 
     @property
     @abstractmethod
@@ -80,7 +80,7 @@ class Ledger(Reports, ABC):
         return {}
 
     def hold(self, pending: Mapping[int, Pending]) -> None:
-        """Put such decisions in the books, or replace those of the same ids."""
+        """Put such decisions in the ledger, or replace those of the same ids."""
 
     def issued(self, decision_id: Any) -> int:
         """The id, checked to be one that was given out."""
@@ -99,15 +99,15 @@ class Ledger(Reports, ABC):
         return task
 
     def new_task(self, name: TaskId) -> Task:
-        """A task that is not in the books until `touch`."""
+        """A task that is not in the ledger until `touch`."""
         if self.tasks and getattr(self.policy, "sequential", False):
             raise InputError(
                 f"task: {type(self.policy).__name__} plays one task at a time, and task "
                 f"{next(iter(self.tasks))!r} is still open; call end_task first"
             )
         task = Task(name, self.learner.open(), uses=0)
-        if self.shelf is not None:
-            return self.shelf.paged(task)
+        if self.user_cache is not None:
+            return self.user_cache.cached(task)
         return task if gc.is_tracked(task.state) else untracked(task)
 
     def touch(self, task: Task) -> None:
@@ -116,31 +116,31 @@ class Ledger(Reports, ABC):
             task.seen = self.now
             self.tasks.move_to_end(task.name)
             if task.uses < REGULAR:
-                task.uses = self.newcomers.promote(task.name, task.uses)
+                task.uses = self.probation.promote(task.name, task.uses)
         else:
             self.touch_many((task,))
 
     def touch_many(self, tasks: Sequence[Task]) -> None:
         """Evictions wait until all are marked, so that other tasks go first."""
-        books, now = self.tasks, self.now
+        tasks_in_memory, now = self.tasks, self.now
         for task in tasks:
             task.seen = now
             if task.listed:
-                books.move_to_end(task.name)
+                tasks_in_memory.move_to_end(task.name)
             else:
-                books[task.name], task.listed = task, True
+                tasks_in_memory[task.name], task.listed = task, True
                 if self.ghosts is not None and self.ghosts.pop(task.name):
                     task.uses = REGULAR
             if task.uses < REGULAR:
-                task.uses = self.newcomers.promote(task.name, task.uses)
-        if len(books) > self.settings.max_tasks:
+                task.uses = self.probation.promote(task.name, task.uses)
+        if len(tasks_in_memory) > self.settings.max_tasks:
             self.evict_surplus(len(tasks))
 
     def close(self, name: TaskId) -> None:
         task = self.tasks.pop(name, None)
         if task is not None:
             task.closed = True
-            self.newcomers.discard(name, task.uses)
+            self.probation.discard(name, task.uses)
             self.report(task, self.learner.close(task.state))
             for tell in self.on_close:
                 tell(task)
@@ -151,14 +151,14 @@ class Ledger(Reports, ABC):
             self.ghosts.pop(name)
         tasks = dict.fromkeys(self.withdraw_all(name))
         if (task := self.tasks.pop(name, None)) is not None:
-            self.newcomers.discard(name, task.uses)
+            self.probation.discard(name, task.uses)
             tasks[task] = None
         for task in tasks:
             self.learner.erase(task.state)
             task.closed, task.shown = True, None
         self.drop_unread(name)
-        if self.shelf is not None:
-            self.shelf.on_erase(name)
+        if self.user_cache is not None:
+            self.user_cache.on_erase(name)
 
     def export(self, name: TaskId) -> dict[str, Any]:
         """All that is held under a name, in JSON's values. It changes nothing."""
@@ -193,14 +193,14 @@ class Ledger(Reports, ABC):
         """Hold the tasks to `max_tasks`. The latest `spared` go last."""
         cap = self.settings.max_tasks
         while len(self.tasks) > cap:
-            name = self.newcomers.victim(max(spared, cap // 10), next(iter(self.tasks)))
-            if self.shelf is None:
+            name = self.probation.victim(max(spared, cap // 10), next(iter(self.tasks)))
+            if self.user_cache is None:
                 self.ghosts = self.ghosts or Ghosts.beside(cap)
                 self.ghosts.add(name)
                 self.evict(name)
             else:
-                self.newcomers.discard(name, self.tasks[name].uses)
-                self.shelf.put_away(name)
+                self.probation.discard(name, self.tasks[name].uses)
+                self.user_cache.evict_to_disk(name)
 
     def evict(self, name: TaskId) -> None:
         self.count("evicted_tasks")

@@ -98,7 +98,7 @@ class _Writer(_Records):
             self._pending[task].append(number)
         self._ended: dict[TaskId, list[Task]] = defaultdict(list)
         for task in self._pending:
-            if task.closed if ledger.shelf is None else not ledger.shelf.is_open(task):
+            if task.closed if ledger.user_cache is None else not ledger.user_cache.is_open(task):
                 self._ended[task.name].append(task)
         self._queued: dict[int, tuple[Any, Places]] = {}
         for queue, states in ledger.learner.queues().items():
@@ -107,9 +107,9 @@ class _Writer(_Records):
 
     def sections(self, stored: bool) -> Iterator[Section]:
         """Open tasks come least recently used first. Last come the states that only the learner holds."""
-        shelf, ended = self._ledger.shelf, self._ended
-        away = [] if shelf is None else shelf.resident()
-        on_disk = shelf.stored() if shelf is not None and stored else ()
+        user_cache, ended = self._ledger.user_cache, self._ended
+        away = [] if user_cache is None else user_cache.resident()
+        on_disk = user_cache.stored() if user_cache is not None and stored else ()
         for task in chain(on_disk, sorted(away, key=attrgetter("seen")), self._ledger.tasks.values()):
             yield self._user(task.name, [task, *ended.pop(task.name, ())])
         for name, tasks in ended.items():
@@ -121,12 +121,12 @@ class _Writer(_Records):
         return "user", {"name": name, "tasks": list(map(self._encode, tasks))}
 
     def _encode(self, task: Task) -> Plain:
-        decisions, shelf = [], self._ledger.shelf
+        decisions, user_cache = [], self._ledger.user_cache
         for number in self._pending.get(task, ()):
             _, action, time = self._ledger.awaited()[number]
             action = self._action.encode(action, self._scope.copy())
             decisions.append({"id": number, "action": action, "time": _TIME.encode(time, self._scope)})
-        task = task if shelf is None else shelf.whole(task)
+        task = task if user_cache is None else user_cache.whole(task)
         node = self._task.encode(task, self._scope.copy())
         del node["name"]
         node["pending"], node["places"] = decisions, self._queued.pop(id(task.state), (None, {}))[1]
@@ -149,7 +149,7 @@ class _Reader(_Records):
             if not task.closed:
                 first = self._ledger.tasks.setdefault(name, task) is task
                 require(first and task.listed, "a user's open task is unlisted, or is there twice")
-                self._ledger.newcomers.add(name, task.uses)
+                self._ledger.probation.add(name, task.uses)
             self._queue(task.state, places)
             for decision in decisions:
                 self._await(task, decision)

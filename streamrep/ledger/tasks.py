@@ -1,4 +1,4 @@
-"""The entries of an agent's books: a task, and the decisions that await their rewards."""
+"""The entries of an agent's ledger: a task, and the decisions that await their rewards."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -57,13 +57,13 @@ def exported(
 
 
 class Store(Protocol):
-    """Keeps tasks on the disk. `user_cache.Shelf` describes the methods."""
+    """Keeps tasks on the disk. `user_cache.UserCache` describes the methods."""
 
     on_erase: Callable[[TaskId], None]
 
-    def paged(self, task: Task) -> Task: ...
+    def cached(self, task: Task) -> Task: ...
 
-    def put_away(self, name: TaskId) -> None: ...
+    def evict_to_disk(self, name: TaskId) -> None: ...
 
     def is_open(self, task: Task) -> bool: ...
 

@@ -25,39 +25,39 @@ BODY = ("state", "shown")
 HEAD = tuple(field.name for field in fields(Task) if field.name not in BODY)
 
 
-def _paged(place: int) -> Any:
-    def read(task: "PagedTask") -> Any:
+def _cached(place: int) -> Any:
+    def read(task: "CachedTask") -> Any:
         return task.use()[place]
 
-    def write(task: "PagedTask", value: Any) -> None:
+    def write(task: "CachedTask", value: Any) -> None:
         task.use()[place] = value
 
     return property(read, write)
 
 
-class PagedTask(Task):
+class CachedTask(Task):
     """Attributes:
     serial: Its row of the table.
     body: The values of `BODY`, or None while they are only on the disk.
-    used: The shelf's `period` in which the body was last asked for.
+    used: The cache's `period` in which the body was last asked for.
     """
 
-    __slots__ = ("__weakref__", "body", "serial", "shelf", "used")
+    __slots__ = ("__weakref__", "body", "serial", "used", "user_cache")
 
-    state, shown = map(_paged, range(len(BODY)))
+    state, shown = map(_cached, range(len(BODY)))
 
-    def __init__(self, shelf: "Shelf", serial: int, body: list[Any] | None) -> None:
+    def __init__(self, user_cache: "UserCache", serial: int, body: list[Any] | None) -> None:
         # Weakly, since a cycle through an object that the collector does not track would never be freed.
-        self.shelf, self.serial, self.body, self.used = shelf.proxy, serial, body, -1
+        self.user_cache, self.serial, self.body, self.used = user_cache.proxy, serial, body, -1
 
     def use(self) -> list[Any]:
         """The body. Whoever asks for it may change it, so the next checkpoint will write it."""
-        shelf = self.shelf
+        user_cache = self.user_cache
         if self.body is None:
-            self.body = _body_of(shelf.decode(shelf.table.numbered(self.serial)))
-        if self.used != shelf.period:
-            self.used, shelf.unsaved[self.serial] = shelf.period, self
-            shelf.changed += 1
+            self.body = _body_of(user_cache.decode(user_cache.table.numbered(self.serial)))
+        if self.used != user_cache.period:
+            self.used, user_cache.unsaved[self.serial] = user_cache.period, self
+            user_cache.changed += 1
         return self.body
 
 
@@ -65,7 +65,7 @@ def _body_of(task: Task) -> list[Any]:
     return [getattr(task, name) for name in BODY]
 
 
-class Shelf(OrderedDict[TaskId, Task]):
+class UserCache(OrderedDict[TaskId, Task]):
     """A ledger's `tasks`. It lists the recent ones, and `get` and `pop` also find those that were put away.
 
     Attributes:
@@ -84,27 +84,27 @@ class Shelf(OrderedDict[TaskId, Task]):
         self.ledger, self.table, self.scope, self.on_erase = ledger, table, scope, on_erase
         self.codec = Fields(Task, state=ledger.learner.state_type())
         self.proxy, self.stocked = weakref.proxy(self), False
-        self.away = weakref.WeakValueDictionary[TaskId, PagedTask]()
-        self.unsaved: dict[int, PagedTask] = {}
+        self.away = weakref.WeakValueDictionary[TaskId, CachedTask]()
+        self.unsaved: dict[int, CachedTask] = {}
         self.next_serial = self.period = self.changed = 0
-        self._written: list[PagedTask] = []
+        self._written: list[CachedTask] = []
         self._queued: dict[int, Any] = {}
         self._safe = False
 
     def take_over(self) -> None:
         """Stand in for the ledger's own tasks, which are all in memory."""
-        ledger, paged = self.ledger, dict[Task, Task]()
+        ledger, cached = self.ledger, dict[Task, Task]()
         for name, task in ledger.tasks.items():
-            self[name] = paged[task] = self.paged(task)
+            self[name] = cached[task] = self.cached(task)
         for task, _, _ in ledger.awaited().values():
-            if task not in paged:
-                paged[task] = self.paged(task)
-        ledger.hold({n: (paged[task], action, time) for n, (task, action, time) in ledger.awaited().items()})
-        ledger.tasks = ledger.shelf = self
+            if task not in cached:
+                cached[task] = self.cached(task)
+        ledger.hold({n: (cached[task], action, time) for n, (task, action, time) in ledger.awaited().items()})
+        ledger.tasks = ledger.user_cache = self
 
-    def paged(self, task: Task, serial: int | None = None) -> PagedTask:
+    def cached(self, task: Task, serial: int | None = None) -> CachedTask:
         """The same task, to be kept here. Without `serial` it is new."""
-        copy = PagedTask(self, self.next_serial if serial is None else serial, _body_of(task))
+        copy = CachedTask(self, self.next_serial if serial is None else serial, _body_of(task))
         for name in HEAD:
             setattr(copy, name, getattr(task, name))
         if serial is None:
@@ -122,25 +122,25 @@ class Shelf(OrderedDict[TaskId, Task]):
         if (task := super().pop(name, None) or self._find(name)) is None:
             return default
         self.away.pop(name, None)
-        assert isinstance(task, PagedTask)
+        assert isinstance(task, CachedTask)
         task.use()
         return task
 
     def __setitem__(self, name: TaskId, task: Task) -> None:
-        assert isinstance(task, PagedTask)
+        assert isinstance(task, CachedTask)
         task.use()
         self.away.pop(name, None)
         super().__setitem__(name, task)
 
     def move_to_end(self, key: TaskId, last: bool = True) -> None:
         task = self[key]
-        assert isinstance(task, PagedTask)
+        assert isinstance(task, CachedTask)
         task.use()
         super().move_to_end(key, last)
 
-    def put_away(self, name: TaskId) -> None:
+    def evict_to_disk(self, name: TaskId) -> None:
         task = super().pop(name)
-        assert isinstance(task, PagedTask)
+        assert isinstance(task, CachedTask)
         task.listed, self.away[name] = False, task
         if task.serial not in self.unsaved:
             task.body = None
@@ -158,7 +158,7 @@ class Shelf(OrderedDict[TaskId, Task]):
 
     def whole(self, task: Task) -> Task:
         """A plain task with the same head and body, which leaves this one as it is."""
-        if not isinstance(task, PagedTask):
+        if not isinstance(task, CachedTask):
             return task
         body = task.body or _body_of(self.decode(self.table.numbered(task.serial)))
         plain = Task(**{name: getattr(task, name) for name in HEAD}, **dict(zip(BODY, body, strict=True)))
@@ -208,13 +208,13 @@ class Shelf(OrderedDict[TaskId, Task]):
                 task.body = None
         return bool(written)
 
-    def _find(self, name: TaskId) -> PagedTask | None:
+    def _find(self, name: TaskId) -> CachedTask | None:
         task = self.away.get(name)
         if task is None and self.stocked:
             # A row of a task that is unsaved, and yet neither listed nor away, is that of one that has ended.
             rows = ((serial, self.decode(blob)) for serial, blob in self.table.named(name))
             serial, found = next(((n, each) for n, each in rows if each.name == name), (0, None))
             if found is not None and serial not in self.unsaved and not self.has_timed_out(found):
-                task = self.away[name] = self.paged(found, serial)
+                task = self.away[name] = self.cached(found, serial)
                 task.listed = False
         return None if task is None or self.has_timed_out(task) else task

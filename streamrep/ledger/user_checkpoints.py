@@ -1,4 +1,4 @@
-"""A paged ledger in a checkpoint: the rows that have changed, and an index of what memory held.
+"""A ledger with a user cache, in a checkpoint: the rows that have changed, and an index of what memory held.
 
 The index has the heads of the recent tasks, the pending decisions and the learner's queues. Those are all
 that a start reads, however many users the table has.
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, cast, get_type_hints
 
 from streamrep.ledger.tasks import Task
-from streamrep.ledger.user_cache import HEAD, PagedTask, Shelf
+from streamrep.ledger.user_cache import HEAD, CachedTask, UserCache
 from streamrep.native.untracked import collector_paused, untracked
 from streamrep.storage import user_table
 from streamrep.storage.codec import codec_of
@@ -28,23 +28,23 @@ class Snapshot:
     """
 
     @collector_paused()
-    def __init__(self, shelf: Shelf, scope: Scope) -> None:
-        self._shelf, self._scope, ledger = shelf, scope, shelf.ledger
+    def __init__(self, user_cache: UserCache, scope: Scope) -> None:
+        self._user_cache, self._scope, ledger = user_cache, scope, user_cache.ledger
         self._pending = list(ledger.awaited().values())
-        held = dict.fromkeys([*shelf.values(), *(entry[0] for entry in self._pending)])
+        held = dict.fromkeys([*user_cache.values(), *(entry[0] for entry in self._pending)])
         queued = {id(state) for queue in ledger.learner.queues().values() for state in queue}
         #: The task that each queued state belongs to, unless it has ended and awaits nothing.
         self._owners = {
             id(task.body[0]): task
-            for task in shelf.unsaved.values()
-            if task.body and id(task.body[0]) in queued and (task in held or shelf.is_open(task))
+            for task in user_cache.unsaved.values()
+            if task.body and id(task.body[0]) in queued and (task in held or user_cache.is_open(task))
         }
         tasks = held | dict.fromkeys(self._owners.values())
-        self.held = {cast(PagedTask, task): place for place, task in enumerate(tasks)}
+        self.held = {cast(CachedTask, task): place for place, task in enumerate(tasks)}
 
     @collector_paused()
     def index(self) -> Plain:
-        shelf, held, ledger = self._shelf, self.held, self._shelf.ledger
+        user_cache, held, ledger = self._user_cache, self.held, self._user_cache.ledger
         learner, kept = ledger.learner, dict[int, tuple[int, Any]]()
 
         def place_of(state: Any) -> int:
@@ -61,12 +61,12 @@ class Snapshot:
             for name in HEAD
         }
         return {
-            "next_serial": shelf.next_serial,
+            "next_serial": user_cache.next_serial,
             "serials": by_column([task.serial for task in held]),
             "heads": {name: by_column(column) for name, column in heads.items()},
-            "away": [place for task, place in held.items() if not task.listed and shelf.is_open(task)],
+            "away": [place for task, place in held.items() if not task.listed and user_cache.is_open(task)],
             "ids": by_column(list(ledger.awaited())),
-            "owners": by_column([held[cast(PagedTask, entry[0])] for entry in self._pending]),
+            "owners": by_column([held[cast(CachedTask, entry[0])] for entry in self._pending]),
             "times": by_column([float(entry[2]) for entry in self._pending]),
             "actions": by_column(actions),
             "queues": {name: list(map(place_of, queue)) for name, queue in learner.queues().items()},
@@ -76,17 +76,17 @@ class Snapshot:
         }
 
     def rows(self) -> Iterator[Row]:
-        shelf = self._shelf
-        for serial, task in shelf.unsaved.items():
-            if task in self.held or shelf.is_open(task):
-                yield self.row(serial, shelf.whole(task))
+        user_cache = self._user_cache
+        for serial, task in user_cache.unsaved.items():
+            if task in self.held or user_cache.is_open(task):
+                yield self.row(serial, user_cache.whole(task))
             else:
                 yield Row(serial, None, None, b"")
 
     def row(self, serial: int, task: Task) -> Row:
-        ledger = self._shelf.ledger
+        ledger = self._user_cache.ledger
         record, timeout = (
-            user_table.pack(self._shelf.codec.encode(task, self._scope.copy())),
+            user_table.pack(self._user_cache.codec.encode(task, self._scope.copy())),
             ledger.settings.task_timeout,
         )
         if task.closed:
@@ -97,23 +97,23 @@ class Snapshot:
 
 
 @collector_paused()
-def restore(shelf: Shelf, index: Plain) -> None:
+def restore(user_cache: UserCache, index: Plain) -> None:
     """Give an empty ledger what the index holds. Only the bodies that the learner's queues hold are read."""
-    ledger, scope = shelf.ledger, shelf.scope
-    shelf.next_serial, learner = index["next_serial"], ledger.learner
-    shelf.stocked = shelf.next_serial > 0
-    tasks = [untracked(PagedTask(shelf, serial, None)) for serial in by_row(index["serials"])]
+    ledger, scope = user_cache.ledger, user_cache.scope
+    user_cache.next_serial, learner = index["next_serial"], ledger.learner
+    user_cache.stocked = user_cache.next_serial > 0
+    tasks = [untracked(CachedTask(user_cache, serial, None)) for serial in by_row(index["serials"])]
     for name in HEAD:
         for task, value in zip(
             tasks, codec_of(_HINTS[name]).decode_each(by_row(index["heads"][name]), {}), strict=True
         ):
             setattr(task, name, value)
-    enter = super(Shelf, shelf).__setitem__
+    enter = super(UserCache, user_cache).__setitem__
     for task in tasks:
         if task.listed and not task.closed:
             enter(task.name, task)
-            ledger.newcomers.add(task.name, task.uses)
-    shelf.away.update((tasks[place].name, tasks[place]) for place in index["away"])
+            ledger.probation.add(task.name, task.uses)
+    user_cache.away.update((tasks[place].name, tasks[place]) for place in index["away"])
     ids, owners = by_row(index["ids"]), map(tasks.__getitem__, by_row(index["owners"]))
     require(
         not ids or 0 <= min(ids) <= max(ids) < ledger.next_id, "a pending decision has an id never issued"
@@ -123,4 +123,4 @@ def restore(shelf: Shelf, index: Plain) -> None:
     kept = codec_of(learner.state_type()).decode_each(index["kept"], scope)
     for name, queue in learner.queues().items():
         queue.extend(kept[-1 - place] if place < 0 else tasks[place].state for place in index["queues"][name])
-    ledger.tasks = ledger.shelf = shelf
+    ledger.tasks = ledger.user_cache = user_cache

@@ -237,12 +237,12 @@ class CatalogueState(RecommenderState):
             self._tell(number, user, row, reward)
         return ledger.drain()
 
-    def showing(self, user: str, item: str, at: float | None = None) -> int | None:
-        """The latest showing, unless its wait ran out: what is reported after that was found by the user."""
+    def latest_impression(self, user: str, item: str, at: float | None = None) -> int | None:
+        """The latest impression, unless its wait ran out: the user found what is reported after that."""
         if (row := self.catalogue.rows.get(item)) is None:
             return None
         self.ledger.tick()
-        return self.ledger.showing(key_of(user), row, at)
+        return self.ledger.latest_impression(key_of(user), row, at)
 
     def learn(self, agent: BaseAgent, feedback: Feedback) -> Events:
         ledger, model, row = self.ledger, self.model, self.catalogue.row_of(feedback.item)

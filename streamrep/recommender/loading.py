@@ -114,7 +114,7 @@ def _open(ledger: SlateLedger, person: Person) -> User:
     user.segments = segments_of(user.attributes or {})
     user.seen = person.rows[(person.found == 0) & ~person.clicked][-MAX_SEEN:].astype(np.int32)
     task = ledger.tasks[person.head["name"]] = Task(**person.head, state=user, listed=True)
-    ledger.newcomers.add(task.name, task.uses)
+    ledger.probation.add(task.name, task.uses)
     return user
 
 
@@ -181,9 +181,9 @@ def _learn_rewards(
                 shown * clicks,
                 shown * each * level,
             )
-            own["said_clicks"], own["said_exposure"] = weight * clicks, weight * each * level
+            own["quality_clicks"], own["quality_exposure"] = weight * clicks, weight * each * level
             if person.posterior is not None:
-                own["taught_weight"], own["taught_residual"] = (
+                own["factor_weight"], own["factor_residual"] = (
                     weight * expected[items],
                     person.excess[at] * each / unit,
                 )

@@ -34,7 +34,7 @@ class FeatureState(RecommenderState):
     columns: list[str] | None = None
     #: The candidates of the latest slate and the decisions among them, which a journal logs.
     latest: tuple[Candidates, list[Decision]] | None = transient()
-    #: By user, the evicted tasks that had showings pending. It is made from the ledger when first needed.
+    #: By user, the evicted tasks that had impressions pending. It is made from the ledger when first needed.
     _left: OrderedDict[TaskId, list[Task]] | None = transient()
 
     def __post_init__(self) -> None:
@@ -118,7 +118,7 @@ class FeatureState(RecommenderState):
     def observe(self, agent: Agent, number: int, reward: float, kind: str | None) -> Events:
         return agent.observe(number, reward)
 
-    def showing(self, user: str, item: str, at: float | None = None) -> int | None:
+    def latest_impression(self, user: str, item: str, at: float | None = None) -> int | None:
         if (shown := self._seen(user).get(item)) is not None:
             return shown
         earlier = ((task.shown or {}).get(item) for task in self._tasks_of(user))
@@ -145,16 +145,16 @@ class FeatureState(RecommenderState):
                 progress(f"row {count:,}")
 
     def end_user(self, user: str) -> Events:
-        self._forget_showings(user)
+        self._forget_impressions(user)
         self.ledger.close(user)
         return self.ledger.drain()
 
     def erase(self, user: str) -> None:
-        self._forget_showings(user)
+        self._forget_impressions(user)
         self.ledger.erase(user)
 
-    def _keep_showings(self, task: Task, waiting: bool = True) -> bool:
-        """Of a closing task's showings, keep the waiting ones, or none. Returns whether any are kept."""
+    def _keep_impressions(self, task: Task, waiting: bool = True) -> bool:
+        """Of a closing task's impressions, keep the waiting ones, or none. Returns whether any are kept."""
         pending = self.ledger.awaited() if waiting else ()
         task.shown = {
             item: number for item, number in (task.shown or {}).items() if number in pending
@@ -190,13 +190,13 @@ class FeatureState(RecommenderState):
             [n for n, (_, x, _) in pending if isinstance(x, tuple) and columns & set(x[0].tolist())]
         )
 
-    def _forget_showings(self, user: str) -> None:
+    def _forget_impressions(self, user: str) -> None:
         for task in self._tasks_of(user):
-            self._keep_showings(task, waiting=False)
+            self._keep_impressions(task, waiting=False)
         self._departed().pop(user, None)
 
     def _tasks_of(self, user: str) -> list[Task]:
-        """The user's open task, and then those that were evicted with showings pending, latest first."""
+        """The user's open task, and then those that were evicted with impressions pending, latest first."""
         task = self.ledger.find(user)
         return [*([task] if task else ()), *reversed(self._departed().get(user, ()))]
 
@@ -204,13 +204,13 @@ class FeatureState(RecommenderState):
         if self._left is None:
             self._left = OrderedDict()
             for task in dict.fromkeys(entry[0] for entry in self.ledger.awaited().values()):
-                if task.closed and task.name is not None and self._keep_showings(task):
+                if task.closed and task.name is not None and self._keep_impressions(task):
                     self._left.setdefault(task.name, []).append(task)
         return self._left
 
     def _part_with(self, task: Task) -> None:
         left = self._departed()
-        if self._keep_showings(task):
-            left[task.name] = [*filter(self._keep_showings, left.pop(task.name, ())), task]
-        while left and not any(map(self._keep_showings, next(iter(left.values())))):
+        if self._keep_impressions(task):
+            left[task.name] = [*filter(self._keep_impressions, left.pop(task.name, ())), task]
+        while left and not any(map(self._keep_impressions, next(iter(left.values())))):
             left.popitem(last=False)

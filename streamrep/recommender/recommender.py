@@ -38,7 +38,7 @@ class Recommender:
         agent: An agent to build on, in the place of the default policy. Its tasks are the users' ids as text.
         settings: `rewards` gives the worth of each kind of reward. `text` names the attributes that are
             running text, and `embed=True` adds sentence embeddings of them. `positions=False` takes every
-            place of a slate to get the same attention. The rest are the arguments of a new `Agent`.
+            place of a slate to be looked at as often. The rest are the arguments of a new `Agent`.
 
     >>> shop = Recommender(["tea", "jam", "oil"], seed=0)
     >>> slate = shop.recommend("ana", 2, exclude=["oil"])
@@ -132,7 +132,7 @@ class Recommender:
             self._state.update(str(as_id(item, "item")), attributes)
 
     def retire_items(self, items: Iterable[Id]) -> None:
-        """Stop offering items. Feedback on their past showings still counts. Unknown ids are skipped."""
+        """Stop offering items. Feedback on their past impressions still counts. Unknown ids are skipped."""
         ids = as_ids(items, "items")
         with self._lock:
             self._state.retire(ids)
@@ -205,7 +205,7 @@ class Recommender:
         position: int | None = None,
         time: Any = None,
     ) -> tuple[Event, ...]:
-        """`observe` the user's latest showing of the item, or learn from one that they found themselves.
+        """`observe` the user's latest impression of the item, or learn from one that they found themselves.
 
         Args:
             context: That of an item that this recommender did not show.
@@ -217,7 +217,11 @@ class Recommender:
         state, at = self._state, None if time is None else requests.as_time(time, "time")
         worth, kind = requests.as_reward(reward, amount, state.kinds)
         with self._lock:
-            if name is not None and place is None and (shown := state.showing(name, label, at)) is not None:
+            if (
+                name is not None
+                and place is None
+                and (shown := state.latest_impression(name, label, at)) is not None
+            ):
                 return self.observe(shown, reward, amount)
             return state.learn(self._agent, Feedback(name, label, worth, kind, values, place, at))
 

@@ -23,7 +23,7 @@ from streamrep.recommender.model.user import key_of
 from streamrep.recommender.recommender import Recommender, state_of
 
 
-class Parcel(NamedTuple):
+class Share(NamedTuple):
     """What one shard tells the others.
 
     Attributes:
@@ -57,7 +57,7 @@ def split(shop: Recommender, shards: int) -> Iterator[Recommender]:
         ledger, model, response = state.ledger, state.model, state.model.response
         ledger.withdraw_everything()
         for name in [name for name in ledger.tasks if shard_of(str(name), shards) != number]:
-            ledger.newcomers.discard(name, ledger.tasks.pop(name).uses)
+            ledger.probation.discard(name, ledger.tasks.pop(name).uses)
         revisits = [user for user in response.revisits if user.key % shards == number]
         response.revisits.clear()
         response.revisits.extend(revisits)
@@ -70,7 +70,7 @@ def split(shop: Recommender, shards: int) -> Iterator[Recommender]:
         yield part
 
 
-def give(state: CatalogueState, whole: bool) -> Parcel:
+def give(state: CatalogueState, whole: bool) -> Share:
     """Its choices since the last time, and if `whole`, its sums too."""
     outbox, response, ids = state.model.choice.outbox, state.model.response, state.catalogue.ids
     assert outbox is not None
@@ -81,7 +81,7 @@ def give(state: CatalogueState, whole: bool) -> Parcel:
     )
     named = np.unique(np.concatenate([rows, *(batch.rows["item"] for batch in batches)])).tolist()
     names = {row: str(ids[row]) for row in named if ids[row] is not None}
-    return Parcel(
+    return Share(
         outbox.shard,
         names,
         start,
@@ -93,7 +93,7 @@ def give(state: CatalogueState, whole: bool) -> Parcel:
     )
 
 
-def take(state: CatalogueState, parcels: list[Parcel]) -> None:
+def take(state: CatalogueState, parcels: list[Share]) -> None:
     """What is said of an item that this shard does not have is left out."""
     model, choice, response = state.model, state.model.choice, state.model.response
     assert choice.outbox is not None
@@ -125,7 +125,7 @@ def _scale(model: Model) -> tuple[float, float] | None:
     return (units.floor, units.unit * baseline.level(baseline.usual_audience)) if units.rated else None
 
 
-def _converted(parcel: Parcel, scale: tuple[float, float] | None) -> tuple[Matrix, Floats]:
+def _converted(parcel: Share, scale: tuple[float, float] | None) -> tuple[Matrix, Floats]:
     """Ratios of clicks hold on any shard. Those of ratings depend on a shard's floor and level."""
     if scale is None or parcel.scale is None:
         return parcel.qualities, parcel.factors

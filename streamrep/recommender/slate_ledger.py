@@ -27,7 +27,7 @@ from streamrep.storage.schema import Scope, Shared, Within, require, stored
 REMEMBERED = 100_000
 #: The usual age of a reward is the mean of about this many. It starts as a twentieth of the wait.
 _AGES = 500.0
-#: `showing` looks through this many of a user's slates.
+#: `latest_impression` looks through this many of a user's slates.
 _SLATES_BACK = 100
 
 
@@ -70,7 +70,7 @@ class SlateLedger(Ledger):
         )
 
     def task(self, name: str | None) -> Task:
-        """The user's task, which is not in the books if it is new. An anonymous one is born closed."""
+        """The user's task, which is not in the ledger if it is new. An anonymous one is born closed."""
         if name is not None and (task := self.find(name)) is not None:
             return task
         if name is None:
@@ -95,7 +95,7 @@ class SlateLedger(Ledger):
             self.catch_up(2 * count)
         return first
 
-    def showing(self, key: int, row: int, time: float | None) -> int | None:
+    def latest_impression(self, key: int, row: int, time: float | None) -> int | None:
         """The user's latest decision for the row, if it is within its wait and not after `time`."""
         for _, slate in zip(range(_SLATES_BACK), self.slates.of_user(key), strict=False):
             if not self._in_time(slate) or (
@@ -172,7 +172,7 @@ class SlateLedger(Ledger):
         while (slate := self.slates.from_decision(self.closed)) is not None and not self._in_time(slate):
             if budget <= 0:
                 return None
-            budget -= len(slate.places) * (CHEAP if self._silence_is_due(slate) else 1)
+            budget -= len(slate.places) * (CHEAP if self._default_reward_is_due(slate) else 1)
             self._expire(slate, len(slate.places))
         return budget
 
@@ -234,7 +234,7 @@ class SlateLedger(Ledger):
         model = self.learner
         return Task(name, User(slate.key, model.recycled, model.switches), closed=True)
 
-    def _silence_is_due(self, slate: Slate) -> bool:
+    def _default_reward_is_due(self, slate: Slate) -> bool:
         return self.settings.default_reward is not None and slate.end > self.counted
 
     def _count_aged(self, end: int, budget: int) -> None:
@@ -257,7 +257,7 @@ class SlateLedger(Ledger):
 
     def _expire(self, slate: Slate, most: int) -> int:
         """End the wait of a slate's first places, `most` at most. Returns how many were waiting."""
-        if self._silence_is_due(slate):
+        if self._default_reward_is_due(slate):
             self._count(slate)
         self._note_expired(count := slate.close(most))
         self.rewards += count * (self.settings.default_reward is not None)

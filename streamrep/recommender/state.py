@@ -146,7 +146,7 @@ class RecommenderState(ABC):
     def observe(self, agent: Any, number: int, reward: float, kind: str | None) -> Events: ...
 
     @abstractmethod
-    def showing(self, user: str, item: str, at: float | None = None) -> int | None:
+    def latest_impression(self, user: str, item: str, at: float | None = None) -> int | None:
         """The decision that last showed the item to the user, by the time `at`, if it is remembered."""
 
     @abstractmethod

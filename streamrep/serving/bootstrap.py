@@ -22,14 +22,14 @@ from streamrep.serving.shards.shard import count_in
 if TYPE_CHECKING:
     from streamrep.tables import TableOptions
 
-#: A site reports clicks and not their absence, so unless told otherwise a showing earns 0 after ten minutes.
+#: A site reports clicks and not their absence, so by default an impression earns 0 after ten minutes.
 WAIT = {"reward_timeout": 600.0, "default_reward": 0.0}
 
 _MAX_TASKS = 100_000
 _LOG = logging.getLogger("streamrep.serve")
 
 
-class Beginning(NamedTuple):
+class Sources(NamedTuple):
     """What a new folder begins from. A folder that has state does not read it again."""
 
     items: Path | None = None
@@ -44,21 +44,21 @@ class Beginning(NamedTuple):
 
 
 def open_shards(
-    folder: Path, beginning: Beginning, settings: dict[str, Any], **options: Any
+    folder: Path, sources: Sources, settings: dict[str, Any], **options: Any
 ) -> ShardedRecommender:
     """`options` are those of the result. A restart keeps the folder's settings."""
-    start = _first(folder, beginning, settings, count_in(folder) is not None)[0]
+    start = _first(folder, sources, settings, count_in(folder) is not None)[0]
     return ShardedRecommender(folder, cast(Recommender, start), **options)
 
 
-def open_folder(folder: Path, beginning: Beginning, settings: dict[str, Any], **options: Any) -> Journal:
+def open_folder(folder: Path, sources: Sources, settings: dict[str, Any], **options: Any) -> Journal:
     """The same arguments serve for a restart. `options` are the journal's."""
-    start, offsets = _first(folder, beginning, settings, has_state(folder))
+    start, offsets = _first(folder, sources, settings, has_state(folder))
     journal = Journal(folder, start, offsets=offsets, **options)
     try:
         folder_of(journal).expect(settings)
         shop = folder_of(journal).target.shop
-        if beginning.rewards and (shop is None or beginning.rewards != shop.kinds):
+        if sources.rewards and (shop is None or sources.rewards != shop.kinds):
             raise InputError(f"{folder} was started with other kinds of reward; these need a new folder")
     except InputError:
         journal.close()
@@ -67,40 +67,40 @@ def open_folder(folder: Path, beginning: Beginning, settings: dict[str, Any], **
 
 
 def _first(
-    folder: Path, beginning: Beginning, settings: dict[str, Any], resumes: bool
+    folder: Path, sources: Sources, settings: dict[str, Any], resumes: bool
 ) -> tuple[Model | None, Offsets | None]:
-    if beginning.source is not None and any(beginning._replace(source=None)):
+    if sources.source is not None and any(sources._replace(source=None)):
         raise InputError(
             "--from has its own items, users and kinds of reward; leave out the options for those"
         )
     if resumes:
-        if beginning.items or beginning.history or beginning.users or beginning.source:
+        if sources.items or sources.history or sources.users or sources.source:
             _LOG.info("the folder has state already, so the files that began it are not read again")
         return None, None
-    if beginning.source is not None:
-        start, offsets = first_model(folder, beginning.source, settings)
+    if sources.source is not None:
+        start, offsets = first_model(folder, sources.source, settings)
         _wait(start, settings)
         return start, offsets
     # The cap on users applies only once they have a disk to go to.
-    shop = _from_tables(beginning, settings | {"max_tasks": sys.maxsize})
+    shop = _from_tables(sources, settings | {"max_tasks": sys.maxsize})
     _wait(shop, settings)
     ledger, cap = state_of(shop).ledger, settings.get("max_tasks", _MAX_TASKS)
     ledger.settings = AgentSettings(**ledger.settings.model_dump() | {"max_tasks": cap})
     return shop, None
 
 
-def _from_tables(beginning: Beginning, settings: dict[str, Any]) -> Recommender:
+def _from_tables(sources: Sources, settings: dict[str, Any]) -> Recommender:
     from streamrep.tables import TableOptions, read_exports
 
-    reading = beginning.reading or TableOptions(flags=())
-    text = (*reading.columns.get("items.text", ()), *beginning.text)
+    reading = sources.reading or TableOptions(flags=())
+    text = (*reading.columns.get("items.text", ()), *sources.text)
     columns = {**reading.columns, **({"items.text": text} if text else {})}
-    reading = replace(reading, columns=columns, kinds=beginning.rewards or ())
-    files = read_exports(beginning.items, beginning.users, beginning.history, reading)
+    reading = replace(reading, columns=columns, kinds=sources.rewards or ())
+    files = read_exports(sources.items, sources.users, sources.history, reading)
     for line in files.brief():
         _LOG.info("%s", line)
     files.check_match()
-    own: dict[str, Any] = {"embed": beginning.embed, "rewards": beginning.rewards, **settings}
+    own: dict[str, Any] = {"embed": sources.embed, "rewards": sources.rewards, **settings}
     shop = (
         Recommender(text=text, **own) if files.items is None else Recommender.from_table(files.items, **own)
     )

@@ -15,7 +15,7 @@ from streamrep.serving.recent_activity import Activity
 from streamrep.storage.decision_log import Record
 
 _LISTED, _PREVIEWED, _DIRECTIONS, _AT_EACH_END = 6, 10, 3, 2
-#: An item is little known while it has less than this share of the evidence on a usual showing's item.
+#: An item is little known while it has less than this share of the evidence on a usual impression's item.
 _LITTLE = 0.2
 #: Directions are named among this many of the items that were shown most, so that the names are familiar.
 _FAMILIAR = 200
@@ -23,7 +23,7 @@ _SHOWN_CHARACTERS, _REASONS = 200, 2
 
 
 def of_catalogue(shop: Recommender, activity: Activity) -> Record:
-    state, shown = state_of(shop), activity.showings()
+    state, shown = state_of(shop), activity.impressions()
     rising = [_named(shop, item) | {"before": a, "after": b} for item, a, b in activity.rising(_LISTED)]
     found: Record = {"items": state.count, "rising": rising, "explored": [], "directions": []}
     if isinstance(state, CatalogueState):
@@ -54,7 +54,7 @@ def of_item(shop: Recommender, item: str, activity: Activity) -> Record:
     state = state_of(shop)
     if not state.offers(item):
         raise InputError(f"item {item!r} is not on offer")
-    shown = sum(count for each, count in activity.showings().items() if str(each) == item)
+    shown = sum(count for each, count in activity.impressions().items() if str(each) == item)
     found: Record = _named(shop, item) | {"attributes": {}, "shown": shown, "outcomes": None, "similar": None}
     if isinstance(state, CatalogueState):
         found["attributes"], found["outcomes"] = _written(state.attributes_of(item)), state.evidence(item)

@@ -88,7 +88,7 @@ def _run(journal: Journal, request: Request, read: bool) -> tuple[Any, Events]:
     result, ledger = run_in_batch(journal, request), ledger_of(journal.agent)
     unread = journal.advance() if read and request.public and ledger.unread else ()
     events = (result if isinstance(result, tuple) else ()) + unread
-    if events and (activity := folder_of(journal).target.desk.activity) is not None:
+    if events and (activity := folder_of(journal).target.service.activity) is not None:
         activity.noticed(events, ledger.now)
     return result, unread
 

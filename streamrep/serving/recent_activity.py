@@ -50,7 +50,7 @@ class Activity:
             kept = (entry for entry in events if str(entry[1].task) != user)
             self.events[kind] = deque(kept, maxlen=_EVENTS_OF_A_KIND)
 
-    def showings(self) -> Counter[Id]:
+    def impressions(self) -> Counter[Id]:
         """How often each item was in the recommender's latest slates."""
         return Counter(place.item for slate in self._slates for place in slate)
 

@@ -13,7 +13,7 @@ from streamrep.storage.schema import transient
 
 
 @dataclass(slots=True)
-class Ranked:
+class RankEvent:
     """An event of Personalizer's loop that awaits its reward."""
 
     time: float
@@ -29,10 +29,10 @@ class Ranked:
 
 
 @dataclass(slots=True, eq=False)
-class Desk:
+class ServiceState:
     holdout: Holdout | None = None
     #: By a digest of the event's id, oldest first.
-    ranked: OrderedDict[str, Ranked] = field(default_factory=OrderedDict)
+    ranked: OrderedDict[str, RankEvent] = field(default_factory=OrderedDict)
     #: There from the first time that a dashboard asks.
     activity: Activity | None = transient()
 

@@ -1,4 +1,4 @@
-"""Any mix of choosing, observing, expiry and reloading agrees with a plain model of the books."""
+"""Any mix of choosing, observing, expiry and reloading agrees with a plain model of the ledger."""
 
 import tempfile
 from pathlib import Path
@@ -16,7 +16,7 @@ MAX_PENDING, MAX_TASKS, REWARD_TIMEOUT, TASK_TIMEOUT = 4, 3, 10, 25
 SEGMENTS = range(1, 2), range(2, 4), range(4, 8)
 
 
-class Books(RuleBasedStateMachine):
+class Ledgers(RuleBasedStateMachine):
     """`agent` is saved and loaded at will. `twin` never is, and must answer every call alike."""
 
     @initialize(default=st.sampled_from([None, 0.0]))
@@ -129,8 +129,8 @@ class Books(RuleBasedStateMachine):
         assert stats.evicted_tasks == self.evicted
 
 
-TestBooks = Books.TestCase
-TestBooks.settings = settings(
+TestLedgers = Ledgers.TestCase
+TestLedgers.settings = settings(
     max_examples=40,
     stateful_step_count=40,
     deadline=None,

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from streamrep import InputError
 from streamrep.cli import app, table_options
-from streamrep.serving.bootstrap import Beginning, open_folder
+from streamrep.serving.bootstrap import Sources, open_folder
 
 EXPORTS = Path(__file__).parents[2] / "examples" / "exports"
 
@@ -65,10 +65,10 @@ def test_a_catalogue_that_names_sellers_is_no_history(tmp_path):
 
 def test_serve_and_replay_name_columns_alike_and_print_the_short_form(files, caplog):
     named = ["item=thing", "items.id=ref", "keep=email"]
-    beginning = Beginning(
+    sources = Sources(
         *map(Path, (files[0], files[2], files[1])), reading=table_options.options(named, None, None)
     )
-    with caplog.at_level(logging.INFO), open_folder(Path("shop"), beginning, {}) as journal:
+    with caplog.at_level(logging.INFO), open_folder(Path("shop"), sources, {}) as journal:
         assert journal.export_user("u")["attributes"] == {"email": "u@example.com"}
     short = "Columns: user='user_id', item='thing'."
     assert short in caplog.text
@@ -79,7 +79,7 @@ def test_serve_and_replay_name_columns_alike_and_print_the_short_form(files, cap
     with pytest.raises(InputError, match="--column keep=NAME names 'mail', which is no column"):
         open_folder(
             Path("other"),
-            beginning._replace(reading=table_options.options([*named, "keep=mail"], None, None)),
+            sources._replace(reading=table_options.options([*named, "keep=mail"], None, None)),
             {},
         )
     with pytest.raises(InputError, match="--column takes ROLE=NAME"):

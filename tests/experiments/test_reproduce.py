@@ -18,9 +18,13 @@ def invoke(*arguments):
 
 
 def papers_own(contest, quick=True, seeds=1):
-    """The mean regret of the contenders that have their paper's settings."""
-    chosen = [entrant for entrant in contest.contenders() if entrant.source in ("theorem", "text", "code")]
-    outcome = replace(contest, contenders=lambda: chosen)(quick, seeds, 0, 1, lambda _: None)
+    """The mean regret of the policies that have their paper's settings."""
+    chosen = [
+        candidate_policy
+        for candidate_policy in contest.compared()
+        if candidate_policy.source in ("theorem", "text", "code")
+    ]
+    outcome = replace(contest, compared=lambda: chosen)(quick, seeds, 0, 1, lambda _: None)
     return {row["policy"]: row["mean"] for row in outcome.rows}
 
 
@@ -37,8 +41,8 @@ def test_the_first_papers_orderings():
 def test_the_values_that_barons_authors_stored():
     figure = baron_experiments.FIGURE_1
     names = ("Oracle", "BARON", "No transfer")
-    chosen = [entrant for entrant in figure.contenders() if entrant.policy in names]
-    found = papers_own(replace(figure, contenders=lambda: chosen), quick=False)
+    chosen = [candidate_policy for candidate_policy in figure.compared() if candidate_policy.policy in names]
+    found = papers_own(replace(figure, compared=lambda: chosen), quick=False)
     assert found == pytest.approx({"Oracle": 168, "BARON": 341, "No transfer": 523}, rel=0.1)
 
 
@@ -68,8 +72,13 @@ def test_jobs_do_not_change_the_results():
 
 def test_the_default_policy_plays_beside_the_others():
     figure = baron_experiments.FIGURE_1_TEXT
-    chosen = [next(entrant for entrant in figure.contenders() if entrant.policy == "BARON"), DEFAULT]
-    outcome = replace(figure, contenders=lambda: chosen, quick_tasks=40)(True, 2, 1, 1, lambda _: None)
+    chosen = [
+        next(
+            candidate_policy for candidate_policy in figure.compared() if candidate_policy.policy == "BARON"
+        ),
+        DEFAULT,
+    ]
+    outcome = replace(figure, compared=lambda: chosen, quick_tasks=40)(True, 2, 1, 1, lambda _: None)
     assert [(row["policy"], row["seeds"]) for row in outcome.rows] == [("BARON", 2), ("Adaptive", 1)]
     assert [curve.measure for curve in outcome.curves] == 2 * list(figure.measures)
     assert outcome.curves[-1].runs[0, -1] < 0.7  # a task's vector is about 0.9 long

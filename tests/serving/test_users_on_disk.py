@@ -10,7 +10,7 @@ import pytest
 from serving.folders import ITEMS, crashed, either_shop, shop_of, visit
 
 from streamrep import Agent, Recommender, StateError
-from streamrep.ledger.user_cache import PagedTask
+from streamrep.ledger.user_cache import CachedTask
 from streamrep.serving.journal import checkpoints
 from streamrep.serving.journal.journal import Journal
 from streamrep.storage.user_table import UserTable
@@ -71,11 +71,11 @@ def test_users_leave_memory_and_a_checkpoint_writes_only_those_who_changed(folde
         monkeypatch.setattr(UserTable, "merge", counting)
         journal.stats()
         journal.choose_many(np.eye(3), [1, 2, 499])
-        shelf = journal._checkpoints.shelf
-        assert len(shelf) + len(shelf.away) <= 15
+        user_cache = journal._checkpoints.user_cache
+        assert len(user_cache) + len(user_cache.away) <= 15
         journal.checkpoint()
         assert counts == [3]
-        assert not any(type(each) is PagedTask for each in gc.get_objects())
+        assert not any(type(each) is CachedTask for each in gc.get_objects())
 
 
 @either_shop

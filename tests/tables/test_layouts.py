@@ -12,7 +12,7 @@ import pytest
 
 from streamrep import Recommender
 from streamrep.adapters.logs import replay
-from streamrep.serving.bootstrap import Beginning, open_folder
+from streamrep.serving.bootstrap import Sources, open_folder
 from streamrep.tables import read_attributes, read_history
 
 EXPORTS = Path(__file__).parents[2] / "examples" / "exports"
@@ -53,8 +53,8 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_service_begun_with_no_option_offers_each_customer_what_their_range_lacks(layout, tmp_path):
     *files, products, customers = LAYOUTS[layout]
-    beginning = Beginning(*(name and EXPORTS / name for name in files))
-    with open_folder(tmp_path / "shop", beginning, {"seed": 0}) as journal:
+    sources = Sources(*(name and EXPORTS / name for name in files))
+    with open_folder(tmp_path / "shop", sources, {"seed": 0}) as journal:
         assert [journal.preview(user, 1, skip_seen=True)[0].item for user in customers] == products
         offered = [place.item for place in journal.preview(None, 20)]
         assert set(offered[:12]) == set(products)

@@ -12,7 +12,7 @@ from streamrep.adapters.logs.readers.formats import open_log
 from streamrep.adapters.logs.report.conclusions import Result, conclude
 from streamrep.adapters.logs.report.findings import Report
 from streamrep.core.errors import InputError
-from streamrep.evaluation.candidate_policies import Contender, Rows
+from streamrep.evaluation.candidate_policies import CandidatePolicy, Rows
 from streamrep.evaluation.offpolicy import replay_bandit
 from streamrep.evaluation.ranking import rank_hidden
 from streamrep.evaluation.ratings import replay_ratings
@@ -56,30 +56,33 @@ def replay(
             raise InputError("there is no state to save: none of the policies is an agent that learns")
     with open_log(log, settings) as opened:
         chosen = chosen or candidate_policies.usual(opened)
-        contenders = candidate_policies.contenders(chosen, opened, settings)
+        compared = candidate_policies.compared(chosen, opened, settings)
         saved = None if save is None else candidate_policies.to_save(chosen, opened)
         warm = WarmStart(opened, saved, settings) if isinstance(saved, Policy) else None
-        result = _run(opened, contenders, settings, _Watch(progress, 1.0 if save is None else 0.7))
-        report, rest = conclude(opened, result, contenders, settings), _Watch(progress, 0.3)
+        result = _run(opened, compared, settings, _Watch(progress, 1.0 if save is None else 0.7))
+        report, rest = conclude(opened, result, compared, settings), _Watch(progress, 0.3)
         if save is not None and warm is not None:
             warm.learn(rest.rows(opened))
             report.notes.extend(warm.save(Path(save)))
         elif save is not None:
-            save_catalogue(opened, contenders[candidate_policies.CATALOGUE], settings, Path(save))
+            save_catalogue(opened, compared[candidate_policies.CATALOGUE], settings, Path(save))
             rest.advance(1.0)
     return report
 
 
-def _run(log: Log, contenders: dict[str, Contender], options: LogOptions, watch: "_Watch") -> Result:
+def _run(log: Log, compared: dict[str, CandidatePolicy], options: LogOptions, watch: "_Watch") -> Result:
     if likes := log.likes:
-        pairs = watch.over(contenders.items(), lambda _: (0.5 if likes.users else 1) / len(contenders))
-        rankers = {name: candidate_policies.ranker(contender, log, options) for name, contender in pairs}
+        pairs = watch.over(compared.items(), lambda _: (0.5 if likes.users else 1) / len(compared))
+        rankers = {
+            name: candidate_policies.ranker(candidate_policy, log, options)
+            for name, candidate_policy in pairs
+        }
         users = watch.over(likes.judged(), lambda _: 0.5 / likes.users)
         return rank_hidden(users, likes.known, rankers, options.top)
     if log.raters and log.catalogue:
         raters = watch.over(log.raters(), lambda _: 1 / log.users)
-        return replay_ratings(raters, log.catalogue.rows, contenders, options.rounds, options.seed)
-    return replay_bandit(watch.rows(log), log.items, contenders)
+        return replay_ratings(raters, log.catalogue.rows, compared, options.rounds, options.seed)
+    return replay_bandit(watch.rows(log), log.items, compared)
 
 
 class _Watch:

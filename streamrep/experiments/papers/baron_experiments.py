@@ -14,8 +14,8 @@ from streamrep.experiments.papers.policy_comparison import (
     DEFAULT,
     ESTIMATE,
     SUBSPACE,
-    Contender,
     Contest,
+    FigurePolicy,
 )
 from streamrep.policies.base import Policy
 
@@ -29,11 +29,11 @@ _NAMES = {
 }
 
 
-def _entry(policy: str, source: Source, published: float | None = None, **settings: Any) -> Contender:
+def _entry(policy: str, source: Source, published: float | None = None, **settings: Any) -> FigurePolicy:
     def oracle(stream: Stream) -> Policy:
         return policies.RepT(horizon=stream.scenario.rounds, basis=stream.bases[-1], **settings)
 
-    return Contender(
+    return FigurePolicy(
         policy, source, oracle if policy == "Oracle" else varied(_NAMES[policy], **settings), published
     )
 
@@ -45,7 +45,7 @@ def _lengths(explore_rounds: int, transfer_rounds: int) -> dict[str, Any]:
 _AS_RUN = _lengths(1_000, 300)
 
 
-def _figure_1() -> list[Contender]:
+def _figure_1() -> list[FigurePolicy]:
     return [
         _entry("Oracle", "code", 168, transfer_rounds=55),
         _entry("BARON", "code", 341, p=0.065, **_AS_RUN),
@@ -63,12 +63,12 @@ def _figure_1() -> list[Contender]:
     ]
 
 
-def _figure_1_text() -> list[Contender]:
+def _figure_1_text() -> list[FigurePolicy]:
     stated = _lengths(500, 300)
     return [
         _entry("Oracle", "theorem"),
         _entry("BARON", "text", p=0.15, **stated),
-        Contender("BARON, Theorem 8", "theorem", PAPER_POLICIES["baron"]),
+        FigurePolicy("BARON, Theorem 8", "theorem", PAPER_POLICIES["baron"]),
         _entry("BOSS-semi-oracle", "text", p=0.15, **stated),
         _entry("BOSS", "text", p=0.15, **stated),
         _entry("No transfer", "theorem"),
@@ -85,14 +85,14 @@ def _figure_1_text() -> list[Contender]:
     ]
 
 
-def _figure_2() -> list[Contender]:
+def _figure_2() -> list[FigurePolicy]:
     return [
         _entry("Oracle", "code", 170, transfer_rounds=55),
         _entry("BARON", "code", 392, p=0.15, **_AS_RUN),
         _entry("BOSS-semi-oracle", "code", 389, p=0.15, **_AS_RUN),
         _entry("BOSS", "code", 582, p=0.15, **_AS_RUN),
         _entry("No transfer", "code", 523, explore_rounds=210),
-        Contender("SeqRepL", "code", varied("baron", p=0.15, **_AS_RUN), 391),
+        FigurePolicy("SeqRepL", "code", varied("baron", p=0.15, **_AS_RUN), 391),
         _entry("Oracle", "tuned", transfer_rounds=84),
         _entry("BARON", "tuned", p=0.04, **_lengths(400, 84)),
         _entry("BOSS-semi-oracle", "tuned", p=0.04, radius=0.75, **_lengths(400, 84)),

@@ -8,7 +8,7 @@ from functools import partial
 from streamrep import policies
 from streamrep.adapters.synthetic import SCENARIOS, Scenario, Stream
 from streamrep.experiments.paper_policies import PAPER_POLICIES, varied
-from streamrep.experiments.papers.policy_comparison import DEFAULT, Contender, Contest
+from streamrep.experiments.papers.policy_comparison import DEFAULT, Contest, FigurePolicy
 from streamrep.policies.base import Policy
 from streamrep.policies.papers.exploration import root_rounds
 
@@ -29,38 +29,38 @@ def _etc_never_restarted(stream: Stream) -> Policy:
     )
 
 
-def _figure_3a() -> list[Contender]:
+def _figure_3a() -> list[FigurePolicy]:
     return [
-        Contender("ETC", "theorem", PAPER_POLICIES["etc"], 730, told=True),
-        Contender("Subspace-oracle", "theorem", PAPER_POLICIES["subspace-oracle"], 470, told=True),
-        Contender("ORLT", "theorem", PAPER_POLICIES["orlt"], 240),
-        Contender("Oracle", "theorem", PAPER_POLICIES["schedule-oracle"], 40, told=True),
-        Contender("ETC", "tuned", varied("etc", **_TUNED_ETC), told=True),
-        Contender("Subspace-oracle", "tuned", varied("subspace-oracle", **_TUNED_ORACLE), told=True),
-        Contender("ORLT", "tuned", varied("orlt", **_TUNED_ORLT)),
-        Contender("Oracle", "tuned", varied("schedule-oracle", **_TUNED_ORACLE), told=True),
+        FigurePolicy("ETC", "theorem", PAPER_POLICIES["etc"], 730, told=True),
+        FigurePolicy("Subspace-oracle", "theorem", PAPER_POLICIES["subspace-oracle"], 470, told=True),
+        FigurePolicy("ORLT", "theorem", PAPER_POLICIES["orlt"], 240),
+        FigurePolicy("Oracle", "theorem", PAPER_POLICIES["schedule-oracle"], 40, told=True),
+        FigurePolicy("ETC", "tuned", varied("etc", **_TUNED_ETC), told=True),
+        FigurePolicy("Subspace-oracle", "tuned", varied("subspace-oracle", **_TUNED_ORACLE), told=True),
+        FigurePolicy("ORLT", "tuned", varied("orlt", **_TUNED_ORLT)),
+        FigurePolicy("Oracle", "tuned", varied("schedule-oracle", **_TUNED_ORACLE), told=True),
         DEFAULT,
     ]
 
 
-def _figure_4() -> list[Contender]:
+def _figure_4() -> list[FigurePolicy]:
     return [
-        Contender("E²TC", "theorem", PAPER_POLICIES["e2tc"], 580),
-        Contender("ORLT", "theorem", PAPER_POLICIES["orlt"], 280),
-        Contender("E²TC", "tuned", varied("e2tc", **_TUNED_E2TC)),
-        Contender("ORLT", "tuned", varied("orlt", **_TUNED_ORLT_ALONE)),
+        FigurePolicy("E²TC", "theorem", PAPER_POLICIES["e2tc"], 580),
+        FigurePolicy("ORLT", "theorem", PAPER_POLICIES["orlt"], 280),
+        FigurePolicy("E²TC", "tuned", varied("e2tc", **_TUNED_E2TC)),
+        FigurePolicy("ORLT", "tuned", varied("orlt", **_TUNED_ORLT_ALONE)),
         DEFAULT,
     ]
 
 
-def _figure_5(etc: float | None, pege: float | None, orlt: float) -> list[Contender]:
+def _figure_5(etc: float | None, pege: float | None, orlt: float) -> list[FigurePolicy]:
     return [
-        Contender("ETC", "theorem", _etc_never_restarted, etc),
-        Contender("PEGE", "theorem", PAPER_POLICIES["pege"], pege),
-        Contender("ORLT", "theorem", PAPER_POLICIES["orlt"], orlt),
-        Contender("ETC", "tuned", varied("etc", **_TUNED_ETC), told=True),
-        Contender("PEGE", "tuned", varied("pege", **_TUNED_PEGE), told=True),
-        Contender("ORLT", "tuned", varied("orlt", **_TUNED_ORLT)),
+        FigurePolicy("ETC", "theorem", _etc_never_restarted, etc),
+        FigurePolicy("PEGE", "theorem", PAPER_POLICIES["pege"], pege),
+        FigurePolicy("ORLT", "theorem", PAPER_POLICIES["orlt"], orlt),
+        FigurePolicy("ETC", "tuned", varied("etc", **_TUNED_ETC), told=True),
+        FigurePolicy("PEGE", "tuned", varied("pege", **_TUNED_PEGE), told=True),
+        FigurePolicy("ORLT", "tuned", varied("orlt", **_TUNED_ORLT)),
         DEFAULT,
     ]
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from streamrep.core.types import Matrix, Vector
 
-#: Where a contender's settings come from: the formulas of a paper's theorems, the numbers in its text, its
+#: Where a policy's settings come from: the formulas of a paper's theorems, the numbers in its text, its
 #: authors' code, a grid search, streamrep's defaults, or the user.
 Source = Literal["theorem", "text", "code", "tuned", "default", "custom"]
 Row = dict[str, Any]
@@ -19,7 +19,7 @@ def tuning_of(source: str) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Curve:
-    """One measure of one contender. `runs` has a row for each seed and a column for each of `x`."""
+    """One measure of one policy. `runs` has a row for each seed and a column for each of `x`."""
 
     policy: str
     source: Source

@@ -13,7 +13,14 @@ from streamrep.agent.agent import decisions_of
 from streamrep.core.text import fold
 from streamrep.core.types import Vector
 from streamrep.evaluation.loop import Run, Visit, run, subspace_error
-from streamrep.experiments.candidate_policies import Changes, Entrant, Sweep, described, named_by, vary
+from streamrep.experiments.candidate_policies import (
+    CandidatePolicy,
+    Changes,
+    Sweep,
+    described,
+    named_by,
+    vary,
+)
 from streamrep.experiments.comparison import column_of, provenance
 from streamrep.experiments.papers.outcome import Curve, Outcome, Row, Source, summary
 from streamrep.experiments.parallel import Advance, run_all
@@ -36,7 +43,7 @@ _DEFAULT_COST = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Contender:
+class FigurePolicy:
     """`told` gives it the task boundaries, even where they are hidden. `swept` is its value in a sweep."""
 
     policy: str
@@ -47,20 +54,20 @@ class Contender:
     swept: Changes = field(default_factory=dict)
 
 
-DEFAULT = Contender("Adaptive", "default", lambda _: policies.Adaptive())
+DEFAULT = FigurePolicy("Adaptive", "default", lambda _: policies.Adaptive())
 
 
 @dataclass(frozen=True, slots=True)
 class Contest:
-    """`contenders` is a function, so that it can be sent to another process. `added` are the user's."""
+    """`compared` is a function, so that it can be sent to another process. `added` are the user's."""
 
     scenario: Scenario
-    contenders: Callable[[], list[Contender]]
+    compared: Callable[[], list[FigurePolicy]]
     seeds: int
     quick_tasks: int
     measures: tuple[str, ...] = (AVERAGE,)
     notes: tuple[str, ...] = ()
-    added: tuple[Contender, ...] = ()
+    added: tuple[FigurePolicy, ...] = ()
     as_published: bool = True
 
     def on(self, scenario: Scenario, tasks: int | None) -> "Contest":
@@ -70,48 +77,56 @@ class Contest:
         """
         contest, shape = self, resized(scenario, tasks=tasks)
         if scenario != self.scenario:
-            contest = replace(self, contenders=partial(_untuned, self.contenders), notes=())
+            contest = replace(self, compared=partial(_untuned, self.compared), notes=())
         quick_tasks = tasks or min(self.quick_tasks, shape.tasks)
         return replace(contest, scenario=shape, quick_tasks=quick_tasks, as_published=shape == self.scenario)
 
-    def joined(self, entrants: Sequence[Entrant], settings: Changes, sweep: Sweep, told: bool) -> "Contest":
+    def joined(
+        self, compared: Sequence[CandidatePolicy], settings: Changes, sweep: Sweep, told: bool
+    ) -> "Contest":
         """Add the user's policies, and a changed copy of each of the figure's own that a key is for.
 
         A key with no policy's name in front is for the user's policies, or if there are none the figure's.
         """
         keys = [*settings, *sweep]
-        unclaimed = [key for key in keys if not any(named_by(key, each.name) for each in entrants)]
+        unclaimed = [key for key in keys if not any(named_by(key, each.name) for each in compared)]
         own = {
-            each.policy: (Entrant(each.policy, partial(_build, self.contenders, place)), each.told)
-            for place, each in enumerate(self.contenders())
+            each.policy: (CandidatePolicy(each.policy, partial(_build, self.compared, place)), each.told)
+            for place, each in enumerate(self.compared())
             if each.source != "tuned"
-            and (not entrants or any(named_by(key, each.policy) for key in unclaimed))
+            and (not compared or any(named_by(key, each.policy) for key in unclaimed))
         }
-        added, everyone = [], [*entrants, *(entrant for entrant, _ in own.values())]
-        for entrant in vary(everyone, self.scenario.stream(0), settings, sweep):
-            if entrant.name in own and not entrant.changes:
+        added, everyone = [], [*compared, *(candidate_policy for candidate_policy, _ in own.values())]
+        for candidate_policy in vary(everyone, self.scenario.stream(0), settings, sweep):
+            if candidate_policy.name in own and not candidate_policy.changes:
                 continue
             label = (
-                replace(entrant, shown=tuple(entrant.changes)).label if entrant.name in own else entrant.label
+                replace(candidate_policy, shown=tuple(candidate_policy.changes)).label
+                if candidate_policy.name in own
+                else candidate_policy.label
             )
-            if fold(label) in [fold(each.policy) for each in self.contenders()]:
+            if fold(label) in [fold(each.policy) for each in self.compared()]:
                 label += " (added)"
-            knows = own[entrant.name][1] if entrant.name in own else told or entrant.told
-            swept = {column_of(key): entrant.changes[key] for key in entrant.shown}
-            added.append(Contender(label, "custom", entrant.build, None, knows, swept))
+            knows = (
+                own[candidate_policy.name][1]
+                if candidate_policy.name in own
+                else told or candidate_policy.told
+            )
+            swept = {column_of(key): candidate_policy.changes[key] for key in candidate_policy.shown}
+            added.append(FigurePolicy(label, "custom", candidate_policy.build, None, knows, swept))
         return replace(self, added=tuple(added))
 
     def __call__(self, quick: bool, seeds: int, default_seeds: int, jobs: int, advance: Advance) -> Outcome:
         """Play it. `advance` is told what share of the work was just done."""
         shape = resized(self.scenario, tasks=self.quick_tasks) if quick else self.scenario
-        contest, entrants = replace(self, scenario=shape), [*self.contenders(), *self.added]
-        for entrant in self.added if self.as_published else entrants:
-            Entrant(entrant.policy, entrant.build).check(shape)
-        counts = [default_seeds if entrant is DEFAULT else seeds for entrant in entrants]
+        contest, compared = replace(self, scenario=shape), [*self.compared(), *self.added]
+        for candidate_policy in self.added if self.as_published else compared:
+            CandidatePolicy(candidate_policy.policy, candidate_policy.build).check(shape)
+        counts = [default_seeds if candidate_policy is DEFAULT else seeds for candidate_policy in compared]
         # The longest runs go first, so that no process is left to finish one alone.
         runs = [(place, seed) for place, count in enumerate(counts) for seed in range(count)][::-1]
         costs = np.array(
-            [_DEFAULT_COST if entrants[at].source in ("default", "custom") else 1 for at, _ in runs]
+            [_DEFAULT_COST if compared[at].source in ("default", "custom") else 1 for at, _ in runs]
         )
         shares = costs / costs.sum() / shape.tasks
         calls = [
@@ -119,20 +134,28 @@ class Contest:
         ]
         results = dict(zip(runs, run_all(calls, jobs, advance), strict=True))
         played = [[results[place, seed] for seed in range(count)] for place, count in enumerate(counts)]
-        return contest._outcome(entrants, played, quick)
+        return contest._outcome(compared, played, quick)
 
-    def _outcome(self, entrants: list[Contender], played: list[list[Played]], quick: bool) -> Outcome:
+    def _outcome(self, compared: list[FigurePolicy], played: list[list[Played]], quick: bool) -> Outcome:
         shape, x = self.scenario, _checkpoints(self.scenario.tasks).astype(float)
         rows, curves = [], []
         runs: list[Row] = []
-        for entrant, own in zip(entrants, played, strict=True):
+        for candidate_policy, own in zip(compared, played, strict=True):
             if not own:
                 continue
             finals = np.array([measures[AVERAGE][-1] for measures, _ in own])
-            published = entrant.published if self.as_published and not quick else None
-            rows.append(summary(entrant.policy, entrant.source, finals, published) | {"settings": own[0][1]})
+            published = candidate_policy.published if self.as_published and not quick else None
+            rows.append(
+                summary(candidate_policy.policy, candidate_policy.source, finals, published)
+                | {"settings": own[0][1]}
+            )
             runs += [
-                {"policy": entrant.policy, "source": entrant.source, **entrant.swept, "seed": seed}
+                {
+                    "policy": candidate_policy.policy,
+                    "source": candidate_policy.source,
+                    **candidate_policy.swept,
+                    "seed": seed,
+                }
                 | {"regret": float(finals[seed])}
                 | provenance(settings, shape)
                 for seed, (_, settings) in enumerate(own)
@@ -140,7 +163,7 @@ class Contest:
             for name in self.measures:
                 if all(name in measures for measures, _ in own):
                     values = np.array([measures[name] for measures, _ in own])
-                    curves.append(Curve(entrant.policy, entrant.source, name, x, values))
+                    curves.append(Curve(candidate_policy.policy, candidate_policy.source, name, x, values))
         notes = (*self.notes, *([_QUICK] if quick else [] if self.as_published else [_CHANGED]))
         switch = "the subspace grows" if shape.grows else "new representation"
         return Outcome(
@@ -148,9 +171,9 @@ class Contest:
         )
 
     def _play(self, place: int, seed: int, share: float, advance: Advance) -> Played:
-        own, stream = self.contenders(), self.scenario.stream(seed)
-        entrant = [*own, *self.added][place]
-        policy = entrant.build(stream)
+        own, stream = self.compared(), self.scenario.stream(seed)
+        candidate_policy = [*own, *self.added][place]
+        policy = candidate_policy.build(stream)
         # Added policies share their seeds, so that adding one changes no other's figures.
         agent = Agent(self.scenario.dim, 1_000 * (min(place, len(own)) + 1) + seed, policy=policy)
         marks = _checkpoints(self.scenario.tasks)
@@ -162,7 +185,7 @@ class Contest:
             if SUBSPACE in self.measures and visit.number + 1 in marked:
                 lost = subspace_error(agent.representation.basis, visit.basis)
                 missed.append((lost * visit.basis.shape[1]) ** 0.5)  # ‖B̂⊥ᵀB‖_F
-            if entrant.told or self.scenario.announce:
+            if candidate_policy.told or self.scenario.announce:
                 agent.end_task(visit.name)
             advance(share)
 
@@ -176,12 +199,12 @@ class Contest:
         return measures, described(policy)
 
 
-def _untuned(contenders: Callable[[], list[Contender]]) -> list[Contender]:
-    return [each for each in contenders() if each.source != "tuned"]
+def _untuned(compared: Callable[[], list[FigurePolicy]]) -> list[FigurePolicy]:
+    return [each for each in compared() if each.source != "tuned"]
 
 
-def _build(contenders: Callable[[], list[Contender]], place: int, stream: Stream) -> Policy:
-    return contenders()[place].build(stream)
+def _build(compared: Callable[[], list[FigurePolicy]], place: int, stream: Stream) -> Policy:
+    return compared()[place].build(stream)
 
 
 def in_step(stream: Stream, policy: Policy) -> Iterator[Visit]:

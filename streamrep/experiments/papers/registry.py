@@ -9,7 +9,7 @@ import streamrep
 from streamrep.adapters.synthetic import Scenario
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import is_integer
-from streamrep.experiments.candidate_policies import Changes, Sources, Sweep, entrants_of
+from streamrep.experiments.candidate_policies import Changes, Sources, Sweep, policies_of
 from streamrep.experiments.papers import baron_experiments, orlt_experiments
 from streamrep.experiments.papers.baron_table_2 import table_2
 from streamrep.experiments.papers.card_sorting import figure_3b
@@ -82,14 +82,14 @@ def reproduce(
     from streamrep.experiments.papers.plots import draw
     from streamrep.tables.writer import check_csv_path, write_csv
 
-    name, entrants = lookup(name), entrants_of(policies)
+    name, compared = lookup(name), policies_of(policies)
     for count, least in ((seeds, 1), (default_seeds, 0)):
         if count is not None and not (is_integer(count) and count >= least):
             raise InputError(f"a number of seeds must be a whole number from {least}, not {count!r}")
     if contest := _CONTESTS.get(name):
         contest = contest.on(contest.scenario if scenario is None else resized(scenario), tasks)
-        contest = contest.joined(entrants, settings or {}, sweep or {}, announce)
-    elif entrants or settings or sweep or scenario or tasks:
+        contest = contest.joined(compared, settings or {}, sweep or {}, announce)
+    elif compared or settings or sweep or scenario or tasks:
         raise InputError(f"{name} plays no bandit scenario, so it takes no policy, setting or scenario")
     stem = Path(out, f"{name}-quick" if quick else name)
     files = {kind: stem.with_suffix(f".{kind}") for kind in ("png", "csv", "json")}

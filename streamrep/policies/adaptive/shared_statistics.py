@@ -54,7 +54,7 @@ def assign(buffer: Vector, workspace: Vector, memory: Vector, contribute: bool, 
         _measure_noise(shared, task, filter_in(parts, memory, lead), count)
         parts.work.contributed, task.contributed, status = task.contributed, count, status | CONTRIBUTED
         for c in range(1, shared.components):
-            status |= (_credit(shared, task, c) > _LEAST_WEIGHT) << c
+            status |= (_learning_weight(shared, task, c) > _LEAST_WEIGHT) << c
     return status
 
 
@@ -123,7 +123,7 @@ def _measure_noise(shared: Any, task: Any, state: Filter, count: int) -> None:
 
 
 @inlined
-def _credit(shared: Any, task: Any, c: int) -> float:
+def _learning_weight(shared: Any, task: Any, c: int) -> float:
     return float(task.weight[c] + (task.weight[BROAD] if c == shared.catch_all else 0.0))
 
 
@@ -134,7 +134,7 @@ def contribution_to(
     """The table of statistics, the share of a new task that it stands for, and whether it has all columns."""
     parts, task = parts_of(buffer, workspace), task_in(memory)
     count, old, rounds = integer(task.count), parts.work.contributed, task.rounds
-    before, now = float(task.credited[c]), _credit(parts.shared, task, c)
+    before, now = float(task.credited[c]), _learning_weight(parts.shared, task, c)
     table, state = np.zeros((count + 2, ROW + task.used)), filter_in(parts, memory, c)
     used, task.credited[c] = statistics(state, old, count, before, now, table), max(before, now)
     worth = now * _worth(rounds, full_length) - before * _worth(rounds - (count - old), full_length)

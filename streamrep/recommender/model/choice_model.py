@@ -41,7 +41,7 @@ class ChoiceModel:
     log: Annotated[ChoiceLog, Shared("choice log")] = field(default_factory=ChoiceLog)
     signals: list[Signal] = field(default_factory=list)
     ranker: Ranker = field(default_factory=Ranker)
-    anonymous: influence.AnonymousSay = field(default_factory=influence.AnonymousSay)
+    anonymous: influence.AnonymousInfluence = field(default_factory=influence.AnonymousInfluence)
     #: How many choices users made by themselves, and how many were clicks.
     found: Annotated[float, Within(0)] = 0.0
     clicked: Annotated[float, Within(0)] = 0.0

@@ -30,8 +30,8 @@ CHOICE = np.dtype(
         ("user", np.int64),
         ("time", np.float64),
         ("item", np.int32),
-        # How much of a choice it is; that times its visitor's say; and the share of that which the shared
-        # signals count, which is less for a click on the recommender's own slate.
+        # How much of a choice it is; that times its visitor's influence; and the share of that which the
+        # shared signals count, which is less for a click on the recommender's own slate.
         ("worth", np.float32),
         ("weight", np.float32),
         ("trending", np.float32),

@@ -177,7 +177,7 @@ def learn_responses(
         qualities = (prior + np.bincount(rows, clicks.clip(0), len(qualities))) / (
             prior + np.bincount(rows, base, len(qualities))
         )
-    bounds, says = np.searchsorted(owners, np.arange(len(users) + 1)).tolist(), np.ones(len(rows))
+    bounds, influences = np.searchsorted(owners, np.arange(len(users) + 1)).tolist(), np.ones(len(rows))
     present = [(user, number) for number, user in enumerate(users) if bounds[number] < bounds[number + 1]]
     for user, number in present:
         user.own_sums()[:2] += np.array([earned[number + 1], expected[number + 1]])
@@ -189,10 +189,10 @@ def learn_responses(
             user.responses = responses.updated(
                 user.responses, shown, model.clock.now(now), np.zeros(TERMS), float(engagements[number + 1])
             )
-            says[own] = shown["say"]
+            influences[own] = shown["influence"]
     everything = np.arange(len(model.offered))
     for anonymous in 0, 1:
-        weights = says * ((owners < 0) == anonymous)
+        weights = influences * ((owners < 0) == anonymous)
         sums = [np.bincount(rows, weights * x, len(everything)).astype(float) for x in (clicks, base, 1)]
         quality.add(everything, anonymous, *sums)
     first, sweeps = not response.rewards and audience == FOUND, min(max(_SWEPT // len(rows), 6), 20)

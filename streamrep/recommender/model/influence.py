@@ -1,7 +1,7 @@
-"""How much one visitor's choices count for everyone. That say is bounded in any span of time.
+"""How much one visitor's choices count for everyone. That influence is bounded in any span of time.
 
 A user's n-th choice of one item within a day counts 1/n², and past 200 choices in a day each counts less and
-less. All anonymous visitors together have a say of about 50 choices an hour, and of 2.5 for any one item.
+less. All anonymous visitors together count for about 50 choices an hour, and 2.5 for any one item.
 Each of their choices counts for the share of both that is left, so busy items still stay ahead of quiet ones.
 """
 
@@ -28,18 +28,18 @@ def for_ranker(choice: Records) -> float:
 @monomorphic
 @lean
 def weigh(choices: Records, previous: Rows, start: int) -> None:
-    """From `start` on, make each choice's weight its worth times its user's say."""
+    """From `start` on, make each choice's weight its worth times its user's influence."""
     for n in range(start, len(choices)):
         choice, back, count, same = choices[n], previous[n], 1, 1
         while back >= 0 and count < MAX_CHOICES and choices[back]["time"] > max(choice["time"] - DAY, -1e300):
             count, same, back = count + 1, same + (choices[back]["item"] == choice["item"]), previous[back]
-        say = min(_A_DAY / count, 1.0) ** 2 / same**2 if count < MAX_CHOICES else 0.0
-        choice["weight"] = choice["worth"] * max(say, _LEAST)
+        influence = min(_A_DAY / count, 1.0) ** 2 / same**2 if count < MAX_CHOICES else 0.0
+        choice["weight"] = choice["worth"] * max(influence, _LEAST)
 
 
 @dataclass(slots=True, eq=False)
-class AnonymousSay:
-    #: The say that was used, and its time: first in all, and then for each item.
+class AnonymousInfluence:
+    #: The influence that was used, and its time: first in all, and then for each item.
     used: Annotated[Matrix, Shape(None, 2), FINITE] = zeros(1, 2, dtype=float)
 
     def clear(self, rows: Indices) -> None:
@@ -49,6 +49,6 @@ class AnonymousSay:
         self.used = lengthened(self.used, items + 1)
         used, times = self.used[[0, row + 1]].T
         used *= np.exp2(np.minimum(times - now, 0) / HOUR)
-        say = max(float(np.prod(1 - used / (_AN_HOUR, _AN_ITEM))), 0.0)
-        self.used[[0, row + 1]] = np.column_stack([used + say, (now, now)])
-        return max(say, _LEAST)
+        influence = max(float(np.prod(1 - used / (_AN_HOUR, _AN_ITEM))), 0.0)
+        self.used[[0, row + 1]] = np.column_stack([used + influence, (now, now)])
+        return max(influence, _LEAST)

@@ -48,7 +48,7 @@ def ignored(model: Model, user: User, impressions: Records, context: Records, no
     """Those impressions have had their chance of a reward."""
     model.refresh(user)
     if not model.units.silent:
-        impressions["reward"] = model.units.silence
+        impressions["reward"] = model.units.default
     return _respond(model, user, audience_of(user), impressions, context, now)
 
 
@@ -62,7 +62,7 @@ def rewarded(
     if not model.units.unit and reward.amount > 0:
         # While every reward is the same, only the good ones are reported, and they say what was chosen.
         return _choose(model, user, row, 1.0, reward, now)
-    shown["reward"] = value - model.units.silence * (1 - shown["exposed"].item())
+    shown["reward"] = value - model.units.default * (1 - shown["exposed"].item())
     events += _respond(model, user, audience_of(user), shown, context, now)
     if value > model.units.least:
         model.outages.rewarded()
@@ -85,7 +85,7 @@ def rewarded(
 def _probed(model: Model, user: User, purpose: int) -> Events:
     """Anonymous clicks may be a crawler's, so they count only where they are the usual ones."""
     heard = user.key or model.response.baseline.usual_audience == ANONYMOUS
-    if not heard or (purpose == PROBE and not switches.has_say(user.own_sums()[2:])):
+    if not heard or (purpose == PROBE and not switches.has_influence(user.own_sums()[2:])):
         purpose = RANKED
     return _switched(model, user, switches.SHARED) if model.probes.rewarded(purpose) else ()
 
@@ -159,9 +159,9 @@ def refunded(model: Model, user: User, row: int, reward: Reward) -> bool:
     responses = user.responses
     for e in np.flatnonzero(responses["item"] == row).tolist() if own["decision"][at] else ():
         clicks = -reward.amount / (model.units.unit or 1.0) / model.response.baseline.dispersion
-        said, rows = min(clicks, max(responses["said_clicks"].item(e), 0.0)), np.array([row])
+        said, rows = min(clicks, max(responses["quality_clicks"].item(e), 0.0)), np.array([row])
         responses["clicks"][e] -= min(clicks, max(responses["clicks"].item(e), 0.0))
-        responses["said_clicks"][e] -= said
+        responses["quality_clicks"][e] -= said
         model.response.quality.add(rows, 0, np.array([-said]), np.zeros(1), np.zeros(1))
         model.response.solve(rows)
         model.response.update_user(user, rows, False)

@@ -23,8 +23,8 @@ from streamrep.storage.schema import FINITE, Shape
 
 #: The log likelihood ratios that raise an alarm for a user and for everyone, and that establish a model.
 _USER_ALARM, _SHARED_ALARM, _ESTABLISHED = 12.0, 22.0, 30.0
-#: No click counts for more, and one user adds about `_SAY` at most to the shared test.
-_MOST, _SAY = 2.5, 4.0
+#: No click counts for more, and one user adds about `_INFLUENCE` at most to the shared test.
+_MOST, _INFLUENCE = 2.5, 4.0
 #: A share of the ratio's variance is taken off it, so that a model that is merely too sure raises no alarm.
 _SLACK = 0.15
 #: The fall in a rating that is looked for, in standard deviations: for one user, and for everyone.
@@ -47,11 +47,11 @@ class Switches:
         return _judge(impressions, self.test, own, _MEMORY / min(variance, 1.0), rated)
 
     def judge_found(self, ratio: float, own: Vector) -> int:
-        """Take the log likelihood ratio of an item that a user found. The last of `own` bounds their say."""
+        """Take the log likelihood ratio of an item that a user found. The last of `own` bounds their sum."""
         ratio = min(max(ratio, -_MOST), _MOST)
         if self.test[_EARNED] < _ESTABLISHED:
             self.establish(ratio)
-        elif own[SIZE] < _SAY:
+        elif own[SIZE] < _INFLUENCE:
             self.test[STATISTIC] = max(self.test[STATISTIC] + ratio, 0.0)
         own[SIZE] = max(own[SIZE] + ratio, 0.0)
         return SHARED if self.test[STATISTIC] > _SHARED_ALARM else NONE
@@ -67,10 +67,10 @@ class Switches:
         return statistic
 
 
-def has_say(own: Vector) -> bool:
+def has_influence(own: Vector) -> bool:
     """Whether a user may add one more click to the case for a shared switch."""
     own[SIZE] += 1
-    return bool(own[SIZE] <= _SAY)
+    return bool(own[SIZE] <= _INFLUENCE)
 
 
 def is_unlikely(impression: Records, own: Vector) -> bool:
@@ -112,7 +112,7 @@ def _judge(impressions: Records, shared: Vector, own: Vector, memory: float, rat
         if rated:
             deviation = min(1 / math.sqrt(exposure * rate + 1e-9), 0.3)
             ratio = _ratio(clicks, exposure, rate, rate * (1 - _SHARED_FALL * deviation))
-            if own[SIZE] < _SAY:
+            if own[SIZE] < _INFLUENCE:
                 _step(shared, ratio)
             own[SIZE], other = max(own[SIZE] + ratio, 0.0), rate * (1 - _USER_FALL * deviation)
         own[STATISTIC] = max(own[STATISTIC] + _ratio(clicks, exposure, rate, other), 0.0)

@@ -106,11 +106,11 @@ class Reward(Command):
 
     def apply(self, target: Target) -> Outcome:
         if target.shop is not None:
-            return self._credit(target, target.shop, self._forgotten(target, target.shop))
+            return self._update_model(target, target.shop, self._forgotten(target, target.shop))
         awaited, worth = target.ledger.awaits(self.id), float(self.reward)
         events = target.model.observe(self.id, worth)
         if awaited:
-            target.desk.earned(self.id, None, None, worth)
+            target.service.earned(self.id, None, None, worth)
         return Outcome(events, (), [self.line() | {"type": decision_lines.reward_type(awaited)}])
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
@@ -119,7 +119,7 @@ class Reward(Command):
         if target.shop is None:
             return super().redo(target, call)
         shown: Record = {name: call[0][name] for name in ("user", "item") if name in call[0]}
-        return self._credit(target, target.shop, shown).issued
+        return self._update_model(target, target.shop, shown).issued
 
     def _forgotten(self, target: Target, shop: CatalogueState) -> Record:
         """The user and the item of a decision that only the log still knows."""
@@ -130,7 +130,7 @@ class Reward(Command):
         user, item = line.get("user"), str(line["shown"][self.id - line["shown"][0][0]][1])
         return {"user": user, "item": item} if shop.knows(item) and user not in target.erased else {}
 
-    def _credit(self, target: Target, shop: CatalogueState, shown: Record) -> Outcome:
+    def _update_model(self, target: Target, shop: CatalogueState, shown: Record) -> Outcome:
         ledger, (worth, kind) = shop.ledger, requests.as_reward(self.reward, self.amount, shop.kinds)
         awaited, learned = ledger.awaits(self.id) and not shop.is_refund(worth, kind), ledger.rewards
         if shown:

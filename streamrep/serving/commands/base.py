@@ -20,7 +20,7 @@ from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.fields import Strict, plain
-from streamrep.serving.service_state import Desk
+from streamrep.serving.service_state import ServiceState
 from streamrep.storage.decision_log import Record
 
 #: Every request's class, by its `type`. Defining a class enters it.
@@ -39,7 +39,7 @@ class Target:
     model: Agent | Recommender
     path: Path
     keep_log: bool
-    desk: Desk
+    service: ServiceState
     #: Puts the calls so far into the log's file.
     sync: Callable[[], None]
     #: The erased users whose lines may still be in the log.
@@ -47,7 +47,7 @@ class Target:
 
     def __post_init__(self) -> None:
         if self.shop is not None:
-            self.shop.on_reward = self.desk.earned
+            self.shop.on_reward = self.service.earned
 
     @property
     def shop(self) -> CatalogueState | None:

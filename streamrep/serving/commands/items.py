@@ -96,7 +96,7 @@ class UpdateItem(Command):
 
 
 class RetireItems(Command):
-    """Stop offering items. Rewards for their past showings still count."""
+    """Stop offering items. Rewards for their past impressions still count."""
 
     type: Literal["retire_items"] = "retire_items"
     items: Many[Id]

@@ -26,14 +26,14 @@ class SetHoldout(Command):
     share: float
 
     def apply(self, target: Target) -> Outcome:
-        desk = target.desk
+        service = target.service
         if not 0 <= self.share < 1:
             raise InputError(f"holdout must be a share of the users, such as 0.1, not {self.share:g}")
         if self.share and target.shop is None:
             raise InputError(NEEDS_CATALOGUE.format("a holdout needs"))
-        if self.share == (0 if desk.holdout is None else desk.holdout.share):
+        if self.share == (0 if service.holdout is None else service.holdout.share):
             return Outcome(lines=[])
-        desk.holdout = Holdout(self.share, target.ledger.next_id) if self.share else None
+        service.holdout = Holdout(self.share, target.ledger.next_id) if self.share else None
         return Outcome()
 
 
@@ -50,7 +50,7 @@ class _Totals(_View):
     everywhere = True
 
     def ask(self, target: Target) -> Record:
-        return {"stats": target.base.stats, "holdout": copy.deepcopy(target.desk.holdout)}
+        return {"stats": target.base.stats, "holdout": copy.deepcopy(target.service.holdout)}
 
     def combine(self, results: list[Any]) -> Record:
         first, *others = results
@@ -101,7 +101,7 @@ class UserPage(_View):
     user: str
 
     def ask(self, target: Target) -> Record:
-        held_out = target.desk.place(as_id(self.user, "user"))[0] == BESTSELLERS
+        held_out = target.service.place(as_id(self.user, "user"))[0] == BESTSELLERS
         return dashboard_views.of_user(target.recommender, self.user) | {"held_out": held_out}
 
 
@@ -120,9 +120,9 @@ def _event(time: float, event: Event) -> Record:
 
 
 def _activity(target: Target) -> Activity:
-    if target.desk.activity is None:
-        target.desk.activity = Activity()
-    return target.desk.activity
+    if target.service.activity is None:
+        target.service.activity = Activity()
+    return target.service.activity
 
 
 def _lift(holdout: Holdout | None) -> Record | None:

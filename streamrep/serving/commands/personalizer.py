@@ -20,7 +20,7 @@ from streamrep.serving.commands.base import Command, Outcome, Request, Script, T
 from streamrep.serving.commands.fields import Named
 from streamrep.serving.commands.items import AddItems
 from streamrep.serving.commands.recommender import Show
-from streamrep.serving.service_state import Ranked
+from streamrep.serving.service_state import RankEvent
 from streamrep.storage.decision_log import Record
 
 Run: TypeAlias = Callable[[Request], Any]
@@ -40,9 +40,9 @@ class KeepEvent(Command):
     record: list[Any]
 
     def apply(self, target: Target) -> Outcome:
-        ranked, settings = target.desk.ranked, target.ledger.settings
+        ranked, settings = target.service.ranked, target.ledger.settings
         ranked.pop(self.event, None)
-        ranked[self.event] = Ranked(*self.record)
+        ranked[self.event] = RankEvent(*self.record)
         while ranked and (
             len(ranked) > settings.max_pending or _is_over(next(iter(ranked.values())), target)
         ):
@@ -55,11 +55,11 @@ class _OfEvent(Script):
 
     event: str
 
-    def find(self, target: Target) -> Ranked | None:
-        ranked = target.desk.ranked.get(self._digest())
+    def find(self, target: Target) -> RankEvent | None:
+        ranked = target.service.ranked.get(self._digest())
         return None if ranked is None or _is_over(ranked, target) else ranked
 
-    def keep(self, run: Run, ranked: Ranked) -> None:
+    def keep(self, run: Run, ranked: RankEvent) -> None:
         run(KeepEvent.of(self._digest(), list(astuple(ranked))))
 
     def reply(self, result: Any) -> Record:
@@ -119,7 +119,7 @@ class Rank(_OfEvent):
         for until, items in changes.items():
             run(AddItems.of(items, expires=until))
 
-    def _rank(self, target: Target, checksum: int) -> Ranked:
+    def _rank(self, target: Target, checksum: int) -> RankEvent:
         places, ledger = {id: place for place, id in enumerate(self.actions)}, target.ledger
         eligible = sorted(places.keys() - set(self.excluded))
         # A slate of one may be a new item's trial, so the first is asked for apart.
@@ -136,7 +136,7 @@ class Rank(_OfEvent):
         show: Record = {"eligible": eligible, "context": self.context, "item": chosen}
         show["propensity"] = floor / count + (1 - floor) * (chosen == scored[0])
         order = [places[str(item)] for item in dict.fromkeys([chosen, *scored])]
-        return Ranked(ledger.now, checksum, order, places[str(scored[0])], deferred=json.dumps(show))
+        return RankEvent(ledger.now, checksum, order, places[str(scored[0])], deferred=json.dumps(show))
 
 
 class Activate(_OfEvent):
@@ -164,15 +164,15 @@ class RewardEvent(_OfEvent):
             self.keep(run, replace(ranked, reward=self.value))
 
 
-def _activate(run: Run, ranked: Ranked, target: Target) -> Ranked:
+def _activate(run: Run, ranked: RankEvent, target: Target) -> RankEvent:
     show, decision = json.loads(ranked.deferred or ""), None
     if target.shop is not None and target.shop.offers(str(show["item"])):
         decision = run(Show.of(None, **show))[0].id
         if ranked.reward is not None:
             run(Reward.of(decision, ranked.reward))
-    return Ranked(target.ledger.now, ranked.checksum, ranked.order, ranked.best, decision)
+    return RankEvent(target.ledger.now, ranked.checksum, ranked.order, ranked.best, decision)
 
 
-def _is_over(ranked: Ranked, target: Target) -> bool:
+def _is_over(ranked: RankEvent, target: Target) -> bool:
     ledger = target.ledger
     return ledger.now - ranked.time > (ledger.settings.reward_timeout or float("inf"))

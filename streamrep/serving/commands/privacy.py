@@ -26,8 +26,8 @@ class EraseUser(Command):
             target.model.erase_user(self.user)
         else:
             target.ledger.erase(self.user)
-        if target.desk.activity is not None:
-            target.desk.activity.forget(str(self.user))
+        if target.service.activity is not None:
+            target.service.activity.forget(str(self.user))
         return Outcome()
 
 

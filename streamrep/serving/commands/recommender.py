@@ -69,12 +69,12 @@ class Recommend(_ForSlate, Command):
 
     def apply(self, target: Target) -> Outcome:
         arguments, state = self.arguments(), state_of(target.recommender)
-        arm, bucket = target.desk.place(self.user)
+        arm, bucket = target.service.place(self.user)
         if arm == BESTSELLERS:
             arguments["bestsellers"] = True
         if not (slate := state.recommend(target.base, states.Request(**arguments))):
             return Outcome(lines=[])
-        target.desk.showed(arm, bucket, slate)
+        target.service.showed(arm, bucket, slate)
         if isinstance(state, FeatureState) and state.latest:
             rows, decisions = state.latest
             call = decision_lines.of_slate(list(map(Issued.of, decisions)), rows, target.keep_log)
@@ -89,7 +89,7 @@ class Recommend(_ForSlate, Command):
         request = states.Request(**self.arguments(), bestsellers="bestsellers" in call[0])
         target.ledger.next_id = shown[0].id
         made = state.recommend(target.base, request, shown)
-        target.desk.showed(*target.desk.place(self.user), made)
+        target.service.showed(*target.service.place(self.user), made)
         return self._issued(made)
 
     def result(self, outcome: Outcome, target: Target) -> list[Recommendation]:
@@ -120,7 +120,7 @@ class Show(Recommend):
 
 
 class Feedback(Command):
-    """Reward a user's latest showing of an item, or tell of one that they found themselves.
+    """Reward a user's latest impression of an item, or tell of one that they found themselves.
 
     `time` is when it happened, if it is reported late: Unix seconds, or an ISO date.
     """
@@ -151,7 +151,7 @@ class Feedback(Command):
         if (
             user is not None
             and self.position is None
-            and (shown := state.showing(str(user), item, cast(float | None, self.time))) is not None
+            and (shown := state.latest_impression(str(user), item, cast(float | None, self.time))) is not None
         ):
             amount = {} if self.amount is None else {"amount": self.amount}
             return Reward.of(shown, self.reward, **amount).apply(target)

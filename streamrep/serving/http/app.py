@@ -20,7 +20,7 @@ from streamrep.core.errors import InputError
 from streamrep.serving.http import api, backup, dashboard, personalizer
 from streamrep.serving.http.access import Access, Refusal
 from streamrep.serving.http.metrics import Monitor
-from streamrep.serving.http.middleware import Front, Operation, failure_of
+from streamrep.serving.http.middleware import Middleware, Operation, failure_of
 from streamrep.serving.http.request_queue import Service, Unavailable
 
 _KEYS = {
@@ -29,7 +29,7 @@ _KEYS = {
 }
 
 
-def build(service: Service, monitor: Monitor, access: Access, notices: list[str]) -> Front:
+def build(service: Service, monitor: Monitor, access: Access, notices: list[str]) -> Middleware:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     operations = [*api.operations(service), *personalizer.operations(service)]
@@ -57,7 +57,7 @@ def build(service: Service, monitor: Monitor, access: Access, notices: list[str]
 
     app.include_router(backup.routes(service))
     app.include_router(dashboard.routes(service, monitor, notices))
-    return Front(app, operations, access, {"/health", *dashboard.FILES}, monitor.record)
+    return Middleware(app, operations, access, {"/health", *dashboard.FILES}, monitor.record)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

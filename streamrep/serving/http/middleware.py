@@ -44,7 +44,7 @@ class Operation(NamedTuple):
         await _respond(send, self.status, reply)
 
 
-class Front:
+class Middleware:
     """An ASGI application around `app`.
 
     Args:

@@ -22,7 +22,7 @@ _MAX_TURN = 64
 #: A reply, an `InputError`, or a fault of this package that changed nothing.
 Answer: TypeAlias = Record | Exception
 #: Work that runs beside the server, such as a source of requests. It is cancelled when the server stops.
-Companion: TypeAlias = Callable[["Service"], Awaitable[None]]
+BackgroundTask: TypeAlias = Callable[["Service"], Awaitable[None]]
 
 _LOG = logging.getLogger("streamrep.serve")
 

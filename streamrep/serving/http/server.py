@@ -10,7 +10,7 @@ from streamrep.core.errors import InputError, StateError
 from streamrep.serving.http.access import Access
 from streamrep.serving.http.app import build
 from streamrep.serving.http.metrics import Monitor
-from streamrep.serving.http.request_queue import Backend, Companion, Service
+from streamrep.serving.http.request_queue import Backend, BackgroundTask, Service
 
 #: The seconds that requests in flight have, after a signal.
 _GRACE = 5
@@ -43,7 +43,7 @@ def run(
     backend: Backend,
     listener: socket.socket,
     access: Access,
-    companions: Sequence[Companion] = (),
+    background: Sequence[BackgroundTask] = (),
     ready: Callable[[], None] = lambda: None,
     notices: list[str] | None = None,
 ) -> None:
@@ -75,7 +75,7 @@ def run(
         await monitor.refresh()
         listener.listen(config.backlog)
         ready()
-        tasks = [asyncio.ensure_future(companion(service)) for companion in (monitor.watch, *companions)]
+        tasks = [asyncio.ensure_future(companion(service)) for companion in (monitor.watch, *background)]
         for task in tasks:
             task.add_done_callback(ended)
         try:

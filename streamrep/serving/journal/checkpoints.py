@@ -22,12 +22,12 @@ from streamrep.core.types import TaskId
 from streamrep.ledger import saving
 from streamrep.ledger.ledger import Ledger
 from streamrep.ledger.tasks import Task
-from streamrep.ledger.user_cache import Shelf
+from streamrep.ledger.user_cache import UserCache
 from streamrep.ledger.user_checkpoints import Snapshot
 from streamrep.recommender.policy_state import FeatureState
 from streamrep.recommender.state import RecommenderState
 from streamrep.serving.journal.idempotency_keys import Held
-from streamrep.serving.service_state import Desk
+from streamrep.serving.service_state import ServiceState
 from streamrep.storage import files, log_erasure, segments, statefile
 from streamrep.storage.codec import refusing
 from streamrep.storage.decision_log import FORMAT, Log, Record, dumps
@@ -63,8 +63,9 @@ class Checkpoint:
     size: Annotated[int, Within(0)] = 0
     crc: int = 0
     segment: Annotated[int, Within(0)] = 0
+    #: The idempotency keys and the state of the service. These names are those of the stored fields.
     receipts: Held = field(default_factory=OrderedDict)
-    desk: Desk = field(default_factory=Desk)
+    desk: ServiceState = field(default_factory=ServiceState)
     #: How far each queue has been read.
     offsets: dict[str, str | int] = field(default_factory=dict)
     #: Counts the checkpoints. The table of users says which of them it has last merged.
@@ -88,8 +89,10 @@ class Checkpointer:
         calls, busy: How many calls have been logged since the last snapshot, and the seconds that they took.
     """
 
-    def __init__(self, state: Checkpoint, shelf: Shelf, log: Log, least: int, retention: Retention) -> None:
-        self.state, self.shelf, self.log, self.path = state, shelf, log, log.path.parent
+    def __init__(
+        self, state: Checkpoint, user_cache: UserCache, log: Log, least: int, retention: Retention
+    ) -> None:
+        self.state, self.user_cache, self.log, self.path = state, user_cache, log, log.path.parent
         self._least, self._retention = least, retention if state.keep_log else Retention(0, 0)
         self.turn, self.segment = threading.Lock(), state.segment
         self.erased: list[TaskId] = []
@@ -104,7 +107,7 @@ class Checkpointer:
 
     def maintain(self) -> None:
         """Between calls, under the model's lock: begin a checkpoint if one is due."""
-        if self.shelf.release(1_000) or not self._is_due() or not self.turn.acquire(blocking=False):
+        if self.user_cache.release(1_000) or not self._is_due() or not self.turn.acquire(blocking=False):
             return
         small = self._is_small()
         try:
@@ -130,7 +133,7 @@ class Checkpointer:
         return (
             self.log.size - self._start >= max(self._least, self._size)
             or (self.calls >= _BUSY_CALLS and self.busy >= max(_BUSY_SECONDS, 3 * self._fixed_cost))
-            or self.shelf.changed >= _MOST_CHANGED
+            or self.user_cache.changed >= _MOST_CHANGED
             or self.state.ledger.now >= self._erased_at + _ERASURE_WAIT
             or self._ends_run()
         ) and time.monotonic() >= self._retry_at
@@ -143,7 +146,7 @@ class Checkpointer:
 
     def _is_small(self) -> bool:
         log = self.log.size + self.extent.total if self.erased else self.log.size - self._start
-        return log + self._size + _TASK_BYTES * len(self.shelf.unsaved) < _SMALL
+        return log + self._size + _TASK_BYTES * len(self.user_cache.unsaved) < _SMALL
 
     def begin(self, in_place: bool | None = None, more: Iterable[Task] = ()) -> Callable[[], None]:
         """Take a snapshot, under the model's lock and with the turn. Any thread may call what it returns.
@@ -152,13 +155,13 @@ class Checkpointer:
             in_place: Whether to write it now and not in a child process; by default, if it is small.
             more: Further open tasks, for a new folder's table.
         """
-        started, state, shelf = time.perf_counter(), self.state, self.shelf
+        started, state, user_cache = time.perf_counter(), self.state, self.user_cache
         suffix, erased, now = f".{secrets.token_hex(4)}.tmp", list(self.erased), state.ledger.now
         try:
-            shelf.release()
+            user_cache.release()
             in_place = self._is_small() if in_place is None else in_place
             listing = self._place(bool(erased))
-            shelf.begin_period()  # after the fork, each task that it touches would cost the copy of a page
+            user_cache.begin_period()  # after the fork, each task that it touches would copy a page
 
             def write() -> Record:
                 return self._write(suffix, erased, listing, more)
@@ -234,7 +237,7 @@ class Checkpointer:
 
         with refusing("the state cannot be saved"):
             shared, scope = saving.shared_sections(state.ledger, recommender=state.recommender, journal=state)
-            snapshot = Snapshot(self.shelf, scope)
+            snapshot = Snapshot(self.user_cache, scope)
             for_users = -time.process_time()
             put(changes, statefile.chunks(self._changes(snapshot, erased, more)))
             for_users += time.process_time()
@@ -249,18 +252,18 @@ class Checkpointer:
         return {"moves": moves, "copies": [list(map(str, c)) for c in copies], "sizes": sizes, "cost": cost}
 
     def _changes(self, snapshot: Snapshot, erased: list[TaskId], more: Iterable[Task]) -> Iterator[Section]:
-        shelf, ledger = self.shelf, self.state.ledger
+        user_cache, ledger = self.user_cache, self.state.ledger
         # Without a timeout, only the rows of ended tasks can be deleted, so only those need holding.
         held = [
             task.serial
             for task in snapshot.held
             if ledger.settings.task_timeout or not task.listed or task.closed
         ]
-        yield "about", {"now": ledger.now, "afresh": not shelf.stocked, "erased": erased, "held": held}
+        yield "about", {"now": ledger.now, "afresh": not user_cache.stocked, "erased": erased, "held": held}
 
         def further() -> Iterator[Row]:
-            for serial, task in zip(count(shelf.next_serial), more):
-                shelf.next_serial = serial + 1
+            for serial, task in zip(count(user_cache.next_serial), more):
+                user_cache.next_serial = serial + 1
                 yield snapshot.row(serial, task)
 
         rows = chain(snapshot.rows(), further())
@@ -275,16 +278,16 @@ class Checkpointer:
                 files.sync_folder(self.path)
             Path(scratch).replace(target)
         files.sync_folder(self.path)
-        self.shelf.scope = self.shelf.scope | written["sizes"]
+        self.user_cache.scope = self.user_cache.scope | written["sizes"]
         self._fixed_cost, self.written = written["cost"], self.written + 1
         self.complete(now, written["copies"])
-        self.shelf.note_saved()
+        self.user_cache.note_saved()
 
     def complete(self, now: float, copies: list[Any] | None = None) -> None:
         """Do what follows a checkpoint's rename. A start does so again, without the `copies` of the log."""
         state = self.state
         self._size = (self.path / CHECKPOINT).stat().st_size
-        if merged := merge_changes(self.path, self.shelf.table, state.generation):
+        if merged := merge_changes(self.path, self.user_cache.table, state.generation):
             about, self.stored = merged
             if copies is None and state.keep_log:
                 copies = log_erasure.clean_copies(self.path, about["erased"], state.segment, ".tmp")
@@ -303,7 +306,7 @@ class Checkpointer:
     def copy_to(self, folder: Path) -> None:
         """With the turn: copy all that a start needs, and the retained log."""
         self.log.sync()
-        length, table = self.log.path.stat().st_size, self.shelf.table
+        length, table = self.log.path.stat().st_size, self.user_cache.table
         for path in self.path.iterdir():
             if path.name.startswith((CHECKPOINT, EVIDENCE, _CHANGES, "decisions", "items-")):
                 shutil.copy2(path, folder)

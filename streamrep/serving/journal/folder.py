@@ -18,13 +18,13 @@ from streamrep.ledger.base_agent import ledger_of, lock_of
 from streamrep.ledger.reconfiguring import start_clock
 from streamrep.ledger.settings import TIMED_PENDING, UNTIMED_PENDING
 from streamrep.ledger.tasks import Task
-from streamrep.ledger.user_cache import Shelf
+from streamrep.ledger.user_cache import UserCache
 from streamrep.recommender import loading
 from streamrep.recommender.recommender import Recommender, recommender_over, state_of
 from streamrep.serving.commands.base import Target
 from streamrep.serving.commands.recovery import redo
 from streamrep.serving.journal.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer, merge_changes
-from streamrep.serving.journal.idempotency_keys import Receipts, digest
+from streamrep.serving.journal.idempotency_keys import IdempotencyKeys, digest
 from streamrep.storage import files, segments, statefile
 from streamrep.storage.codec import refusing
 from streamrep.storage.decision_log import Log, Record
@@ -108,11 +108,11 @@ class Folder:
                 parts["agent"], parts.get("recommender"), keep_log, run_began=now, offsets=offsets
             )
             self._adopt(state, _model_of(parts), scope)
-            self._page(None)
+            self._attach_user_cache(None)
             self.log.size = self.log.crc = 0
             self.log.cut()
             self.checkpoints.begin_log()
-            self.checkpoint(() if source.shelf is None else source.shelf.stored())
+            self.checkpoint(() if source.user_cache is None else source.user_cache.stored())
         files.sync_folder(self.path.resolve().parent)
 
     def _recover(self, start: Model | None, keep_log: bool | None) -> None:
@@ -135,35 +135,35 @@ class Folder:
             self.log.path.unlink()
             raise StateError(f"{self.path} is damaged: it has a {CHECKPOINT}, but no {ACTIVE}")
         self.checkpoints.complete(state.ledger.now)
-        self._page(parts.get("index"))
+        self._attach_user_cache(parts.get("index"))
         self._replay()
         # One rename upgrades the folder. It comes before any new line, which an older release might misread.
         if file.version < statefile.FORMAT_VERSION:
             self.checkpoint()
 
     def _adopt(self, state: Checkpoint, model: Model, scope: Scope) -> None:
-        self.state, self.receipts = state, Receipts(state.receipts)
+        self.state, self.idempotency_keys = state, IdempotencyKeys(state.receipts)
         state.ledger.wall_clock = False
         # Weakly, so that a journal which is dropped unclosed frees its folder at once.
         erased = weakref.WeakMethod(self._erased)
-        shelf = Shelf(state.ledger, self._table, scope, lambda name: (erased() or _ignore)(name))
-        self.checkpoints = Checkpointer(state, shelf, self.log, self._least, self._retention)
+        user_cache = UserCache(state.ledger, self._table, scope, lambda name: (erased() or _ignore)(name))
+        self.checkpoints = Checkpointer(state, user_cache, self.log, self._least, self._retention)
         self.target = Target(
             model, self.path, state.keep_log, state.desk, self.log.sync, self.checkpoints.erased
         )
         self.checkpoints.sweep()
 
-    def _page(self, index: Plain) -> None:
-        """Put the users on the shelf: from the checkpoint's index, or without one, from memory."""
-        shelf = self.checkpoints.shelf
+    def _attach_user_cache(self, index: Plain) -> None:
+        """Put the users in the user cache: from the checkpoint's index, or without one, from memory."""
+        user_cache = self.checkpoints.user_cache
         if index is None:
-            shelf.take_over()
+            user_cache.take_over()
             self.state.ledger.evict_surplus()
             return
         if index["next_serial"]:
             self.checkpoints.stored = self._count_users(self.state.generation)
         with refusing(f"{self.path / CHECKPOINT} is damaged: its content is not a valid state"):
-            user_checkpoints.restore(shelf, index)
+            user_checkpoints.restore(user_cache, index)
 
     def _count_users(self, generation: int) -> int:
         merged, count = self._table.version()
@@ -205,13 +205,13 @@ class Folder:
                 self.state.offsets.update(call[0]["offsets"])
             elif call[0]["type"] != "header":
                 ledger.now = max(ledger.now, call[0]["time"])
-                self.receipts.remember(call, redo(call, self.target))
+                self.idempotency_keys.remember(call, redo(call, self.target))
                 checkpoints.calls += 1
         checkpoints.busy += time.perf_counter() - started
 
     def _erased(self, name: TaskId) -> None:
         names = [name] if self.state.recommender is None else spellings(name)
-        self.receipts.erase(names)
+        self.idempotency_keys.erase(names)
         self.checkpoints.note_erased(names)
 
     def expect(self, wanted: dict[str, Any]) -> None:
@@ -233,7 +233,7 @@ class Folder:
         """Write one in this process, while no call can be made."""
         self.checkpoints.turn.acquire()
         self.checkpoints.begin(in_place=True, more=more)()
-        self.checkpoints.shelf.release()
+        self.checkpoints.user_cache.release()
 
     def copy_to(self, folder: Path) -> None:
         """`folder` appears whole or not at all."""

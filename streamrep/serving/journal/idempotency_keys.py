@@ -28,20 +28,20 @@ def digest(key: Id) -> str:
     return hashlib.blake2b(dumps(key).encode(), digest_size=12).hexdigest()
 
 
-class Receipts:
+class IdempotencyKeys:
     def __init__(self, held: Held) -> None:
         self._held = held
         self._weight = sum(_weight(answer) for _, answer in held.values())
 
     def find(self, command: Command, checksum: int) -> list[Issued] | None:
         """What the call with this command's key issued, if there has been one."""
-        if command.key is None or (receipt := self._held.get(digest(command.key))) is None:
+        if command.key is None or (entry := self._held.get(digest(command.key))) is None:
             return None
-        if receipt[0] is None:
+        if entry[0] is None:
             raise InputError(f"key {command.key!r} was used for a user who has since been erased")
-        if receipt[0] != checksum and receipt[0] != earlier_checksum(command):
+        if entry[0] != checksum and entry[0] != earlier_checksum(command):
             raise InputError(f"key {command.key!r} was used for another request")
-        if isinstance(answer := receipt[1], str):
+        if isinstance(answer := entry[1], str):
             user, places = json.loads(answer)
             answer = [(*place[:_TASK], user, *place[_TASK:]) for place in places]
         return [Issued(*fields) for fields in answer]

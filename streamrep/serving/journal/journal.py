@@ -247,7 +247,7 @@ class Journal(Calls):
         stamp, started = {}, time.perf_counter()
         if command.key is not None:
             stamp = {"key": command.key, "request": (checksum := command.checksum())}
-            if (issued := self._folder.receipts.find(command, checksum)) is not None:
+            if (issued := self._folder.idempotency_keys.find(command, checksum)) is not None:
                 return Outcome(issued=issued)
         now = self._tick()
         try:
@@ -256,7 +256,7 @@ class Journal(Calls):
             if call := [line | {"time": now} for line in lines]:
                 call[0] |= stamp
                 self._append(call, self._consumed is not None)
-                self._folder.receipts.remember(call, outcome.issued)
+                self._folder.idempotency_keys.remember(call, outcome.issued)
         except InputError:
             raise
         except BaseException:

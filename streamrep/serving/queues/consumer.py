@@ -80,7 +80,7 @@ class JournalSink(NamedTuple):
             return error
 
 
-class Pump:
+class Consumer:
     """One thread runs it. Others may call `announce`, `stop` and `collect`."""
 
     def __init__(self, sink: Sink, broker: Broker, address: Address) -> None:

@@ -1,4 +1,4 @@
-"""A queue beside the HTTP service: the pump has a thread of its own, and hears of every reply."""
+"""A queue beside the HTTP service: the consumer has a thread of its own, and hears of every reply."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -7,14 +7,14 @@ from typing import Any
 
 from streamrep.serving.commands import Request
 from streamrep.serving.http.request_queue import Answer, Backend, Service
-from streamrep.serving.queues.consumer import Pump
+from streamrep.serving.queues.consumer import Consumer
 
 
-class Announcing:
+class Publishing:
     """`backend`, with its decisions and events published. `run` is the service's companion."""
 
-    def __init__(self, backend: Backend, pump: Pump) -> None:
-        self._backend, self._pump = backend, pump
+    def __init__(self, backend: Backend, consumer: Consumer) -> None:
+        self._backend, self._consumer = backend, consumer
 
     def begin(self, requests: Sequence[Request]) -> Callable[[], list[Answer]]:
         return partial(self._announce, requests, self._backend.begin(requests))
@@ -23,17 +23,17 @@ class Announcing:
         answers = finish()
         for request, reply in zip(requests, answers, strict=True):
             if request.public and not isinstance(reply, Exception):
-                self._pump.announce(request, reply)
+                self._consumer.announce(request, reply)
         return answers
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
 
     async def run(self, service: Service) -> None:
-        service.collectors.append(self._pump.collect)
-        work = asyncio.ensure_future(asyncio.to_thread(self._pump.run))
+        service.collectors.append(self._consumer.collect)
+        work = asyncio.ensure_future(asyncio.to_thread(self._consumer.run))
         try:
             await asyncio.shield(work)
         finally:
-            self._pump.stop()
+            self._consumer.stop()
             await work

@@ -65,12 +65,12 @@ class Shard:
         if self._shop:
             warm_up()
 
-    def give(self, whole: bool) -> shard_merging.Parcel:
+    def give(self, whole: bool) -> shard_merging.Share:
         """A merge is not logged. docs/sharding.md says what a crash therefore loses."""
         with lock_of(self._journal.agent):
             return shard_merging.give(self._shop, whole)
 
-    def take(self, *parcels: shard_merging.Parcel) -> None:
+    def take(self, *parcels: shard_merging.Share) -> None:
         with lock_of(self._journal.agent):
             shard_merging.take(self._shop, list(parcels))
 

@@ -96,8 +96,10 @@ def test_a_slates_rows_stay_together(write, read, monkeypatch):
     rows = ["u,a,2,1", "u,b,1,1", "u,b,1,2", "v,a,2,2", "v,c,3,2", "v,a,1,3"]
     path = write("user,item,position,time,propensity,click\n" + "".join(f"{row},0.5,0\n" for row in rows))
     with read.open(path) as log:
-        scenes = [[scene[1:3] for scene in rows.scenes] for rows in log.batches()]
-    assert scenes == [[(1, 2), (0, 0), (0, 1)], [(1, 3), (2, 0), (0, 1)]]
+        request_contexts = [
+            [request_context[1:3] for request_context in rows.request_contexts] for rows in log.batches()
+        ]
+    assert request_contexts == [[(1, 2), (0, 0), (0, 1)], [(1, 3), (2, 0), (0, 1)]]
 
 
 def test_kinds_of_reward_add_up_from_columns_or_from_names(write, read):

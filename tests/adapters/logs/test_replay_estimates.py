@@ -29,13 +29,13 @@ class Watched(Popularity):
         super().__init__(3, np.random.default_rng(seed))
         self.worth, self.calls = [], []
 
-    def scores(self, task, candidates, items, scene=PLAIN):
+    def scores(self, task, candidates, items, request_context=PLAIN):
         scores = super().scores(task, candidates, items)
         self.worth.append(distribution(scores, 0.0) @ MEANS[items])
         self.calls.append(sorted(items.tolist()))
         return scores
 
-    def learn(self, task, candidates, items, index, reward, scene=PLAIN):
+    def learn(self, task, candidates, items, index, reward, request_context=PLAIN):
         super().learn(task, candidates, items, index, reward)
         self.calls.append((int(items[index]), reward))
 

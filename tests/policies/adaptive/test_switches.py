@@ -116,8 +116,8 @@ def test_a_subspace_that_gains_a_direction_grows():
 def test_a_lasting_minority_that_fits_nothing_is_learned():
     stream = LONG_VISITS.but(ranks=(2, 2), tasks=1_200, rounds=60, order="mixed").stream(7)
     stream.labels[:] = (np.random.default_rng(7).random(1_200) < 0.12) * (np.arange(1_200) >= 300)
-    regret, newcomers = np.array(run(Agent(10, 7), stream).regret), np.flatnonzero(stream.labels)
-    assert regret[newcomers[-12:]].mean() < 0.5 * regret[newcomers[:10]].mean()
+    regret, probation = np.array(run(Agent(10, 7), stream).regret), np.flatnonzero(stream.labels)
+    assert regret[probation[-12:]].mean() < 0.5 * regret[probation[:10]].mean()
 
 
 def test_a_returning_representation_is_not_relearned():

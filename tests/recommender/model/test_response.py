@@ -14,7 +14,7 @@ from streamrep.recommender.model.response.impressions import CONTROL, IMPRESSION
 def impressions(count, **fields):
     shown = np.zeros(count, IMPRESSION)
     for name, value in (
-        dict.fromkeys(["chance", "quality", "lift", "base", "say", "exposed"], 1) | fields
+        dict.fromkeys(["chance", "quality", "lift", "base", "influence", "exposed"], 1) | fields
     ).items():
         shown[name] = value
     return shown
@@ -102,7 +102,7 @@ def test_an_items_sums_are_those_of_its_users_however_often_they_were_updated(ra
     sums = np.zeros((20, factors.SUMS - factors.WIDTH))
     for user in users:
         own = user.responses
-        sums[own["item"]] += np.outer(own["taught_weight"], user.taste[factors.WIDTH : factors.SUMS])
+        sums[own["item"]] += np.outer(own["factor_weight"], user.taste[factors.WIDTH : factors.SUMS])
     assert model.response.factors.sums[:20, factors.WIDTH :] == pytest.approx(sums, abs=1e-3 * sums.max())
 
 

@@ -20,7 +20,7 @@ ITEMS, USERS, NOW = 24, 40, 1e9 + 60 * DAY
 
 
 def history():
-    """No user chooses twice in a day, so each choice has a say of 1."""
+    """No user chooses twice in a day, so each choice has an influence of 1."""
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"user": np.tile(range(USERS), 12), "day": np.repeat(range(0, 60, 5), USERS)})
     rows["item"] = rows.user % 3 + 3 * (8 * rng.random(len(rows)) ** 2).astype(int)
@@ -193,7 +193,7 @@ def test_items_that_nobody_has_chosen_are_in_the_order_of_their_likeness_whateve
     assert [shop.preview(user, eligible=shop.items[-3:])[0].item for user in range(3)] == shop.items[-3:]
 
 
-def test_a_users_say_in_one_item_is_bounded_within_a_day():
+def test_a_users_influence_on_one_item_is_bounded_within_a_day():
     rows = np.zeros(6, CHOICE)
     rows["worth"], rows["time"] = 1, [0, 1, 2, 3, 4, 2 * DAY]
     influence.weigh(rows, Choices.of_one_user(rows, np.zeros(0, np.int32)).previous, 0)

@@ -22,7 +22,7 @@ class Stop(Exception):
 
 
 @contextlib.contextmanager
-def _serving(backend, key, companions):
+def _serving(backend, key, background):
     ready, done = threading.Event(), threading.Event()
 
     async def stop_when_done(_):
@@ -32,7 +32,7 @@ def _serving(backend, key, companions):
 
     def run():
         try:
-            server.run(backend, listener, Access("127.0.0.1", key), [stop_when_done, *companions], ready.set)
+            server.run(backend, listener, Access("127.0.0.1", key), [stop_when_done, *background], ready.set)
         except Exception as error:
             client.ending = error
         ready.set()
@@ -59,12 +59,12 @@ def serve(tmp_path):
     with contextlib.ExitStack() as stack:
 
         def start(
-            model=None, *, key=None, wrap=lambda backend: backend, companions=(), folder="shop", **options
+            model=None, *, key=None, wrap=lambda backend: backend, background=(), folder="shop", **options
         ):
             if model is None and not (tmp_path / folder).exists():
                 model = Recommender(["tea", "jam", "oil", 7], seed=0)
             journal = stack.enter_context(Journal(tmp_path / folder, model, **options))
-            client = stack.enter_context(_serving(wrap(JournalBackend(journal)), key, companions))
+            client = stack.enter_context(_serving(wrap(JournalBackend(journal)), key, background))
             client.journal = journal
             return client
 

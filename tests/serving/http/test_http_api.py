@@ -40,7 +40,7 @@ def held(serve):
     async def note(service):
         parts.append(service)
 
-    client = serve(wrap=Held, companions=[note])
+    client = serve(wrap=Held, background=[note])
     client.get("/health")
     yield client, parts[0].backend, parts[0]
     parts[0].backend.go.set()

@@ -10,7 +10,7 @@ import pytest
 from streamrep import Recommender
 from streamrep.core.errors import InputError
 from streamrep.ledger.base_agent import ledger_of
-from streamrep.serving.bootstrap import Beginning, open_folder
+from streamrep.serving.bootstrap import Sources, open_folder
 
 SHOP = Path(__file__).parents[3] / "examples" / "shop"
 
@@ -56,14 +56,14 @@ def test_silence_counts_as_zero_unless_rewards_are_ratings(tmp_path, history, se
     path = history and tmp_path / "history.csv"
     if path:
         path.write_text(history)
-    with open_folder(tmp_path / "shop", Beginning(history=path), settings) as journal:
+    with open_folder(tmp_path / "shop", Sources(history=path), settings) as journal:
         held = ledger_of(journal.agent).settings
         assert (held.reward_timeout, held.default_reward) == wait
 
 
 def test_a_history_with_more_users_than_memory_holds_loses_nobody(tmp_path):
-    beginning = Beginning(SHOP / "items.csv", SHOP / "orders.csv")
-    with open_folder(tmp_path / "shop", beginning, {"max_tasks": 20}) as journal:
+    sources = Sources(SHOP / "items.csv", SHOP / "orders.csv")
+    with open_folder(tmp_path / "shop", sources, {"max_tasks": 20}) as journal:
         assert (journal.status()["users"], journal.agent.stats.evicted_tasks) == (394, 0)
         assert len(ledger_of(journal.agent).tasks) == 20
 
@@ -71,16 +71,16 @@ def test_a_history_with_more_users_than_memory_holds_loses_nobody(tmp_path):
 def test_a_beginning_that_cannot_be_meant_is_refused_and_leaves_no_folder(tmp_path):
     (history := tmp_path / "history.csv").write_text("user,item\nana,1\n")
     Recommender(["tea"]).save(saved := tmp_path / "shop.state")
-    for beginning, words in [
-        (Beginning(SHOP / "items.csv", history), "do their ids match"),
-        (Beginning(SHOP / "items.csv", source=saved), "--from has its own"),
+    for sources, words in [
+        (Sources(SHOP / "items.csv", history), "do their ids match"),
+        (Sources(SHOP / "items.csv", source=saved), "--from has its own"),
     ]:
         with pytest.raises(InputError, match=words):
-            open_folder(tmp_path / "shop", beginning, {})
+            open_folder(tmp_path / "shop", sources, {})
         assert not (tmp_path / "shop").exists()
-    open_folder(tmp_path / "shop", Beginning(source=saved), {}).close()
+    open_folder(tmp_path / "shop", Sources(source=saved), {}).close()
     with pytest.raises(InputError, match="other kinds of reward"):
-        open_folder(tmp_path / "shop", Beginning(rewards={"click": 1}), {})
+        open_folder(tmp_path / "shop", Sources(rewards={"click": 1}), {})
 
 
 def test_the_demo_has_visitors_and_stops_cleanly(command):

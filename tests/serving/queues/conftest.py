@@ -15,7 +15,7 @@ import pytest
 from streamrep import Agent
 from streamrep.serving.journal.journal import Journal
 from streamrep.serving.queues.broker import Address, broker_for
-from streamrep.serving.queues.consumer import JournalSink, Pump
+from streamrep.serving.queues.consumer import Consumer, JournalSink
 
 _MOCK = """
 import sys, confluent_kafka
@@ -152,8 +152,8 @@ def queue(request):
 
 
 @pytest.fixture
-def pumping(tmp_path):
-    """A pump on a folder, which has `journal` and `broker`. With `running`, it runs in a thread."""
+def consuming(tmp_path):
+    """A consumer on a folder, which has `journal` and `broker`. With `running`, it runs in a thread."""
 
     @contextlib.contextmanager
     def start(url, *, running=False):
@@ -162,17 +162,17 @@ def pumping(tmp_path):
             contextlib.closing(broker_for(address)) as broker,
             Journal(tmp_path / "state", Agent(2, 0)) as journal,
         ):
-            pump = Pump(JournalSink(journal), broker, address)
-            pump.journal, pump.broker = journal, broker
-            pump.metric = lambda name: next(
-                family.samples[0].value for family in pump.collect() if family.name.endswith(name)
+            consumer = Consumer(JournalSink(journal), broker, address)
+            consumer.journal, consumer.broker = journal, broker
+            consumer.metric = lambda name: next(
+                family.samples[0].value for family in consumer.collect() if family.name.endswith(name)
             )
-            thread = threading.Thread(target=pump.run if running else None)
+            thread = threading.Thread(target=consumer.run if running else None)
             thread.start()
             try:
-                yield pump
+                yield consumer
             finally:
-                pump.stop()
+                consumer.stop()
                 thread.join()
 
     return start

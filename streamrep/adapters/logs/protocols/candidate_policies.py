@@ -12,7 +12,7 @@ from streamrep.adapters.logs.readers.baseline_lists import read_baseline
 from streamrep.agent import Agent
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_DIM
-from streamrep.evaluation.candidate_policies import Contender, Learning, Popularity, Uniform
+from streamrep.evaluation.candidate_policies import CandidatePolicy, Learning, Popularity, Uniform
 from streamrep.evaluation.item_policies import Deployed, Listed
 from streamrep.evaluation.ranking import Drawn, MostLiked, Ranker, Scored
 from streamrep.policies import Adaptive, Independent, Random
@@ -67,12 +67,12 @@ def to_save(chosen: dict[str, Choice], log: Log) -> Choice:
     raise InputError(f"a log in the {log.format} format gives items no ids; save --policy adaptive instead")
 
 
-def contenders(chosen: dict[str, Choice], log: Log, options: LogOptions) -> dict[str, Contender]:
-    made = {name: _contender(choice, log, options) for name, choice in chosen.items()}
+def compared(chosen: dict[str, Choice], log: Log, options: LogOptions) -> dict[str, CandidatePolicy]:
+    made = {name: _candidate_policy(choice, log, options) for name, choice in chosen.items()}
     return made if options.baseline is None else made | {BASELINE: read_baseline(log, options)}
 
 
-def _contender(choice: Choice, log: Log, options: LogOptions) -> Contender:
+def _candidate_policy(choice: Choice, log: Log, options: LogOptions) -> CandidatePolicy:
     if choice == CATALOGUE:
         if log.format == "decisions" and not log.ids:
             raise InputError(
@@ -114,16 +114,20 @@ def warm(shop: Recommender, log: Log, write: Callable[[Path], int]) -> list[str]
     return cast(Learned, shop.warm_start(history, progress=False)).notes
 
 
-def ranker(contender: Contender, log: Log, options: LogOptions) -> Ranker:
-    """Teach a contender the rows that are not hidden."""
+def ranker(candidate_policy: CandidatePolicy, log: Log, options: LogOptions) -> Ranker:
+    """Teach a policy the rows that are not hidden."""
     likes, items, rng = log.likes, log.catalogue, np.random.default_rng([options.seed, 3])
     assert likes is not None
     assert items is not None
-    if isinstance(contender, Deployed):
-        log.notes += warm(contender.shop, log, likes.history)
-    if isinstance(contender, Deployed | Listed):
-        return contender
-    if isinstance(contender, Learning):
-        contender.study(likes.batches())
-        return Scored(contender, items.rows, len(items.ids), rng)
-    return MostLiked(likes.counts, rng) if isinstance(contender, Popularity) else Drawn(len(items.ids), rng)
+    if isinstance(candidate_policy, Deployed):
+        log.notes += warm(candidate_policy.shop, log, likes.history)
+    if isinstance(candidate_policy, Deployed | Listed):
+        return candidate_policy
+    if isinstance(candidate_policy, Learning):
+        candidate_policy.study(likes.batches())
+        return Scored(candidate_policy, items.rows, len(items.ids), rng)
+    return (
+        MostLiked(likes.counts, rng)
+        if isinstance(candidate_policy, Popularity)
+        else Drawn(len(items.ids), rng)
+    )

@@ -16,18 +16,18 @@ from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id, as_ids
 from streamrep.core.inputs import MAX_CANDIDATES
 from streamrep.core.types import Indices, SparseRows
-from streamrep.evaluation.candidate_policies import Change, Scene
+from streamrep.evaluation.candidate_policies import Change, RequestContext
 from streamrep.recommender.catalogue.attribute_columns import grown
 from streamrep.recommender.catalogue.attributes import Attributes
 from streamrep.recommender.catalogue.named_values import Values, as_values
 
-#: The types of line that `Shelf.follow` takes.
+#: The types of line that `LoggedCatalogue.follow` takes.
 REQUESTS = ("recommend", "feedback", "add_items", "update_item", "retire_items", "set_user")
 
 _SEEN = 1_000  # as many as a recommender remembers for `skip_seen`
 
 
-class Shelf:
+class LoggedCatalogue:
     """The items of a log, numbered as they come, and which are on offer now.
 
     Args:
@@ -138,11 +138,11 @@ class Shelf:
     def _feedback(self, record: dict[str, Any]) -> Iterator[Entry]:
         user, reward, place = _user(record), self.worth_of(record), record.get("position")
         place = None if place is None else position(place, "position", MAX_CANDIDATES)
-        scene = Scene(_context(record), place, rest=True, found=place is None)
+        request_context = RequestContext(_context(record), place, rest=True, found=place is None)
         for item in self._find([record.get("item")], "item"):
             self._see(user, item)
             if self._offered[item]:
-                yield Entry(self._row(user, np.array([item]), 0, reward, 1.0, 0.0, scene))
+                yield Entry(self._row(user, np.array([item]), 0, reward, 1.0, 0.0, request_context))
 
     def _recommend(self, record: dict[str, Any]) -> Iterator[Entry]:
         """A row for each place, whose candidates are those that the places above it left."""
@@ -160,8 +160,13 @@ class Shelf:
         for at, item in enumerate(items):
             weight = float(allowed[item] and not record.get("bestsellers"))
             allowed[item] = True
-            offer, scene = np.flatnonzero(allowed), Scene(context, at if len(items) > 1 else None, rest=True)
-            row = self._row(user, offer, int(offer.searchsorted(item)), math.nan, chances[at], weight, scene)
+            offer, request_context = (
+                np.flatnonzero(allowed),
+                RequestContext(context, at if len(items) > 1 else None, rest=True),
+            )
+            row = self._row(
+                user, offer, int(offer.searchsorted(item)), math.nan, chances[at], weight, request_context
+            )
             yield Entry(row, shown[at][0])
             allowed[item] = False
             self._see(user, item)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamrep.adapters.logs.log import Log, LogOptions
-from streamrep.adapters.logs.readers.catalogue_replay import REQUESTS, Shelf
+from streamrep.adapters.logs.readers.catalogue_replay import REQUESTS, LoggedCatalogue
 from streamrep.adapters.logs.readers.line_logs import (
     BadRow,
     End,
@@ -24,7 +24,7 @@ from streamrep.adapters.logs.readers.line_logs import (
     position,
     probability,
 )
-from streamrep.adapters.logs.readers.reward_matching import Credits
+from streamrep.adapters.logs.readers.reward_matching import RewardMatcher
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.json_rows import unlisted
@@ -39,39 +39,42 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
     source, items = Source(path, options), Numbering()
     header = _header(source)
     worth, compact = header.get("rewards") or {}, header.get("items") == "attributes"
-    shelf, credits = Shelf(worth), Credits(header, options.default_reward)
+    catalogue, matcher = LoggedCatalogue(worth), RewardMatcher(header, options.default_reward)
     names, users, unscored, slates, length = {}, set(), 0, False, 0
-    for record, entries in _entries(source, header, items, shelf):
+    for record, entries in _entries(source, header, items, catalogue):
         length += 1
-        credits.advance(record.get("time", -math.inf))
+        matcher.advance(record.get("time", -math.inf))
         for row, decision in entries:
             if isinstance(row, Row):
-                credits.add(row.reward, decision, record.get("time", math.inf))
+                matcher.add(row.reward, decision, record.get("time", math.inf))
                 users.add(row.task)
-                unscored, slates = unscored + (not row.weight), slates or bool(row.scene.position)
+                unscored, slates = unscored + (not row.weight), slates or bool(row.request_context.position)
                 if "item" in record and not compact:
                     action = row_of(row.candidates, row.shown)
                     if isinstance(action, tuple) and len(action[0]) == 1:
                         names[int(action[0][0])] = str(record["item"])
         if record["type"] in ("reward", "late_reward", "ignored_reward"):
             kind = record["reward"] if isinstance(record.get("reward"), str) else None
-            credit = {"reward": credits.credit, "late_reward": credits.credit_late}.get(record["type"])
-            if credit is None or not credit(record["id"], shelf.worth_of(record), kind):
+            match = {"reward": matcher.match, "late_reward": matcher.match_late}.get(record["type"])
+            if match is None or not match(record["id"], catalogue.worth_of(record), kind):
                 source.skipped["rewards that came twice, too late or for no logged decision"] += 1
         elif record["type"] not in (*_OTHER_TYPES, "decision", "learn"):
             source.skipped["lines of an unknown type"] += 1
-        shelf.changes()
-    notes = credits.settle(source) + items.notes()
-    source.skipped.update(shelf.skipped)
+        catalogue.changes()
+    notes = matcher.settle(source) + items.notes()
+    source.skipped.update(catalogue.skipped)
     if unscored:
         notes.append(f"{unscored:,} rows were no choice of the policy: they teach, but are not scored.")
     if slates:
         notes.append("Each place of a slate is judged as a choice among the items that those above it left.")
-    if not (count := int(np.isfinite(credits.values).sum())):
+    if not (count := int(np.isfinite(matcher.values).sum())):
         raise source.nothing()
 
     def rows() -> Iterator[Row | End]:
-        again, known = Shelf(worth, len(shelf.ids)), zip(credits.decisions, credits.values, strict=True)
+        again, known = (
+            LoggedCatalogue(worth, len(catalogue.ids)),
+            zip(matcher.decisions, matcher.values, strict=True),
+        )
         lines = _entries(Source(path, options), header, items, again)
         # A running agent may have written more since the first pass.
         for _, entries in islice(lines, length):
@@ -80,17 +83,24 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
                     yield row
                     continue
                 expected, reward = next(known, (None, math.nan))
-                if expected != (-1 if decision is None else decision) or len(again.ids) > len(shelf.ids):
+                if expected != (-1 if decision is None else decision) or len(again.ids) > len(catalogue.ids):
                     raise InputError(f"{path} was trimmed while it was read; replay a backup of it")
                 if not math.isnan(reward):
-                    yield row._replace(reward=reward, scene=row.scene._replace(changes=again.changes()))
+                    yield row._replace(
+                        reward=reward, request_context=row.request_context._replace(changes=again.changes())
+                    )
         log.last_changes = [*again.changes(), *again.expiries()]
 
     features = [names.get(column, f"feature {column}") for column in range(0 if compact else header["dim"])]
     log = Log("decisions", count, len(users - {None}), len(items), features, lambda: batched(rows()))
     log.skipped, log.notes = source.skipped, notes
     if compact:
-        log.ids, log.items, log.features, log.worth = shelf.ids, len(shelf.ids), [*map(str, shelf.ids)], worth
+        log.ids, log.items, log.features, log.worth = (
+            catalogue.ids,
+            len(catalogue.ids),
+            [*map(str, catalogue.ids)],
+            worth,
+        )
     return log
 
 
@@ -127,7 +137,7 @@ def _header(source: Source) -> dict[str, Any]:
 
 
 def _entries(
-    source: Source, header: dict[str, Any], items: Numbering, shelf: Shelf
+    source: Source, header: dict[str, Any], items: Numbering, catalogue: LoggedCatalogue
 ) -> Iterator[tuple[dict[str, Any], list[Entry]]]:
     """Each line, checked, and what it adds to the replay. A decision's reward is NaN."""
     for file, line, text in _lines(source):
@@ -141,23 +151,25 @@ def _entries(
                 return
             if record.get("type") == "header" and line > 1 and record != header:
                 raise InputError(f"{file.path} has a second header; replay each agent's log apart")
-            yield record, _follow(record, header, items, shelf)
+            yield record, _follow(record, header, items, catalogue)
 
 
-def _follow(record: dict[str, Any], header: dict[str, Any], items: Numbering, shelf: Shelf) -> list[Entry]:
+def _follow(
+    record: dict[str, Any], header: dict[str, Any], items: Numbering, catalogue: LoggedCatalogue
+) -> list[Entry]:
     kind, dim = record.get("type"), header.get("dim", 0)
     if not isinstance(kind, str):
         raise BadRow("the line has no type")
     if "time" in record:
-        shelf.expire(number(record["time"], "time"))
+        catalogue.expire(number(record["time"], "time"))
     if kind in ("decision", "reward", "late_reward") and type(record.get("id")) is not int:
         raise BadRow("id is not an integer")
-    reward = shelf.worth_of(record) if kind in ("reward", "late_reward", "learn") else math.nan
+    reward = catalogue.worth_of(record) if kind in ("reward", "late_reward", "learn") else math.nan
     if kind in ("end_task", "erase_user"):
-        shelf.forget(task := _task(record))
+        catalogue.forget(task := _task(record))
         return [Entry(End(task))]
     if header.get("items") == "attributes":
-        return shelf.follow(record) if kind in REQUESTS else []
+        return catalogue.follow(record) if kind in REQUESTS else []
     if kind not in ("decision", "learn"):
         return []
     decision = record["id"] if kind == "decision" else None

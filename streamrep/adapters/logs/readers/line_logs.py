@@ -14,7 +14,7 @@ from streamrep.adapters.logs.log import BAD_ROWS, LogOptions
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_MAGNITUDE
 from streamrep.core.types import Candidates, Indices, SparseRows, TaskId
-from streamrep.evaluation.candidate_policies import PLAIN, Rows, Scene
+from streamrep.evaluation.candidate_policies import PLAIN, RequestContext, Rows
 from streamrep.evaluation.offpolicy import MIN_PROPENSITY
 from streamrep.tables.files import open_text
 from streamrep.tables.table import SKIP_HINT
@@ -126,7 +126,7 @@ class Row(NamedTuple):
     reward: float
     propensity: float
     weight: float
-    scene: Scene = PLAIN
+    request_context: RequestContext = PLAIN
 
 
 class End(NamedTuple):

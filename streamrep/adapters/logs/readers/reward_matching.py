@@ -11,7 +11,7 @@ from streamrep.adapters.logs.readers.line_logs import Source
 _WAITING = "decisions that still await their reward"
 
 
-class Credits:
+class RewardMatcher:
     """Each row's reward, or NaN. A number settles a decision. Kinds of event add up, each once.
 
     Attributes:
@@ -37,7 +37,7 @@ class Credits:
         self.values.append(reward)
         self.decisions.append(-1 if decision is None else decision)
 
-    def credit(self, decision: int, reward: float, kind: str | None) -> bool:
+    def match(self, decision: int, reward: float, kind: str | None) -> bool:
         """Whether the decision takes this reward."""
         if decision not in self._pending:
             return False
@@ -51,7 +51,7 @@ class Credits:
             self._pending[decision] = row, time, (*kinds, kind)
         return True
 
-    def credit_late(self, decision: int, reward: float, kind: str | None) -> bool:
+    def match_late(self, decision: int, reward: float, kind: str | None) -> bool:
         """A reward after the wait takes the place of the default. Further kinds, and refunds, add to it."""
         at = bisect_left(self._rows, decision, key=self.decisions.__getitem__)
         if at == len(self._rows) or self.decisions[row := self._rows[at]] != decision:

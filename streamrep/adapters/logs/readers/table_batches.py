@@ -12,7 +12,7 @@ import numpy as np
 from streamrep.adapters.logs.log import Items, Log
 from streamrep.adapters.logs.readers.table_columns import Columns
 from streamrep.core.types import Candidates, Indices
-from streamrep.evaluation.candidate_policies import Rows, Scene
+from streamrep.evaluation.candidate_policies import RequestContext, Rows
 from streamrep.evaluation.ratings import Rater, take
 from streamrep.recommender.catalogue.named_values import Values, as_values
 from streamrep.tables import Table
@@ -45,9 +45,15 @@ def batches(
     if "offer" in columns.values:
         size = int(min(max(_OFFERED / table.one("SELECT avg(len(offer)) FROM log")[0], 64), size))
     while length := len((part := _slice(table, name, start, size))["code"]):
-        scenes = _scenes(part, columns)
+        request_contexts = _request_contexts(part, columns)
         if length == size:
-            length = max((row for row, scene in enumerate(scenes) if scene.depth), default=0) or size
+            length = (
+                max(
+                    (row for row, request_context in enumerate(request_contexts) if request_context.depth),
+                    default=0,
+                )
+                or size
+            )
         names, codes, rewards = (part[column][:length].tolist() for column in ("name", "code", "reward"))
         items: list[Indices] = [everything] * length
         candidates: Sequence[Candidates] = [features] * length
@@ -63,15 +69,15 @@ def batches(
             rewards,
             part["propensity"][:length],
             [1.0] * length,
-            scenes[:length],
+            request_contexts[:length],
         )
         start += length
 
 
-def _scenes(part: dict[str, Any], columns: Columns) -> list[Scene]:
+def _request_contexts(part: dict[str, Any], columns: Columns) -> list[RequestContext]:
     contexts = _contexts(part, columns)
     if "position" not in part:
-        return [Scene(context) for context in contexts] if columns.context else []
+        return [RequestContext(context) for context in contexts] if columns.context else []
     positions, times = part["position"].tolist(), part["time" if "time" in part else "name"].tolist()
     offers = [offer.tolist() for offer in part["offer"]] if "offer" in part else contexts
     requests = list(zip(part["name"].tolist(), contexts, offers, strict=True))
@@ -84,7 +90,9 @@ def _scenes(part: dict[str, Any], columns: Columns) -> list[Scene]:
             taken.clear()
         taken.add(position)
     depths = {head: max(positions[head:end]) + 1 for head, end in pairwise([*heads, len(positions)])}
-    return [Scene(contexts[row], position, depths.get(row, 0)) for row, position in enumerate(positions)]
+    return [
+        RequestContext(contexts[row], position, depths.get(row, 0)) for row, position in enumerate(positions)
+    ]
 
 
 def _contexts(part: dict[str, Any], columns: Columns) -> Sequence[Values | None]:

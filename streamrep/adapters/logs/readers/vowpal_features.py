@@ -15,7 +15,7 @@ from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_DIM, MAX_MAGNITUDE, MAX_TASK_LENGTH
 from streamrep.core.text import fold
 from streamrep.core.types import SparseRows
-from streamrep.evaluation.candidate_policies import Scene
+from streamrep.evaluation.candidate_policies import RequestContext
 from streamrep.recommender.catalogue.named_values import Values
 from streamrep.tables.names import plain
 
@@ -62,7 +62,7 @@ def read_vowpal(path: Path, format: str, options: LogOptions) -> Log:
                 numbers = items.of(repr(sorted(features.items())) for features in own)
                 if described is not None:
                     described.update(zip(numbers.tolist(), map(_named, event.candidates), strict=True))
-                yield Row(user, candidates, numbers, *event[3:7], Scene(_named(shared) or None))
+                yield Row(user, candidates, numbers, *event[3:7], RequestContext(_named(shared) or None))
 
     def describe() -> dict[str | int, dict[str, Any]]:
         described: dict[str | int, dict[str, Any]] = {}

@@ -16,7 +16,7 @@ from streamrep.adapters.logs.report.findings import (
     Weighted,
 )
 from streamrep.core.types import Matrix
-from streamrep.evaluation.candidate_policies import Contender, Learning
+from streamrep.evaluation.candidate_policies import CandidatePolicy, Learning
 from streamrep.evaluation.intervals import Ratio
 from streamrep.evaluation.item_policies import Deployed, Listed
 from streamrep.evaluation.offpolicy import LOGGING, OffPolicyResult
@@ -35,8 +35,10 @@ _LABELS = {LOGGING: "the logging policy", "baseline": "the baseline"}
 Result = RatingsResult | OffPolicyResult | dict[str, Group]
 
 
-def conclude(log: Log, result: Result, contenders: Mapping[str, Contender], options: LogOptions) -> Report:
-    names, notes, warnings = list(contenders), list(log.notes), list(log.warnings)
+def conclude(
+    log: Log, result: Result, compared: Mapping[str, CandidatePolicy], options: LogOptions
+) -> Report:
+    names, notes, warnings = list(compared), list(log.notes), list(log.warnings)
     policies: dict[str, Interval]
     ranking, doubted = None, []
     if isinstance(result, dict):
@@ -59,15 +61,15 @@ def conclude(log: Log, result: Result, contenders: Mapping[str, Contender], opti
                     "items, so every policy shows them the same ones. Try fewer --rounds."
                 )
         lift = {name: _lift(result.value(names[0]), result.value(name)) for name in names[1:]}
-    warnings += _unanswered(log, contenders)
+    warnings += _unanswered(log, compared)
     notes += [
         f"The baseline lists nothing for {len(one.strangers):,} users, "
         f"such as {min(map(str, one.strangers))!a:.60}."
-        for one in contenders.values()
+        for one in compared.values()
         if isinstance(one, Listed) and one.strangers
     ]
-    shop = next((one.shop for one in contenders.values() if isinstance(one, Deployed)), None)
-    learners = {name: one for name, one in contenders.items() if isinstance(one, Learning)}
+    shop = next((one.shop for one in compared.values() if isinstance(one, Deployed)), None)
+    learners = {name: one for name, one in compared.items() if isinstance(one, Learning)}
     if learners and ("context" in log.columns or log.people):
         notes.append(f"Context and users' attributes are not given to {_listed(list(learners))}.")
     if evicted := max((learner.agent.stats.evicted_tasks for learner in learners.values()), default=0):
@@ -118,12 +120,12 @@ def _ranking(log: Log, groups: dict[str, Group], options: LogOptions) -> Ranking
     return Ranking(options.top, split, likes.since, likes.rows, likes.hidden, figures)
 
 
-def _unanswered(log: Log, contenders: Mapping[str, Contender]) -> list[str]:
+def _unanswered(log: Log, compared: Mapping[str, CandidatePolicy]) -> list[str]:
     meaning = "earns nothing there" if log.likes else "chooses at random there"
     return [
         f"The baseline has nothing to offer in {one.unanswered:,} of {one.asked:,} requests, and {meaning}. "
         "Rows with an empty user give its list for everyone else."
-        for one in contenders.values()
+        for one in compared.values()
         if isinstance(one, Listed) and one.unanswered
     ]
 

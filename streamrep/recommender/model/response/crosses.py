@@ -108,7 +108,7 @@ def _update(
 ) -> None:
     for n in range(len(impressions)):
         shown = impressions[n]
-        row, weight = shown["row"], shown["say"] * shown["base"] * shown["chance"] * shown["quality"]
+        row, weight = shown["row"], shown["influence"] * shown["base"] * shown["chance"] * shown["quality"]
         own, mean, doubt, step, gain = effects[row], 0.0, 0.0, 0.0, 0.0
         # The first pass sums the prediction and its variance, and the second moves the weights.
         for moving in range(2):
@@ -128,5 +128,5 @@ def _update(
                         )
                     else:
                         mean, doubt = mean + size * table[0, k], doubt + size**2 * prior * left
-            step = (shown["say"] * shown["clicks"] - weight * (1 + mean)) / (1 + weight * doubt)
+            step = (shown["influence"] * shown["clicks"] - weight * (1 + mean)) / (1 + weight * doubt)
             gain = weight / (1 + weight * doubt)

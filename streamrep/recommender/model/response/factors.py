@@ -87,10 +87,10 @@ class Factors:
 
     def erase(self, responses: Records, taste: Floats) -> None:
         """Take those responses' share out of the sums."""
-        rows, weights = responses["item"], responses["taught_weight"][:, None]
+        rows, weights = responses["item"], responses["factor_weight"][:, None]
         self.sums[rows, WIDTH:] -= weights * taste[WIDTH:SUMS]
         self.sums[rows, :WIDTH] -= (
-            responses["taught_residual"][:, None] * taste[:WIDTH] - weights * taste[SUMS:]
+            responses["factor_residual"][:, None] * taste[:WIDTH] - weights * taste[SUMS:]
         )
 
     def solve(self, rows: Indices, features: ItemFeatures) -> None:
@@ -219,12 +219,12 @@ def _update(
         row = unsigned(entry["item"])
         expected = engagement * entry["exposure"] * qualities[row, 0, QUALITY]
         each = 1 / (1 + _OWN * variance * expected)
-        own, old, old_residual = sums[row], entry["taught_weight"], entry["taught_residual"]
-        entry["taught_weight"], entry["taught_residual"] = (
+        own, old, old_residual = sums[row], entry["factor_weight"], entry["factor_residual"]
+        entry["factor_weight"], entry["factor_residual"] = (
             each * expected,
             each * (entry["clicks"] - expected),
         )
-        new, residual = entry["taught_weight"], entry["taught_residual"]
+        new, residual = entry["factor_weight"], entry["factor_residual"]
         for k in range(WIDTH):
             own[k] += (
                 residual * taste[k]

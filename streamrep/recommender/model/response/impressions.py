@@ -36,7 +36,7 @@ IMPRESSION = np.dtype(
         ("base", np.float64),
         ("clicks", np.float64),
         # How much it counts for everyone, which is less if this user has had the item lately.
-        ("say", np.float64),
+        ("influence", np.float64),
     ]
 )
 

@@ -38,7 +38,7 @@ _SHARES = np.array([0.25, 0.01])
 #: A refit multiplies each by the likeliest of these.
 _TRIED = np.array([1, 0.6, 0.85, 1.15, 1.6])
 #: The most clicks for which anonymous visitors count, where the rewards are clicks.
-_ANONYMOUS_SAY = 8.0
+_ANONYMOUS_INFLUENCE = 8.0
 #: An item remembers this many impressions, and can expect at least this many if it proves good.
 _MEMORY, _HORIZON = 5_000.0, 2_000.0
 _ALARM = 8.0
@@ -219,11 +219,11 @@ def _update(
     rho = 1 / (1 + 2 * math.sqrt(min(prior[_VARIANCE], 1.0))) ** (1 + silent)
     for n in range(len(impressions)):
         shown = impressions[n]
-        row, clicks = shown["row"], shown["say"] * shown["clicks"]
-        rate, exposure = sums[row, anonymous], shown["say"] * shown["base"] * shown["chance"]
+        row, clicks = shown["row"], shown["influence"] * shown["clicks"]
+        rate, exposure = sums[row, anonymous], shown["influence"] * shown["base"] * shown["chance"]
         kept = min(_MEMORY / max(counts[row, anonymous], 1.0), 1.0)
         rate[TOTAL], rate[EXPOSURE] = kept * rate[TOTAL], kept * rate[EXPOSURE]
-        counts[row, anonymous] = kept * counts[row, anonymous] + shown["say"] * shown["exposed"]
+        counts[row, anonymous] = kept * counts[row, anonymous] + shown["influence"] * shown["exposed"]
         before, expected = rate[EXPOSURE] + exposure, exposure * values[row, anonymous, QUALITY]
         if rates.track(rate, clicks, exposure, max(clicks, 0.0), expected, rho, _ALARM, not silent):
             counts[row, anonymous] *= min(rate[EXPOSURE] / max(before, 1e-12), 1.0)
@@ -236,7 +236,7 @@ def _solve(
     prior: Vector, values: Floats, keys: Floats, heap: Records,
 ) -> None:  # fmt: skip
     rarity = min(max(prior[_VARIANCE] - 0.3, 0.0), 1.0)
-    most = _ANONYMOUS_SAY / min(prior[_VARIANCE], 1.0)
+    most = _ANONYMOUS_INFLUENCE / min(prior[_VARIANCE], 1.0)
     for n in range(len(rows)):
         row = rows[n]
         along, newness = prior[_INTERCEPT], 1 / (1 + choices[row] ** 2 / 2)
@@ -255,10 +255,10 @@ def _solve(
             anonymous += others[row, 1, TOTAL]
             anonymous_exposure += others[row, 1, EXPOSURE]
         for audience in range(2):
-            say = 1.0 if audience else 1 / (1 + max(abs(anonymous), mean * anonymous_exposure) / most)
+            influence = 1.0 if audience else 1 / (1 + max(abs(anonymous), mean * anonymous_exposure) / most)
             clicks, evidence = (
-                shape + known + say * anonymous,
-                shape / mean + max(exposure + say * anonymous_exposure, 0.0),
+                shape + known + influence * anonymous,
+                shape / mean + max(exposure + influence * anonymous_exposure, 0.0),
             )
             # Dislikes can outweigh the prior, and the quality then only nears 0.
             clicks = clicks if clicks > shape else shape**2 / (2 * shape - clicks)

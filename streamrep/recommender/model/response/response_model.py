@@ -185,7 +185,7 @@ class ResponseModel:
                 user.responses, impressions, now, self.weights.values[:TERMS] * _SITUATED, engagement
             )
         else:
-            impressions["say"] = 1
+            impressions["influence"] = 1
         rows = impressions["row"].copy()
         self.quality.update(impressions, audience, counted)
         self.quality.solve(rows, features, self._choice.trend.evidence)
@@ -234,7 +234,9 @@ class ResponseModel:
         """Take those of a user's responses out of all that they have taught."""
         gone = user.responses[which]
         rows = gone["item"].astype(np.int64)
-        self.quality.add(rows, 0, -gone["said_clicks"], -gone["said_exposure"], -np.minimum(gone["shown"], 5))
+        self.quality.add(
+            rows, 0, -gone["quality_clicks"], -gone["quality_exposure"], -np.minimum(gone["shown"], 5)
+        )
         if user.taste is not None:
             self.factors.erase(gone, user.taste)
         user.responses = np.delete(user.responses, which)

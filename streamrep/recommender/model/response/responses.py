@@ -1,6 +1,6 @@
 """A user's responses: for each of the items that they were last shown or rated, what it earned from them.
 
-The n-th impression of one item within a day or so has a say of 1 / (1 + 0.2·n)² in what everyone is shown.
+The n-th impression of one item within a day or so counts 1 / (1 + 0.2·n)² in what everyone is shown.
 That adds up to about five, so no user decides an item's quality, however often they click.
 """
 
@@ -26,10 +26,10 @@ RESPONSE = np.dtype(
         ("clicks", np.float32),
         ("exposure", np.float32),
         # What the item's quality holds of it, and what the item's factors do, so that it can be taken out.
-        ("said_clicks", np.float32),
-        ("said_exposure", np.float32),
-        ("taught_weight", np.float32),
-        ("taught_residual", np.float32),
+        ("quality_clicks", np.float32),
+        ("quality_exposure", np.float32),
+        ("factor_weight", np.float32),
+        ("factor_residual", np.float32),
         # Its weight α in the user's Gaussian process.
         ("alpha", np.float32),
     ]
@@ -42,10 +42,10 @@ def scale(responses: Records, factor: float) -> None:
     for name in (
         "clicks",
         "exposure",
-        "said_clicks",
-        "said_exposure",
-        "taught_weight",
-        "taught_residual",
+        "quality_clicks",
+        "quality_exposure",
+        "factor_weight",
+        "factor_residual",
         "alpha",
     ):
         responses[name] *= factor
@@ -54,7 +54,7 @@ def scale(responses: Records, factor: float) -> None:
 def updated(
     responses: Records, impressions: Records, now: float, situated: np.ndarray, engagement: float
 ) -> Records:
-    """The responses with those impressions last, whose `say` is filled in.
+    """The responses with those impressions last, whose `influence` is filled in.
 
     `situated` has the weight of each term of the lift that comes from the context, and 0 for the others.
     """
@@ -88,17 +88,19 @@ def _update(
             new, count = room[count], count + 1
             new["item"], new["day"] = shown["row"], day
             new["shown"] = new["lately"] = new["clicks"] = new["exposure"] = new["alpha"] = 0
-            new["said_clicks"] = new["said_exposure"] = new["taught_weight"] = new["taught_residual"] = 0
+            new["quality_clicks"] = new["quality_exposure"] = new["factor_weight"] = new[
+                "factor_residual"
+            ] = 0
         entry, context = room[count - 1], 1.0
         entry["lately"] *= np.exp2(min(entry["day"] - np.float32(day), np.float32(0)))
         entry["day"], entry["lately"] = day, entry["lately"] + shown["exposed"]
-        say = shown["say"] = 1 / (1 + REPEAT_CORRELATION * max(entry["lately"] - 1, 0)) ** 2
+        influence = shown["influence"] = 1 / (1 + REPEAT_CORRELATION * max(entry["lately"] - 1, 0)) ** 2
         for term in range(len(situated)):
             context += situated[term] * shown["terms"][term]
         kept, exposure = min(_MEMORY / max(entry["shown"], 1), 1.0), shown["base"] * shown["chance"]
         entry["shown"] = kept * entry["shown"] + shown["exposed"]
         entry["clicks"] = kept * entry["clicks"] + shown["clicks"]
         entry["exposure"] = kept * entry["exposure"] + exposure * max(context, 0.1) / engagement
-        entry["said_clicks"] += say * shown["clicks"]
-        entry["said_exposure"] += say * exposure
+        entry["quality_clicks"] += influence * shown["clicks"]
+        entry["quality_exposure"] += influence * exposure
     return count

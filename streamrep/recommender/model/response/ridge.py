@@ -180,8 +180,8 @@ def _update(
         if number < 0:
             continue
         exposure, total = (
-            shown["say"] * shown["base"] * shown["chance"] * dispersion / usual,
-            shown["say"] * shown["reward"],
+            shown["influence"] * shown["base"] * shown["chance"] * dispersion / usual,
+            shown["influence"] * shown["reward"],
         )
         spread, image = _PENALTY + exposure * _variance(explained[number], inputs), inputs[1]
         add_scaled(means[number], (total - exposure * dot(means[number], inputs[0])) / spread, image)

@@ -3,7 +3,7 @@
     lift = 1 + Σ weightₖ · termₖ
 
 The weights are a ridge regression of the clicks on the terms as they stood when each slate was made. So a
-term that does not predict a site's rewards loses its say. The exponent β of scoring.py starts at 1 for
+term that does not predict a site's rewards loses its influence. The exponent β of scoring.py starts at 1 for
 clicks, and lower for ratings, which vary less. It then follows the slope of the residuals on the chance.
 """
 
@@ -66,8 +66,8 @@ def _update(
         shown = impressions[n]
         if shown["purpose"] == TRIAL:
             continue
-        terms, clicks = shown["terms"], shown["say"] * shown["clicks"]
-        weight = shown["say"] * shown["base"] * shown["chance"] * shown["quality"]
+        terms, clicks = shown["terms"], shown["influence"] * shown["clicks"]
+        weight = shown["influence"] * shown["base"] * shown["chance"] * shown["quality"]
         expected = weight * shown["lift"]
         slope[_CLICKS] += size * expected
         kept = math.exp(-size * expected / min(_LEAST_MEMORY + slope[_CLICKS] / 3, _MOST_MEMORY))

@@ -10,18 +10,18 @@ from streamrep import Agent, InputError, StateError
 from streamrep.serving.json_stream import open_journal
 from streamrep.serving.queues import outbox
 from streamrep.serving.queues.broker import Address, QueueError, broker_for
-from streamrep.serving.queues.consumer import JournalSink, Pump
+from streamrep.serving.queues.consumer import Consumer, JournalSink
 
 CHOOSE = {"type": "choose", "task": "ana", "candidates": [[1, 0], [0, 1]]}
 LEARN = {"type": "learn", "action": [1, 0], "reward": 1}
 
 
 @pytest.fixture
-def drain(pumping):
+def drain(consuming):
     def run(url):
-        with pumping(url) as pump:
-            pump.run(drain=True)
-            return pump.journal.agent.stats
+        with consuming(url) as consumer:
+            consumer.run(drain=True)
+            return consumer.journal.agent.stats
 
     return run
 
@@ -55,32 +55,32 @@ def test_commands_get_replies_and_events_and_bad_ones_a_reason(queue, drain, tmp
     assert not (tmp_path / "state" / "outbox").exists()
 
 
-def test_lag_counts_what_is_not_yet_read(queue, pumping):
+def test_lag_counts_what_is_not_yet_read(queue, consuming):
     queue.send(*[LEARN] * 250)
     queue.send(*[LEARN] * 50, partition=3)
-    with pumping(queue.url) as pump:
-        pump.connect()
-        assert pump.metric("lag") == 300
-        pump.run(drain=True)
-        assert (pump.metric("lag"), pump.metric("messages")) == (0, 300)
+    with consuming(queue.url) as consumer:
+        consumer.connect()
+        assert consumer.metric("lag") == 300
+        consumer.run(drain=True)
+        assert (consumer.metric("lag"), consumer.metric("messages")) == (0, 300)
     queue.send(*[LEARN] * 5)
-    with pumping(queue.url) as pump:
-        pump.connect()
-        assert (pump.metric("lag"), pump.metric("lost")) == (5, 0)
+    with consuming(queue.url) as consumer:
+        consumer.connect()
+        assert (consumer.metric("lag"), consumer.metric("lost")) == (5, 0)
 
 
-def test_replies_that_were_not_published_are_after_a_restart(queue, pumping, drain):
+def test_replies_that_were_not_published_are_after_a_restart(queue, consuming, drain):
     queue.send(CHOOSE, b"?")
-    with pumping(queue.url) as pump:
-        pump.broker.publish = raising(QueueError("gone"))
+    with consuming(queue.url) as consumer:
+        consumer.broker.publish = raising(QueueError("gone"))
         with pytest.raises(QueueError):
-            pump.run(drain=True)
+            consumer.run(drain=True)
     assert queue.read("replies") == []
     assert drain(queue.url).decisions == 1
     assert (len(queue.read("replies")), len(queue.read("dead_letters"))) == (1, 1)
 
 
-def test_a_batch_that_was_not_stored_is_not_published(queue, pumping, drain, monkeypatch):
+def test_a_batch_that_was_not_stored_is_not_published(queue, consuming, drain, monkeypatch):
     def write_and_fail(*arguments):
         write(*arguments)
         raise OSError(errno.ENOSPC, "full")
@@ -107,26 +107,26 @@ def test_a_message_that_breaks_the_model_is_not_tried_for_ever(kafka_queue, drai
     ] * 2
 
 
-def test_it_goes_on_after_an_outage(queue, pumping, until, monkeypatch, caplog):
+def test_it_goes_on_after_an_outage(queue, consuming, until, monkeypatch, caplog):
     client = importlib.import_module(f"streamrep.serving.queues.{Address.parse(queue.url).scheme}")
     monkeypatch.setattr(client, "TIMEOUT", 1.0)
     monkeypatch.setattr(client, "_SURVEY", 0.2)
-    with pumping(queue.url, running=True) as pump:
+    with consuming(queue.url, running=True) as consumer:
         queue.send(*[CHOOSE] * 3)
         until(lambda: len(queue.read("replies")) == 3)
         with queue.outage():
-            until(lambda: not pump.metric("connected"))
+            until(lambda: not consumer.metric("connected"))
         queue.send(*[CHOOSE] * 2)
         until(lambda: len({reply["id"] for reply in queue.read("replies")}) == 5)
-        assert pump.journal.agent.stats.decisions == 5
+        assert consumer.journal.agent.stats.decisions == 5
     assert "is being tried again" in caplog.text
     assert "cret" not in caplog.text
 
 
-def test_it_stops_while_kafka_is_away(kafka_queue, pumping, monkeypatch):
+def test_it_stops_while_kafka_is_away(kafka_queue, consuming, monkeypatch):
     kafka_queue.send(LEARN)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(pumping(kafka_queue.url)).run(drain=True)
+        stack.enter_context(consuming(kafka_queue.url)).run(drain=True)
         monkeypatch.setattr("streamrep.serving.queues.kafka.TIMEOUT", 0.2)
         with kafka_queue.outage():
             closing = threading.Thread(target=stack.close)
@@ -135,49 +135,49 @@ def test_it_stops_while_kafka_is_away(kafka_queue, pumping, monkeypatch):
             assert not closing.is_alive()
 
 
-def test_messages_that_the_server_deleted_unread_are_reported(queue, pumping, drain, caplog):
+def test_messages_that_the_server_deleted_unread_are_reported(queue, consuming, drain, caplog):
     queue.send(LEARN)
     drain(queue.url)
     queue.discard_unread()
     queue.send(LEARN)
-    with pumping(queue.url) as pump:
-        pump.run(drain=True)
-        assert pump.journal.agent.stats.rewards == 2
-        assert pump.metric("lost") + pump.metric("dead_letters") == (8 if "kafka" in queue.url else 7)
+    with consuming(queue.url) as consumer:
+        consumer.run(drain=True)
+        assert consumer.journal.agent.stats.rewards == 2
+        assert consumer.metric("lost") + consumer.metric("dead_letters") == (8 if "kafka" in queue.url else 7)
     assert "deleted before they were read" in caplog.text
 
 
-def test_a_queue_that_was_made_anew_is_not_read_from_its_middle(queue, pumping):
+def test_a_queue_that_was_made_anew_is_not_read_from_its_middle(queue, consuming):
     queue.send(LEARN)
-    with pumping(queue.url) as pump:
-        pump.journal.commit({"kafka:streamrep.commands:0": 5, "redis:streamrep.commands": f"{2**60}-0"})
+    with consuming(queue.url) as consumer:
+        consumer.journal.commit({"kafka:streamrep.commands:0": 5, "redis:streamrep.commands": f"{2**60}-0"})
         with pytest.raises(QueueError, match="ends at"):
-            pump.run(drain=True)
+            consumer.run(drain=True)
 
 
-def test_a_folder_that_takes_over_goes_on_from_the_same_message(kafka_queue, pumping, tmp_path):
+def test_a_folder_that_takes_over_goes_on_from_the_same_message(kafka_queue, consuming, tmp_path):
     kafka_queue.send(CHOOSE)
-    with pumping(kafka_queue.url) as old:
+    with consuming(kafka_queue.url) as old:
         old.broker.publish = raising(QueueError("gone"))
         with pytest.raises(QueueError):
             old.run(drain=True)
     kafka_queue.send(CHOOSE)
     broker = broker_for(old.address)
     with open_journal(tmp_path / "new", tmp_path / "state", {"max_tasks": 9}, 10**6) as journal:
-        Pump(JournalSink(journal), broker, old.address).run(drain=True)
+        Consumer(JournalSink(journal), broker, old.address).run(drain=True)
     broker.close()
     assert [reply["id"] for reply in kafka_queue.read("replies")] == [0, 1]
 
 
-def test_a_rebalance_of_its_group_changes_nothing(kafka_queue, pumping, until):
+def test_a_rebalance_of_its_group_changes_nothing(kafka_queue, consuming, until):
     from confluent_kafka import Consumer
 
     def send_round(total):
         for partition in range(4):
             kafka_queue.send(LEARN, partition=partition)
-        until(lambda: pump.metric("messages") >= total)
+        until(lambda: consumer.metric("messages") >= total)
 
-    with pumping(kafka_queue.url, running=True) as pump:
+    with consuming(kafka_queue.url, running=True) as consumer:
         send_round(4)
         other = Consumer(kafka_queue.settings | {"group.id": "streamrep"})
         other.subscribe(["streamrep.commands"])
@@ -185,7 +185,7 @@ def test_a_rebalance_of_its_group_changes_nothing(kafka_queue, pumping, until):
         send_round(8)
         other.close()
         send_round(12)
-        assert pump.journal.agent.stats.rewards == 12
+        assert consumer.journal.agent.stats.rewards == 12
 
 
 def test_a_reply_too_large_for_kafka_holds_up_no_other(kafka_queue, drain):
@@ -196,17 +196,17 @@ def test_a_reply_too_large_for_kafka_holds_up_no_other(kafka_queue, drain):
     assert reply["id"] == 200
 
 
-def test_redis_gets_a_batch_once_though_its_answer_was_lost(redis_queue, pumping, drain):
+def test_redis_gets_a_batch_once_though_its_answer_was_lost(redis_queue, consuming, drain):
     def publish_unheard(*batch):
         publish(*batch)
         raise QueueError("timed out")
 
     redis_queue.send(CHOOSE)
     redis_queue.client.xadd("streamrep.commands", {"type": "reward", "id": 0})
-    with pumping(redis_queue.url) as pump:
-        publish, pump.broker.publish = pump.broker.publish, publish_unheard
+    with consuming(redis_queue.url) as consumer:
+        publish, consumer.broker.publish = consumer.broker.publish, publish_unheard
         with pytest.raises(QueueError):
-            pump.run(drain=True)
+            consumer.run(drain=True)
     drain(redis_queue.url)
     assert len(redis_queue.read("replies")) == 1
     (dead,) = redis_queue.read("dead_letters")
