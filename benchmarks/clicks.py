@@ -16,8 +16,7 @@ from harness import note, print_header, print_row
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from streamrep import policies
-from streamrep.adapters.recommender import Recommender
+from streamrep import Recommender, policies
 from streamrep.policies.base import Policy
 
 ACTIVE, VISITS, SLATE, ELIGIBLE, DIM, RANK = 100, 40, 5, 40, 20, 3

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamrep.adapters.recommender import Recommender
+from streamrep import Recommender
 
 
 def megabytes(field):

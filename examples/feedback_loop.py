@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrep.adapters.recommender import Recommender
+from streamrep import Recommender
 
 rng = np.random.default_rng(0)
 topics = rng.dirichlet([0.2] * 3, size=200)

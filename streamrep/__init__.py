@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from streamrep.core.records import Decision, Event, Representation, Stats
     from streamrep.recommender import Recommender
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Agent",

@@ -1,12 +1,10 @@
 """A bandit for libraries that pass a context and actions as ids, sequences or dicts of named features."""
 
 import numbers
-import zlib
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
+from streamrep.adapters.feature_encoder import FeatureEncoder, crossed
 from streamrep.agent import Agent
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
@@ -98,16 +96,13 @@ class _Arms:
 
 
 class _Crossing:
-    """Features of the context alone cannot change a linear ranking, so each is crossed with the action's.
-
-    A feature takes the next free column when first seen. Once none is free, new ones share by a hash.
-    """
+    """The bare agent, on each action's features crossed with the context's."""
 
     def __init__(self, dim: int | None, user: Hashable | None, **settings: Any) -> None:
         self._sized, self._user = dim is not None, user
         self._settings: dict[str, Any] = settings | {"max_pending": 1}
         self.agent = Agent(_LEAST_ROOM if dim is None else dim, **self._settings)
-        self._columns: dict[Hashable, int] = {}
+        self._encoder = FeatureEncoder(self.agent.dim, hashes=True)
         self._last: tuple[Decision, Features] | None = None
 
     def choose(self, context: Any, actions: Sequence[Any]) -> tuple[int, float]:
@@ -137,14 +132,14 @@ class _Crossing:
         if self._user is not None and self._user not in entries:
             raise InputError(f"context has no {self._user!r}, which should name the user")
         task = None if self._user is None else inputs.as_task(entries.pop(self._user))
-        shared = {(): 1.0} | _features(entries, "context")
+        shared = _features(entries, "context")
         rows: list[Features] = []
         for action in actions:
             # A lone value names an arm. It is not a quantity, even if it is a number.
             own = (
                 _features(_entries(action), "action") if _is_group(action) else {("arm", _label(action)): 1.0}
             )
-            rows.append({(a, b): x * y for a, x in shared.items() for b, y in own.items()})
+            rows.append(dict(crossed(shared, own)))
         return task, rows
 
     def _matrix(self, rows: list[Features]) -> SparseRows:
@@ -152,21 +147,8 @@ class _Crossing:
         if not self._sized:
             dim = min(max(2 * len(set().union(*rows)), _LEAST_ROOM), inputs.MAX_DIM)
             self.agent, self._sized = Agent(dim, **self._settings), True
-        starts, columns, values = [0], [], []
-        for row in rows:
-            merged: dict[int, float] = {}
-            for name, value in row.items():
-                column = self._column(name)
-                merged[column] = merged.get(column, 0.0) + value
-            columns += sorted(merged)
-            values += [merged[column] for column in sorted(merged)]
-            starts.append(len(columns))
-        return SparseRows(np.array(starts), np.array(columns, np.int64), np.array(values), self.agent.dim)
-
-    def _column(self, name: Hashable) -> int:
-        if name in self._columns or len(self._columns) < self.agent.dim:
-            return self._columns.setdefault(name, len(self._columns))
-        return zlib.crc32(ascii(name).encode()) % self.agent.dim
+            self._encoder = FeatureEncoder(dim, hashes=True)
+        return self._encoder.encode(row.items() for row in rows)
 
 
 def _is_group(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The agent as one of river's bandit policies. Needs the `river` extra."""
+"""The agent as one of river's bandit policies."""
 
 from collections.abc import Collection, Hashable
 from typing import Any

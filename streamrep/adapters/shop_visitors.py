@@ -12,6 +12,7 @@ from typing import Any
 from streamrep.adapters.shop import REWARDS, SampleShop
 from streamrep.core.errors import InputError
 from streamrep.recommender import Recommender
+from streamrep.serving.bootstrap import split
 from streamrep.serving.commands.monitoring import SetHoldout
 from streamrep.serving.http.request_queue import Service
 from streamrep.serving.journal.folder import has_state
@@ -26,20 +27,20 @@ _FIRST_SEASON = 6_000
 class Demo:
     """The shop begins with no history, so that all that it knows is learned on the screen."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, given: dict[str, Any]) -> None:
+        settings, self._options = split(given)
         self._world, self._stopped = SampleShop(settings.get("seed", 0)), threading.Event()
         self.notices = ["This is a generated shop with simulated visitors. Their tastes will soon shift."]
         self._settings: dict[str, Any] = {"reward_timeout": 1.0} | settings
 
-    def open(self, folder: Path, **options: Any) -> Journal:
-        """`options` are the journal's."""
+    def open(self, folder: Path) -> Journal:
         if has_state(folder):
             raise InputError(f"{folder} has state already, which --demo would spoil; leave out --state")
         shop = Recommender(self._world.items, text=["title"], rewards=REWARDS, **self._settings)
         for user, attributes in self._world.users.items():
             shop.set_user(user, attributes)
-        options["retention_bytes"] = options["retention_bytes"] or _LOG_BYTES
-        journal = Journal(folder, shop, **options)
+        self._options.setdefault("retention_bytes", _LOG_BYTES)
+        journal = Journal(folder, shop, **self._options)
         journal.run(SetHoldout.of(_HOLDOUT))
         return journal
 

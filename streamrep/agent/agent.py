@@ -15,11 +15,12 @@ from streamrep.core.action_set import Ellipsoid
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.inputs import FLOAT, MAX_CANDIDATES, MAX_MAGNITUDE
 from streamrep.core.records import Decision, Event
+from streamrep.core.settings_table import MAX_TASKS
 from streamrep.core.types import Action, Candidates, TaskId, Vector, count_of, row_of
 from streamrep.ledger import saving
 from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.interrupts import interruptible, repair
-from streamrep.ledger.settings import MAX_TASKS, AgentSettings
+from streamrep.ledger.settings import AgentSettings
 from streamrep.ledger.tasks import Task
 from streamrep.policies import Adaptive
 from streamrep.policies.base import Policy

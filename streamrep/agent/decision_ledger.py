@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
+from streamrep.core.settings_table import UNTIMED_PENDING
 from streamrep.core.types import Action, TaskId
 from streamrep.ledger.ledger import CHEAP, Ledger
-from streamrep.ledger.settings import UNTIMED_PENDING
 from streamrep.ledger.tasks import Pending, Task
 from streamrep.policies.base import Actions, Learner, Policy
 from streamrep.storage.schema import Scope, Shared, require, stored, transient

@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streamrep.adapters.logs.report.findings import Report
+from streamrep.adapters.logs.report.report import Report
 from streamrep.adapters.logs.report.text_tables import Section, heading, sections
 from streamrep.core.text import printable
 

@@ -14,7 +14,9 @@ from typer import Option
 
 from streamrep.cli import queue_options, table_options
 from streamrep.cli.policy_options import parse_settings
+from streamrep.cli.setting_options import given, with_settings
 from streamrep.core.errors import InputError
+from streamrep.core.settings_table import SERVICE_DEFAULTS
 
 _NEW, _LEARNING, _RUNNING = "For a new folder", "Learning, set for a new folder", "Running"
 
@@ -23,6 +25,7 @@ def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
     return Option(*names, help=help, rich_help_panel=panel, **more)
 
 
+@with_settings(SERVICE_DEFAULTS)
 def serve(
     state: Annotated[
         Path | None, Option(metavar="DIR", help="The folder of the checkpoint and the decision log.")
@@ -47,30 +50,9 @@ def serve(
         list[str] | None,
         _option(_LEARNING, "A kind of reward, as in purchase=20. Repeat it for more.", metavar="KIND=WORTH"),
     ] = None,
-    reward_timeout: Annotated[
-        float | None, _option(_LEARNING, "The seconds that an impression waits for rewards. [default: 600]")
-    ] = None,
-    default_reward: Annotated[
-        float | None, _option(_LEARNING, "What an impression earns if none comes. [default: 0]")
-    ] = None,
     ratings: Annotated[
         bool, _option(_LEARNING, "An impression with no reward teaches nothing, as suits stars.", "--ratings")
     ] = False,
-    min_exploration: Annotated[
-        float | None, _option(_LEARNING, "Each of K items has at least this probability over K. [default: 0]")
-    ] = None,
-    seed: Annotated[
-        int | None, _option(_LEARNING, "The same seed and requests give the same slates.")
-    ] = None,
-    task_timeout: Annotated[
-        float | None, _option(_LEARNING, "The seconds after which an idle user is forgotten.")
-    ] = None,
-    max_pending: Annotated[
-        int | None, _option(_LEARNING, "The most impressions that await a reward.")
-    ] = None,
-    max_tasks: Annotated[
-        int | None, _option(_LEARNING, "The most users in memory; the rest are on disk. [default: 100000]")
-    ] = None,
     holdout: Annotated[
         float | None,
         _option(_RUNNING, "Give this share of users the bestsellers; 0 ends that.", metavar="SHARE"),
@@ -83,16 +65,8 @@ def serve(
         str | None,
         _option(_RUNNING, "The shards' cluster. [default: a private local one]", metavar="ADDRESS"),
     ] = None,
-    retention_bytes: Annotated[
-        int | None, _option(_RUNNING, "About how much of the log is kept. [default: all]")
-    ] = None,
-    retention_days: Annotated[
-        float | None, _option(_RUNNING, "For about how long the log is kept. [default: for ever]")
-    ] = None,
-    checkpoint_bytes: Annotated[
-        int, _option(_RUNNING, "How much log is written between checkpoints, at least.", min=1)
-    ] = 16_000_000,
     access_log: Annotated[bool, _option(_RUNNING, "Log a line for each request.", "--access-log")] = False,
+    **options: Any,
 ) -> None:
     """Serve recommendations over HTTP, with a dashboard. A reply is sent once its request is on the disk.
 
@@ -110,7 +84,7 @@ def serve(
     access = Access(host, key := os.environ.get(KEY_VARIABLE))
     if state is None and not demo:
         raise InputError("give --state DIR, the folder that is to keep the service's state, or try --demo")
-    if ratings and (reward or default_reward is not None):
+    if ratings and (reward or options["default_reward"] is not None):
         raise InputError("--ratings goes with neither --reward nor --default-reward")
 
     from streamrep.adapters import shop_visitors as demos
@@ -122,27 +96,12 @@ def serve(
     from streamrep.serving.request_methods import Calls
     from streamrep.serving.shards.shard import count_in
 
-    given = {
-        "seed": seed,
-        "min_exploration": min_exploration,
-        "reward_timeout": reward_timeout,
-        "default_reward": default_reward,
-        "task_timeout": task_timeout,
-        "max_pending": max_pending,
-        "max_tasks": max_tasks,
-    }
-    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    settings |= {"default_reward": None} if ratings else {}
+    settings = given(options) | ({"default_reward": None} if ratings else {})
     kinds = parse_settings(reward) or None
     reading = (
         table_options.options(columns, date_format, encoding) if columns or date_format or encoding else None
     )
     sources = bootstrap.Sources(items, history, users, source, text or (), embed, reading, kinds)
-    log: dict[str, Any] = {
-        "checkpoint_bytes": checkpoint_bytes,
-        "retention_bytes": retention_bytes,
-        "retention_days": retention_days,
-    }
     json_logging.log_as_json(access_log)
     background: list[request_queue.BackgroundTask] = []
     with ExitStack() as stack:
@@ -154,7 +113,7 @@ def serve(
             if demo or queue:
                 raise InputError("shards go with neither --demo nor --queue")
             model: Calls = stack.enter_context(
-                sharded := bootstrap.open_shards(folder, sources, settings, shards=shards, address=ray, **log)
+                sharded := bootstrap.open_shards(folder, sources, settings, shards=shards, address=ray)
             )
             backend = request_queue.ShardsBackend(sharded)
         else:
@@ -162,10 +121,10 @@ def serve(
                 raise InputError("--demo has its own items, users and kinds of reward")
             if demo:
                 visitors = demos.Demo(settings)
-                journal, notices = visitors.open(folder, **log), visitors.notices
+                journal, notices = visitors.open(folder), visitors.notices
                 background.append(partial(visitors.visit, listener, key))
             else:
-                journal = bootstrap.open_folder(folder, sources, settings, **log)
+                journal = bootstrap.open_folder(folder, sources, settings)
             model, backend = stack.enter_context(journal), request_queue.JournalBackend(journal)
             if consumer_for is not None:
                 backend = Publishing(backend, consumer_for(journal))

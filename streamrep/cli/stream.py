@@ -4,15 +4,17 @@ import sys
 from contextlib import ExitStack
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 from typer import Option
 
 from streamrep.cli import queue_options
 from streamrep.cli.output import note
+from streamrep.cli.setting_options import given, with_settings
 from streamrep.core.errors import InputError, StateError
 
 
+@with_settings({})
 def stream(
     state: Annotated[Path, Option(metavar="DIR", help="The folder of the checkpoint and the decision log.")],
     dim: Annotated[
@@ -20,22 +22,6 @@ def stream(
     ] = None,
     source: Annotated[
         Path | None, Option("--from", help="Begin a new folder from a saved state, or from another folder.")
-    ] = None,
-    seed: Annotated[int | None, Option(help="The same seed and requests give the same decisions.")] = None,
-    min_exploration: Annotated[
-        float | None, Option(help="Each of K candidates has at least this probability over K. [default: 0]")
-    ] = None,
-    reward_timeout: Annotated[float | None, Option(help="Seconds after which a decision expires.")] = None,
-    default_reward: Annotated[
-        float | None, Option(help="What an expired decision earned; without it, nothing is learned.")
-    ] = None,
-    task_timeout: Annotated[float | None, Option(help="Seconds after which an idle task is evicted.")] = None,
-    max_pending: Annotated[
-        int | None,
-        Option(help="The most decisions that await a reward. [default: 100000; with a timeout, 10000000]"),
-    ] = None,
-    max_tasks: Annotated[
-        int | None, Option(help="The most tasks that are remembered. [default: 100000]")
     ] = None,
     keep_log: Annotated[
         bool | None,
@@ -45,21 +31,13 @@ def stream(
             "[default: keep-log]",
         ),
     ] = None,
-    checkpoint_bytes: Annotated[
-        int, Option(help="How much log is written between checkpoints.")
-    ] = 16_000_000,
-    retention_bytes: Annotated[
-        int | None, Option(help="About how much of the log is kept. [default: all]")
-    ] = None,
-    retention_days: Annotated[
-        float | None, Option(help="For about how long the log is kept. [default: for ever]")
-    ] = None,
     max_line: Annotated[int, Option(min=1, metavar="BYTES", help="The longest request.")] = 16_000_000,
     queue: queue_options.Queue = None,
     drain: Annotated[bool, Option("--drain", help="Stop once the queue has been read to its end.")] = False,
     metrics: Annotated[
         str | None, Option(metavar="[HOST:]PORT", help="Serve the queue's lag and counts to Prometheus.")
     ] = None,
+    **options: Any,
 ) -> None:
     """Run the agent as a process that speaks JSON Lines and survives a crash.
 
@@ -79,25 +57,14 @@ def stream(
         if pipe is None and queue is None:
             raise InputError(f"standard {name} is closed; the stream needs an input and an output")
 
+    from streamrep.serving.bootstrap import Sources, open_folder
     from streamrep.serving.journal.journal import folder_of
-    from streamrep.serving.json_stream import open_journal, serve
+    from streamrep.serving.json_stream import serve
 
-    options = {
-        "dim": dim,
-        "seed": seed,
-        "min_exploration": min_exploration,
-        "reward_timeout": reward_timeout,
-        "default_reward": default_reward,
-        "task_timeout": task_timeout,
-        "max_pending": max_pending,
-        "max_tasks": max_tasks,
-        "keep_log": keep_log,
-    }
-    settings = {name: value for name, value in options.items() if value is not None}
-    retention = {"retention_bytes": retention_bytes, "retention_days": retention_days}
+    settings = given(options | {"dim": dim, "keep_log": keep_log})
     with ExitStack() as stack:
         consumer_for = None if queue is None else queue_options.prepare(queue, stack)
-        journal = stack.enter_context(open_journal(state, source, settings, checkpoint_bytes, **retention))
+        journal = stack.enter_context(open_folder(state, Sources(source=source), settings, for_site=False))
         stats = journal.agent.stats
         shop = folder_of(journal).target.shop
         size = f"{shop.count:,} items" if shop else f"dim {folder_of(journal).target.agent.dim}"

@@ -1,10 +1,9 @@
-"""river's drift detectors behind the detector protocol. They need the `river` extra."""
+"""river's drift detectors behind the detector protocol."""
 
-import importlib.util
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from streamrep.core.settings import Settings
 from streamrep.storage.schema import Scope, require, stored, transient
@@ -15,12 +14,6 @@ _SINCE_CHANGE = 8  # river reports no change point; its alarms come at least abo
 
 
 class _RiverDetector(Settings):
-    @model_validator(mode="after")
-    def _installed(self) -> Self:
-        if importlib.util.find_spec("river") is None:
-            raise ValueError(f"{type(self).__name__} needs river: install streamrep's `river` extra")
-        return self
-
     def start(self) -> "RiverWatch":
         return RiverWatch(self)
 

@@ -1,4 +1,4 @@
-"""The agent's settings, which docs/api.md describes."""
+"""A model's settings as they are checked and stored. core/settings_table.py describes them."""
 
 from typing import Any, Self
 
@@ -6,25 +6,26 @@ from pydantic import Field
 
 from streamrep.core.inputs import MAX_DIM, MAX_MAGNITUDE
 from streamrep.core.settings import Settings
-
-#: The default `max_pending`; and that with a `reward_timeout`, which then is what bounds the decisions.
-UNTIMED_PENDING, TIMED_PENDING = 100_000, 10_000_000
-MAX_TASKS = 100_000
+from streamrep.core.settings_table import BY_NAME, MAX_TASKS, TIMED_PENDING, UNTIMED_PENDING
 
 
 def default_pending(reward_timeout: float | None) -> int:
     return UNTIMED_PENDING if reward_timeout is None else TIMED_PENDING
 
 
+def _field(name: str) -> Any:
+    return Field(**BY_NAME[name].bounds)  # type: ignore[call-overload]
+
+
 class AgentSettings(Settings):
     #: A recommender has one only if its items are the rows of a matrix.
     dim: int | None = Field(ge=1, le=MAX_DIM)
-    seed: int | None = Field(ge=0)
-    min_exploration: float = Field(ge=0, le=1)
-    max_pending: int = Field(ge=1)
-    max_tasks: int = Field(ge=1)
-    reward_timeout: float | None = Field(gt=0)
-    task_timeout: float | None = Field(gt=0)
+    seed: int | None = _field("seed")
+    min_exploration: float = _field("min_exploration")
+    max_pending: int = _field("max_pending")
+    max_tasks: int = _field("max_tasks")
+    reward_timeout: float | None = _field("reward_timeout")
+    task_timeout: float | None = _field("task_timeout")
     default_reward: float | None = Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)
 
     @classmethod

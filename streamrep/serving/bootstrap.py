@@ -1,4 +1,4 @@
-"""Open a service's folder: resume it, or begin it from tables, a saved state or nothing."""
+"""Open the folder of `serve` or `stream`: resume it, or begin it from tables, a saved state or nothing."""
 
 import logging
 import sys
@@ -7,25 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from streamrep.agent import Agent
 from streamrep.core.errors import InputError
+from streamrep.core.settings_table import FOLDER, MAX_TASKS, SERVICE_DEFAULTS
+from streamrep.ledger.base_agent import ledger_of
 from streamrep.ledger.reconfiguring import retune
 from streamrep.ledger.settings import AgentSettings
 from streamrep.recommender import Recommender
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
-from streamrep.serving.journal.folder import Model, has_state
+from streamrep.serving.journal.folder import Model, has_state, read_model
 from streamrep.serving.journal.journal import Journal, Offsets, folder_of
-from streamrep.serving.json_stream import first_model
+from streamrep.serving.queues.outbox import OUTBOX
 from streamrep.serving.shards.recommender import ShardedRecommender
 from streamrep.serving.shards.shard import count_in
+from streamrep.storage.files import write_atomically
 
 if TYPE_CHECKING:
     from streamrep.tables import TableOptions
 
-#: A site reports clicks and not their absence, so by default an impression earns 0 after ten minutes.
-WAIT = {"reward_timeout": 600.0, "default_reward": 0.0}
-
-_MAX_TASKS = 100_000
+_JOURNAL_OPTIONS = {"keep_log", *(setting.name for setting in FOLDER)}
 _LOG = logging.getLogger("streamrep.serve")
 
 
@@ -43,17 +44,29 @@ class Sources(NamedTuple):
     rewards: dict[str, float] | None = None
 
 
-def open_shards(
-    folder: Path, sources: Sources, settings: dict[str, Any], **options: Any
-) -> ShardedRecommender:
-    """`options` are those of the result. A restart keeps the folder's settings."""
-    start = _first(folder, sources, settings, count_in(folder) is not None)[0]
-    return ShardedRecommender(folder, cast(Recommender, start), **options)
+def split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The model's settings, and the journal's options."""
+    settings = {name: value for name, value in given.items() if name not in _JOURNAL_OPTIONS}
+    return settings, {name: given[name] for name in given.keys() & _JOURNAL_OPTIONS}
 
 
-def open_folder(folder: Path, sources: Sources, settings: dict[str, Any], **options: Any) -> Journal:
-    """The same arguments serve for a restart. `options` are the journal's."""
-    start, offsets = _first(folder, sources, settings, has_state(folder))
+def open_shards(folder: Path, sources: Sources, given: dict[str, Any], **layout: Any) -> ShardedRecommender:
+    """A restart keeps the folder's settings."""
+    settings, options = split(given)
+    start = _first(folder, sources, settings, count_in(folder) is not None, for_site=True)[0]
+    return ShardedRecommender(folder, cast(Recommender, start), **layout, **options)
+
+
+def open_folder(folder: Path, sources: Sources, given: dict[str, Any], for_site: bool = True) -> Journal:
+    """The same arguments serve for a restart.
+
+    Args:
+        given: The settings of the model and of the folder that were given.
+        for_site: Whether a new folder gets a service's defaults. Without `sources` it then holds an empty
+            recommender, and otherwise a bare agent.
+    """
+    settings, options = split(given)
+    start, offsets = _first(folder, sources, settings, has_state(folder), for_site)
     journal = Journal(folder, start, offsets=offsets, **options)
     try:
         folder_of(journal).expect(settings)
@@ -67,7 +80,7 @@ def open_folder(folder: Path, sources: Sources, settings: dict[str, Any], **opti
 
 
 def _first(
-    folder: Path, sources: Sources, settings: dict[str, Any], resumes: bool
+    folder: Path, sources: Sources, settings: dict[str, Any], resumes: bool, for_site: bool
 ) -> tuple[Model | None, Offsets | None]:
     if sources.source is not None and any(sources._replace(source=None)):
         raise InputError(
@@ -78,15 +91,35 @@ def _first(
             _LOG.info("the folder has state already, so the files that began it are not read again")
         return None, None
     if sources.source is not None:
-        start, offsets = first_model(folder, sources.source, settings)
-        _wait(start, settings)
+        start, offsets = _from_state(folder, sources.source, settings)
+        if for_site:
+            _apply_service_defaults(start, settings)
         return start, offsets
+    if not for_site:
+        if "dim" not in settings:
+            raise InputError(f"{folder} holds no state yet; start it with --dim or --from")
+        return Agent(**settings), None
     # The cap on users applies only once they have a disk to go to.
     shop = _from_tables(sources, settings | {"max_tasks": sys.maxsize})
-    _wait(shop, settings)
-    ledger, cap = state_of(shop).ledger, settings.get("max_tasks", _MAX_TASKS)
+    _apply_service_defaults(shop, settings)
+    ledger, cap = state_of(shop).ledger, settings.get("max_tasks", MAX_TASKS)
     ledger.settings = AgentSettings(**ledger.settings.model_dump() | {"max_tasks": cap})
     return shop, None
+
+
+def _from_state(folder: Path, source: Path, settings: dict[str, Any]) -> tuple[Model, Offsets]:
+    """With another folder's model comes its place in each queue, and what it had yet to publish."""
+    offsets: Offsets = {}
+    if source.is_dir():
+        with Journal(source) as earlier:
+            model, offsets = folder_of(earlier).target.model, earlier.offsets
+            if (source / OUTBOX).exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                write_atomically(folder / OUTBOX, (source / OUTBOX).read_bytes())
+    else:
+        model = read_model(source)
+    retune(ledger_of(model if isinstance(model, Agent) else model.agent), settings)
+    return model, offsets
 
 
 def _from_tables(sources: Sources, settings: dict[str, Any]) -> Recommender:
@@ -118,10 +151,14 @@ def _from_tables(sources: Sources, settings: dict[str, Any]) -> Recommender:
     return shop
 
 
-def _wait(model: Model, settings: dict[str, Any]) -> None:
-    """Give `WAIT` to a model that has no wait of its own. An item that was not rated has no rating of 0."""
+def _apply_service_defaults(model: Model, settings: dict[str, Any]) -> None:
+    """A model keeps a wait of its own. An item that was not rated has no rating of 0."""
     state = state_of(model) if isinstance(model, Recommender) else None
     if isinstance(state, CatalogueState):
         held, rated = state.ledger.settings, not state.kinds and state.model.units.graded
-        wanted = {name: value for name, value in WAIT.items() if getattr(held, name) is None and not rated}
+        wanted = {
+            name: value
+            for name, value in SERVICE_DEFAULTS.items()
+            if getattr(held, name) is None and not rated
+        }
         retune(state.ledger, {name: value for name, value in wanted.items() if name not in settings})

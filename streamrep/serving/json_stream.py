@@ -5,19 +5,12 @@ import json
 from collections import deque
 from collections.abc import Iterator
 from io import BufferedIOBase
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from streamrep.agent import Agent
 from streamrep.core.errors import InputError
-from streamrep.ledger.base_agent import ledger_of
-from streamrep.ledger.reconfiguring import retune
-from streamrep.serving.journal.folder import Model, has_state, read_model
-from streamrep.serving.journal.journal import Journal, Offsets, folder_of
+from streamrep.serving.journal.journal import Journal
 from streamrep.serving.json_requests import answer, decode, parse
-from streamrep.serving.queues.outbox import OUTBOX
 from streamrep.storage.decision_log import Record
-from streamrep.storage.files import write_atomically
 
 #: Decoded JSON takes many times the memory of its text.
 MAX_LINE = 16_000_000
@@ -25,43 +18,6 @@ MAX_LINE = 16_000_000
 _CHUNK = 1 << 18
 #: Far fewer than the journal keeps keys for, so that whatever a crash leaves unanswered can be retried.
 _MAX_UNANSWERED = 1_000
-
-
-def open_journal(
-    folder: Path, source: Path | None, settings: dict[str, Any], checkpoint_bytes: int, **retention: Any
-) -> Journal:
-    """Resume `folder`, or begin it from `source` or from nothing. The same arguments serve for a restart."""
-    own = {name: value for name, value in settings.items() if name != "keep_log"}
-    start, offsets = (None, None) if has_state(folder) else first_model(folder, source, own)
-    keep_log = settings.get("keep_log")
-    journal = Journal(
-        folder, start, keep_log=keep_log, checkpoint_bytes=checkpoint_bytes, offsets=offsets, **retention
-    )
-    try:
-        folder_of(journal).expect(settings)
-    except InputError:
-        journal.close()
-        raise
-    return journal
-
-
-def first_model(folder: Path, source: Path | None, settings: dict[str, Any]) -> tuple[Model, Offsets]:
-    """With another folder's model comes its place in each queue, and what it had yet to publish."""
-    offsets: Offsets = {}
-    if source is None:
-        if "dim" not in settings:
-            raise InputError(f"{folder} holds no state yet; start it with --dim or --from")
-        return Agent(**settings), offsets
-    if source.is_dir():
-        with Journal(source) as earlier:
-            model, offsets = folder_of(earlier).target.model, earlier.offsets
-            if (source / OUTBOX).exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                write_atomically(folder / OUTBOX, (source / OUTBOX).read_bytes())
-    else:
-        model = read_model(source)
-    retune(ledger_of(model if isinstance(model, Agent) else model.agent), settings)
-    return model, offsets
 
 
 def serve(journal: Journal, requests: BufferedIOBase, replies: BinaryIO, max_line: int = MAX_LINE) -> None:

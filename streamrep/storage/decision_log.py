@@ -51,11 +51,11 @@ class Log:
         self._writing = threading.RLock()
         self._failure: OSError | None = None
         self._file = path.open("ab", buffering=0)
-        # The folder is locked since the file gives way to others, and the file since 0.1.0 locks only that.
+        # The lock is on the folder, since the file gives way to others.
         folder = os.open(path.parent, os.O_RDONLY)
         self._unlock = weakref.finalize(self, os.close, folder)
         _LOGS.add(self)
-        if not (_lock(folder) and _lock(self._file.fileno())):
+        if not _lock(folder):
             self.close()
             raise StateError(f"{path.parent} is in use: another process or Journal has it open")
 
@@ -120,7 +120,6 @@ class Log:
                 self.path.rename(sealed)
                 full, self._file, self.size = self._file, self.path.open("xb", buffering=0), 0
                 full.close()
-                _lock(self._file.fileno())
                 files.sync_folder(self.path.parent)
             except BaseException as error:
                 self._fail(error)

@@ -5,6 +5,7 @@ import random
 import statistics
 
 import pytest
+from river import bandit
 
 from streamrep import InputError
 from streamrep.adapters.coba import CobaLearner
@@ -22,12 +23,7 @@ def history(count, best, **fixed):
 
 
 @pytest.fixture
-def bandit():
-    return pytest.importorskip("river.bandit")
-
-
-@pytest.fixture
-def river_policy(bandit):
+def river_policy():
     from streamrep.adapters.river import RiverPolicy
 
     return RiverPolicy
@@ -38,7 +34,7 @@ def river_policy(bandit):
     [(None, lambda context: "a" if context["x"] > 0 else "c"), ("who", lambda context: context["who"])],
     ids=["context", "users"],
 )
-def test_river_evaluates_the_policy_offline(bandit, river_policy, user, best):
+def test_river_evaluates_the_policy_offline(river_policy, user, best):
     policy = river_policy(user=user, seed=0)
     assert isinstance(policy, bandit.base.ContextualPolicy)
     total, used = bandit.evaluate_offline(policy, history(1500, best))

@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from streamrep import Agent, InputError, StateError, policies
-from streamrep.adapters.recommender import Recommender
+from streamrep import Agent, InputError, Recommender, StateError, policies
 from streamrep.core.types import densify
 from streamrep.recommender import policy_state as feature_state
 

@@ -1,11 +1,14 @@
 """List what programs may rely on, one fact a line: names, parameters, flags and JSON keys.
 
-At a release, record it with `python tests/released/surface.py > tests/released/VERSION.txt`.
+At a release, record those that its manual shows with
+`python tests/released/surface.py . > tests/released/VERSION.txt`.
 """
 
 import dataclasses
 import inspect
 import json
+import re
+import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -13,23 +16,32 @@ from pathlib import Path
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from streamrep import Agent
+from streamrep import Agent, Recommender
 from streamrep.adapters.journal import Journal
-from streamrep.adapters.recommender import Recommender
 from streamrep.cli import app
 
 #: The import paths that the manual shows. None stands for all of the module's `__all__`.
 MODULES = {
     "streamrep": None,
-    "streamrep.agent": ["Agent"],
     "streamrep.adapters.coba": ["CobaLearner"],
     "streamrep.adapters.journal": None,
     "streamrep.adapters.logs": None,
     "streamrep.adapters.ray": None,
-    "streamrep.adapters.recommender": None,
     "streamrep.adapters.river": ["RiverPolicy"],
     "streamrep.adapters.wcst.figure": ["rewards"],
+    "streamrep.adapters.shop": ["SampleShop"],
     "streamrep.detectors": None,
+    "streamrep.experiments": None,
+    "streamrep.storage.schema": [
+        "As",
+        "FINITE",
+        "Index",
+        "Shape",
+        "Shared",
+        "Size",
+        "Within",
+        "stored",
+    ],
     "streamrep.estimators": None,
     "streamrep.policies": None,
     "streamrep.policies.base": ["Learner", "Policy"],
@@ -152,6 +164,18 @@ def surface(folder):
     return {*python_names(), *flags(), *json_keys(folder)}
 
 
+def shown_in_manual(facts, checkout):
+    """Those whose every name stands in the manual as code."""
+    manual = "\n".join(
+        page.read_text("utf-8") for page in [checkout / "README.md", *checkout.glob("docs/**/*.md")]
+    )
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
+    known = {*re.findall(r"[\w-]+", code), *re.findall(r"\w+", code), "needs", "takes", "in", "place", "log"}
+    return {
+        fact for fact in facts if known >= set(re.findall(r"-*[a-zA-Z_][\w-]*", re.sub(r"=.*\)", "", fact)))
+    }
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print(*sorted(surface(Path(scratch))), sep="\n")
+        print(*sorted(shown_in_manual(surface(Path(scratch)), Path(sys.argv[1]))), sep="\n")

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pytest
 from released.surface import surface
 
 #: Defaults that were changed on purpose. With no exploration, coba's estimates from a log were wrong.
@@ -15,7 +14,6 @@ CHANGED = {
 
 
 def test_every_released_name_parameter_flag_and_key_is_still_there(tmp_path):
-    pytest.importorskip("river")
     records = Path(__file__).parent.glob("*.txt")
     released = {fact for record in records for fact in record.read_text("utf-8").splitlines()}
     assert "streamrep.Agent.choose takes task in place 2" in released

@@ -14,9 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from streamrep import Agent, policies
+from streamrep import Agent, Recommender, policies
 from streamrep.adapters.journal import Journal
-from streamrep.adapters.recommender import Recommender
 from streamrep.agent import shard_merging
 from streamrep.serving.commands.agent import ChooseMany, EndTask, RewardMany
 from streamrep.serving.commands.shard_merging import AdoptModel, MergeEvidence, TakeEvidence

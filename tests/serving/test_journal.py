@@ -7,9 +7,8 @@ import pytest
 from scipy import sparse
 from serving.folders import crashed, full_disk
 
-from streamrep import Agent, InputError, StateError
+from streamrep import Agent, InputError, Recommender, StateError
 from streamrep.adapters.journal import Journal
-from streamrep.adapters.recommender import Recommender
 from streamrep.storage import files, statefile
 
 ROWS = np.eye(3)

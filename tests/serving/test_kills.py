@@ -12,6 +12,7 @@ import pytest
 from streamrep import Agent
 from streamrep.adapters.journal import Journal
 from streamrep.serving import json_stream
+from streamrep.serving.bootstrap import Sources, open_folder
 from streamrep.serving.journal.idempotency_keys import digest
 
 KILLS = 60
@@ -69,7 +70,9 @@ def forked(folder, keep_log):
     (its_input, requests), (replies, its_output) = os.pipe(), os.pipe()
     if (child := os.fork()) == 0:
         try:
-            journal = json_stream.open_journal(folder, None, SETTINGS | {"keep_log": keep_log}, 1)
+            journal = open_folder(
+                folder, Sources(), SETTINGS | {"keep_log": keep_log} | {"checkpoint_bytes": 1}, False
+            )
             json_stream.serve(journal, os.fdopen(its_input, "rb"), os.fdopen(its_output, "wb"))
         finally:
             os._exit(1)

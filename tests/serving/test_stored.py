@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from streamrep import Agent
+from streamrep import Agent, Recommender
 from streamrep.adapters.journal import Journal
-from streamrep.adapters.recommender import Recommender
 from streamrep.serving.shards.shard import Shard
 from streamrep.storage.statefile import FORMAT_VERSION
 

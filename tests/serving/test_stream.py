@@ -7,9 +7,9 @@ from unittest.mock import ANY
 
 import pytest
 
-from streamrep import Agent, InputError
-from streamrep.adapters.recommender import Recommender
+from streamrep import Agent, InputError, Recommender
 from streamrep.serving import json_stream
+from streamrep.serving.bootstrap import Sources, open_folder
 
 CHOOSE = {"type": "choose", "task": "ana", "candidates": [[1, 0], [0, 1]]}
 
@@ -27,7 +27,9 @@ def talk(tmp_path):
     def run(*requests, folder="state", source=None, max_line=json_stream.MAX_LINE, **settings):
         settings = settings if source else {"dim": 2, "seed": 0} | settings
         replies = io.BytesIO()
-        with json_stream.open_journal(tmp_path / folder, source, settings, 10**6) as journal:
+        with open_folder(
+            tmp_path / folder, Sources(source=source), settings | {"checkpoint_bytes": 10**6}, False
+        ) as journal:
             json_stream.serve(journal, io.BytesIO(encode(*requests)), replies, max_line)
         assert replies.getvalue().isascii()
         return [json.loads(line) for line in replies.getvalue().splitlines()]
@@ -150,7 +152,9 @@ def test_a_crash_before_the_replies_leaves_few_enough_requests_to_retry(tmp_path
     monkeypatch.setattr(json_stream, "_MAX_UNANSWERED", 4)
     gone = io.BytesIO()
     gone.close()
-    with json_stream.open_journal(tmp_path / "state", None, {"dim": 2}, 10**6) as journal:
+    with open_folder(
+        tmp_path / "state", Sources(), {"dim": 2} | {"checkpoint_bytes": 10**6}, False
+    ) as journal:
         with pytest.raises(ValueError, match="closed file"):
             json_stream.serve(journal, io.BytesIO(encode(*[CHOOSE | {"size": 2}] * 9)), gone)
         assert journal.agent.stats.decisions == 4
@@ -166,7 +170,7 @@ def test_replay_reads_the_log(talk, tmp_path):
 
 def test_a_new_folder_needs_a_dimension(tmp_path):
     with pytest.raises(InputError, match="--dim or --from"):
-        json_stream.open_journal(tmp_path / "state", None, {}, 1)
+        open_folder(tmp_path / "state", Sources(), {} | {"checkpoint_bytes": 1}, False)
 
 
 def test_the_command_answers_at_once_and_refuses_a_second_process(launch, tmp_path):

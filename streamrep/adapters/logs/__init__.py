@@ -10,7 +10,7 @@ from streamrep.adapters.logs.protocols import candidate_policies
 from streamrep.adapters.logs.protocols.warm_start import WarmStart, check_target, save_catalogue
 from streamrep.adapters.logs.readers.formats import open_log
 from streamrep.adapters.logs.report.conclusions import Result, conclude
-from streamrep.adapters.logs.report.findings import Report
+from streamrep.adapters.logs.report.report import Report
 from streamrep.core.errors import InputError
 from streamrep.evaluation.candidate_policies import CandidatePolicy, Rows
 from streamrep.evaluation.offpolicy import replay_bandit

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,17 +12,26 @@ from streamrep.core import json_rows
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.types import SparseRows
+from streamrep.ledger.ledger import Ledger
 from streamrep.recommender.catalogue.feature_rows import check_features, is_frame, width
 from streamrep.recommender.catalogue.items import MATRIX, Items
 from streamrep.recommender.catalogue.named_values import MAX_VECTOR_LENGTH, Values, as_values
 from streamrep.recommender.catalogue.sentence_embeddings import SentenceEmbedder, with_embeddings
 
-if TYPE_CHECKING:
-    from streamrep.recommender.default_state import CatalogueState
-
 _embedder = cache(SentenceEmbedder)
 #: The most items in one part of a listing.
 _LISTED = 10_000
+
+
+class Described(Protocol):
+    """The parts of a recommender's state that say how its items are described."""
+
+    catalogue: Items
+    text: list[str]
+    embed: str | None
+
+    @property
+    def ledger(self) -> Ledger: ...
 
 
 def is_named(features: Any) -> bool:
@@ -32,7 +41,7 @@ def is_named(features: Any) -> bool:
     return is_frame(features)
 
 
-def read(state: "CatalogueState", ids: list[Id], features: Any) -> list[Values] | csr_array | None:
+def read(state: Described, ids: list[Id], features: Any) -> list[Values] | csr_array | None:
     """Check the `features` of `add_items`. A matrix is kept dense or sparse, as the first one was."""
     if features is None or not ids:
         return None
@@ -51,7 +60,7 @@ def read(state: "CatalogueState", ids: list[Id], features: Any) -> list[Values] 
     return [{MATRIX: row} for row in (matrix.toarray() if is_sparse else matrix).tolist()]
 
 
-def named(state: "CatalogueState", ids: Sequence[Id], values: Sequence[Any]) -> list[Values]:
+def named(state: Described, ids: Sequence[Id], values: Sequence[Any]) -> list[Values]:
     if len(values) != len(ids):
         raise InputError(f"features has {len(values):,} rows for {len(ids):,} items")
     checked = [
@@ -62,7 +71,7 @@ def named(state: "CatalogueState", ids: Sequence[Id], values: Sequence[Any]) -> 
     return checked if state.embed is None else with_embeddings(checked, _embedder(state.embed))
 
 
-def size(state: "CatalogueState", features: Any) -> None:
+def size(state: Described, features: Any) -> None:
     """The first matrix sets `dim`, which is then the height of the representation."""
     if features is not None and not is_named(features) and not _has_matrix(state.catalogue):
         state.ledger.settings = state.ledger.settings.model_copy(update={"dim": width([], features)})

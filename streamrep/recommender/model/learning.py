@@ -48,7 +48,7 @@ def ignored(model: Model, user: User, impressions: Records, context: Records, no
     """Those impressions have had their chance of a reward."""
     model.refresh(user)
     if not model.units.silent:
-        impressions["reward"] = model.units.default
+        impressions["reward"] = model.units.default_value
     return _respond(model, user, audience_of(user), impressions, context, now)
 
 
@@ -62,7 +62,7 @@ def rewarded(
     if not model.units.unit and reward.amount > 0:
         # While every reward is the same, only the good ones are reported, and they say what was chosen.
         return _choose(model, user, row, 1.0, reward, now)
-    shown["reward"] = value - model.units.default * (1 - shown["exposed"].item())
+    shown["reward"] = value - model.units.default_value * (1 - shown["exposed"].item())
     events += _respond(model, user, audience_of(user), shown, context, now)
     if value > model.units.least:
         model.outages.rewarded()

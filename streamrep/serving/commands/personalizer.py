@@ -20,7 +20,7 @@ from streamrep.serving.commands.base import Command, Outcome, Request, Script, T
 from streamrep.serving.commands.fields import Named
 from streamrep.serving.commands.items import AddItems
 from streamrep.serving.commands.recommender import Show
-from streamrep.serving.service_state import RankEvent
+from streamrep.serving.personalizer_events import RankEvent
 from streamrep.storage.decision_log import Record
 
 Run: TypeAlias = Callable[[Request], Any]

@@ -140,7 +140,7 @@ class Checkpointer:
 
     def _ends_run(self) -> bool:
         age = self.state.ledger.now - self.state.run_began
-        # Without a limit, a log that stands alone stays in the one file, where 0.1.0 had it.
+        # Without a limit, a log that stands alone stays in one file, which `replay` can then be given.
         whole = self.state.copies_rows and self._retention == Retention()
         return self.state.keep_log and not whole and self._retention.ends_run(self.extent, self.log.size, age)
 

@@ -16,7 +16,6 @@ from streamrep.core.types import TaskId
 from streamrep.ledger import saving, user_checkpoints
 from streamrep.ledger.base_agent import ledger_of, lock_of
 from streamrep.ledger.reconfiguring import start_clock
-from streamrep.ledger.settings import TIMED_PENDING, UNTIMED_PENDING
 from streamrep.ledger.tasks import Task
 from streamrep.ledger.user_cache import UserCache
 from streamrep.recommender import loading
@@ -29,6 +28,7 @@ from streamrep.storage import files, segments, statefile
 from streamrep.storage.codec import refusing
 from streamrep.storage.decision_log import Log, Record
 from streamrep.storage.log_erasure import spellings
+from streamrep.storage.migrations import format1_folder
 from streamrep.storage.plain_data import Plain
 from streamrep.storage.schema import Scope
 from streamrep.storage.segments import ACTIVE, Retention
@@ -38,8 +38,6 @@ Model: TypeAlias = Agent | Recommender
 
 #: The type of a line that holds only queues' offsets.
 OFFSETS = "offsets"
-
-_OLD_DEFAULT = "max_pending", UNTIMED_PENDING, TIMED_PENDING
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
@@ -190,7 +188,7 @@ class Folder:
         while (path := segments.sealed_path(self.path, checkpoints.segment)).exists():
             self._redo(log.calls(path, start, log.crc))
             checkpoints.segment, start, log.size = checkpoints.segment + 1, 0, 0
-        # After a crash, 0.1.0 may have left the log that its checkpoint was to replace.
+        # After a crash, a folder of format 1 may still have the log that its checkpoint was to replace.
         if start or not log.ends_with(log.crc):
             self._redo(log.calls(log.path, start, log.crc))
         log.cut()
@@ -218,10 +216,9 @@ class Folder:
         """Refuse settings other than the folder's, which would otherwise be dropped in silence."""
         held = _settings_of(self.target.model) | {"keep_log": self.state.keep_log}
         for name, value in wanted.items():
-            # An older folder has the one default that `max_pending` then had.
             if (
                 held[name] != value
-                and (name, held[name], value) != _OLD_DEFAULT
+                and not format1_folder.is_former_default(name, held[name], value)
                 and (name, held[name]) != ("dim", None)
             ):
                 raise InputError(

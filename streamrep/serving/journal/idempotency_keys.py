@@ -10,8 +10,8 @@ from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.types import TaskId
 from streamrep.serving.commands.base import Command, Issued
-from streamrep.serving.commands.recovery import earlier_checksum
 from streamrep.storage.decision_log import Record, dumps
+from streamrep.storage.migrations import format1_folder
 
 #: The fields of each `Issued`. A slate of items is JSON text, which is smaller and quicker to store.
 _Answer: TypeAlias = str | list[tuple[Any, ...]]
@@ -39,7 +39,7 @@ class IdempotencyKeys:
             return None
         if entry[0] is None:
             raise InputError(f"key {command.key!r} was used for a user who has since been erased")
-        if entry[0] != checksum and entry[0] != earlier_checksum(command):
+        if entry[0] != checksum and entry[0] != format1_folder.checksum(command):
             raise InputError(f"key {command.key!r} was used for another request")
         if isinstance(answer := entry[1], str):
             user, places = json.loads(answer)

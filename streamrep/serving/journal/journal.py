@@ -11,6 +11,7 @@ from typing import Any, Self, TypeAlias
 from streamrep.agent import Agent
 from streamrep.core import inputs
 from streamrep.core.errors import InputError, StateError
+from streamrep.core.settings_table import CHECKPOINT_BYTES
 from streamrep.ledger.base_agent import BaseAgent, lock_of
 from streamrep.recommender import Recommender
 from streamrep.serving.commands import Command, Outcome, Query, Request, Script
@@ -50,7 +51,7 @@ class Journal(Calls):
         start: Agent | Recommender | None = None,
         *,
         keep_log: bool | None = None,
-        checkpoint_bytes: int = 16_000_000,
+        checkpoint_bytes: int = CHECKPOINT_BYTES,
         retention_bytes: int | None = None,
         retention_days: float | None = None,
         offsets: Offsets | None = None,

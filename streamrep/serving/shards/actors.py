@@ -35,12 +35,8 @@ class Actors:
             actor.remote(folder, number, len(starts), start, **options) for number, start in enumerate(starts)
         ]
 
-    def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
-        """Call a method on the given shards at once, and wait for them all."""
-        return self.start(method, arguments)()
-
     def start(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> Callable[[], dict[int, Any]]:
-        """As `call`, but it is the result that waits. Each shard takes its calls in the order of sending."""
+        """Call a method of the given shards. The result waits for them. Each takes its calls in order."""
         return partial(self._wait, self._send(method, arguments))
 
     def exchange(self, give: str, take: str, *arguments: Any) -> Callable[[], object]:
@@ -73,7 +69,7 @@ class Actors:
             return
         try:
             with contextlib.suppress(self._ray.exceptions.RayActorError):  # its journal is whole anyway
-                self.call("close", dict.fromkeys(range(len(self.handles)), ()))
+                self.start("close", dict.fromkeys(range(len(self.handles)), ()))()
         finally:
             for handle in self.handles:
                 self._ray.kill(handle)

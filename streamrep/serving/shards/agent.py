@@ -1,22 +1,19 @@
-"""The caller's side of the shards: it checks input, routes tasks and starts merges."""
+"""A bare agent over Ray actors: it checks input, sends each task to its shard and merges the shards."""
 
 import hashlib
 import itertools
 import operator
 import os
-import secrets
-import threading
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamrep.agent import Agent, shard_merging
 from streamrep.core import inputs
-from streamrep.core.errors import InputError, StateError
+from streamrep.core.errors import InputError
 from streamrep.core.records import Decision, Event, Representation, Stats
 from streamrep.core.types import Candidates, SparseRows, TaskId, row_of
 from streamrep.ledger.base_agent import ledger_of
@@ -24,11 +21,9 @@ from streamrep.ledger.reports import log_event
 from streamrep.serving.commands import Command, Outcome, Target
 from streamrep.serving.commands.agent import Choose, ChooseMany, EndTask, RewardMany, total
 from streamrep.serving.commands.shard_merging import AdoptModel, MergeEvidence, TakeEvidence
-from streamrep.serving.shards.actors import Actors, Layout
+from streamrep.serving.shards.actors import Layout
+from streamrep.serving.shards.router import LEAD, MAX_BATCH, Router
 
-MAX_BATCH = 10_000  # the journal remembers this many decisions for a call that is sent again
-
-_LEAD = 0
 _FIRST_MERGE = 200
 
 
@@ -44,7 +39,7 @@ def shard_of(task: TaskId, shards: int) -> int:
     return int.from_bytes(digest, "little") % shards
 
 
-class ShardedAgent:
+class ShardedAgent(Router):
     """Spread tasks over Ray actors that learn one representation. See docs/sharding.md.
 
     A call returns once it is on the disk of each shard concerned. Threads may share this object.
@@ -70,27 +65,18 @@ class ShardedAgent:
         merge_every: int = 2_000,
         **options: Any,
     ) -> None:
-        self._layout = Layout(shards=shards, merge_every=merge_every)
+        layout = Layout(shards=shards, merge_every=merge_every)
         self._checker = Agent(dim, seed, **options)
-        self._count = self._layout.shards
-        seeds = (
-            np.random.SeedSequence(ledger_of(self._checker).settings.seed)
-            .generate_state(self._count)
-            .tolist()
-        )
-        starts = [Agent(dim, None if seed is None else own, **options) for own in seeds]
-        for number, start in enumerate(starts if self._count > 1 else ()):
-            shard_merging.start_sharing(start, number == _LEAD)
-        self._lock, self._closed = threading.RLock(), False
-        self._keys = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
-        self._actors = Actors(Path(folder).resolve(), starts, address, keep_log=False)
-        try:
-            stats = self._all_stats()
-        except BaseException:
-            self.close()
-            raise
+        seeds = np.random.SeedSequence(ledger_of(self._checker).settings.seed).generate_state(layout.shards)
+        starts = [Agent(dim, None if seed is None else own, **options) for own in seeds.tolist()]
+        for number, start in enumerate(starts if layout.shards > 1 else ()):
+            shard_merging.start_sharing(start, number == LEAD)
+        super().__init__(Path(folder).resolve(), layout, starts, address, keep_log=False)
+
+    def _open(self) -> None:
+        stats = self._call_all("stats")
         self._issued = [shard.decisions for shard in stats]
-        self._rewards = self._merged = sum(shard.rewards for shard in stats)
+        self._learned = self._merged = sum(shard.rewards for shard in stats)
 
     @property
     def dim(self) -> int:
@@ -102,7 +88,7 @@ class ShardedAgent:
         sets = self._sets(candidates, len(names))
         places = _group(shard_of(name, self._count) for name in names)
         commands: dict[int, list[Command]] = {
-            shard: [_ChooseRows.of(_parcel(sets, own), [names[place] for place in own])]
+            shard: [_ChooseRows.of(_candidates_for(sets, own), [names[place] for place in own])]
             if sets
             else [Choose.of(task=names[place]) for place in own]
             for shard, own in places.items()
@@ -114,7 +100,7 @@ class ShardedAgent:
                     number, index, propensity = made if sets else (made.id, made.index, made.propensity)
                     action = row_of(sets[place % len(sets)], index) if sets else made.action
                     self._issued[shard] = number + 1
-                    number = number * self._count + shard
+                    number = self._public_id(number, shard)
                     decisions[place] = Decision(number, index, propensity, names[place], action, dim)
         return [decisions[place] for place in range(len(names))]
 
@@ -135,10 +121,8 @@ class ShardedAgent:
                 for shard, own in places.items()
             }
             events = self._gather(self._send(parts))
-            self._rewards += len(pairs)
-            if self._rewards - self._merged >= min(
-                self._layout.merge_every, max(_FIRST_MERGE, self._rewards // 10)
-            ):
+            self._learned += len(pairs)
+            if self._merge_is_due(_FIRST_MERGE):
                 events += self.merge()
             return events
 
@@ -156,39 +140,26 @@ class ShardedAgent:
 
     def merge(self) -> tuple[Event, ...]:
         """Have the lead shard learn from the others' evidence, and the others take its representations."""
-        others = range(_LEAD + 1, self._count)
+        others = range(LEAD + 1, self._count)
         with self._lock:
-            self._merged = self._rewards
+            self._merged = self._learned
             if not others:
                 return ()
             evidence = self._send(dict.fromkeys(others, TakeEvidence.of()))
-            events, model = self._send({_LEAD: MergeEvidence.of(list(evidence.values()))})[_LEAD]
+            events, model = self._send({LEAD: MergeEvidence.of(list(evidence.values()))})[LEAD]
             self._send(dict.fromkeys(others, AdoptModel.of(model)))
-            return self._gather({_LEAD: events})
+            return self._gather({LEAD: events})
 
     @property
     def representation(self) -> Representation:
         """The lead shard's, which the others took at the last merge."""
-        found: Representation = self._call("representation", {_LEAD: ()})[_LEAD]
+        found: Representation = self._start("representation", {LEAD: ()})()[LEAD]
         return Representation(found.basis.copy(), found.mean.copy())  # arrays from Ray are read-only
 
     @property
     def stats(self) -> Stats:
         """Counters are totals over the shards. The figures of the representation are the lead shard's."""
-        return total(self._all_stats())
-
-    def close(self) -> None:
-        """Checkpoint every shard, free the folder and end the actors."""
-        with self._lock:
-            if not self._closed:
-                self._closed = True
-                self._actors.stop()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        return total(self._call_all("stats"))
 
     def _sets(self, candidates: Any, count: int) -> list[Candidates]:
         """No set, one for all or one each, checked here so that no shard acts on a batch that one refuses."""
@@ -202,49 +173,32 @@ class ShardedAgent:
         return sets
 
     def _locate(self, decision_id: Any) -> tuple[int, int]:
-        """The id within its shard, and the shard."""
-        if not inputs.is_integer(decision_id):
-            raise InputError(f"decision_id must be a decision's integer id, not {type(decision_id).__name__}")
-        number, shard = divmod(int(decision_id), self._count)
+        number, shard = super()._locate(decision_id)
         if not 0 <= number < self._issued[shard]:
             raise InputError("decision_id: this agent never issued that id")
         return number, shard
 
     def _gather(self, events: dict[int, tuple[Event, ...]]) -> tuple[Event, ...]:
         """Give events the caller's ids. Only the lead speaks for the representation, so each is told once."""
-        gathered = []
-        for shard, own in events.items():
-            for event in own:
-                if "decision" in event.evidence:
-                    number = event.evidence["decision"] * self._count + shard
-                    gathered.append(replace(event, evidence=event.evidence | {"decision": number}))
-                elif shard == _LEAD or not event.kind.startswith("representation_"):
-                    gathered.append(event)
+        gathered = [
+            self._public_event(event, shard)
+            for shard, own in events.items()
+            for event in own
+            if shard == LEAD or not event.kind.startswith("representation_")
+        ]
         for event in gathered:  # the shards logged them in their own processes, where nobody listens
             log_event(event)
         return tuple(gathered)
-
-    def _all_stats(self) -> list[Stats]:
-        return list(self._call("stats", dict.fromkeys(range(self._count), ())).values())
 
     def _send(self, commands: Mapping[int, Command]) -> dict[int, Any]:
         results = self._send_all({shard: [command] for shard, command in commands.items()})
         return {shard: result for shard, (result,) in results.items()}
 
     def _send_all(self, commands: Mapping[int, list[Command]]) -> dict[int, list[Any]]:
-        """Each command gets a key, which lets a restarted shard tell whether it has been applied."""
         with self._lock:
-            keyed = {
-                shard: tuple(command.model_copy(update={"key": next(self._keys)}) for command in own)
-                for shard, own in commands.items()
-            }
-            return self._call("run", keyed)
-
-    def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
-        with self._lock:
-            if self._closed:
-                raise StateError("this ShardedAgent is closed; open its folder again")
-            return self._actors.call(method, arguments)
+            return self._start(
+                "run", {shard: tuple(map(self._keyed, own)) for shard, own in commands.items()}
+            )()
 
 
 def _at_most_a_batch(values: Any, name: str) -> Any:
@@ -264,7 +218,7 @@ def _group(shards: Iterable[int]) -> dict[int, list[int]]:
     return places
 
 
-def _parcel(sets: list[Candidates], places: list[int]) -> Any:
+def _candidates_for(sets: list[Candidates], places: list[int]) -> Any:
     """One shard's candidates. Dense sets of one size travel as one array."""
     if len(sets) <= 1:
         return _portable(sets[0])

@@ -1,19 +1,16 @@
-"""A recommender over Ray actors: the caller's side, which routes requests and starts merges."""
+"""A recommender over Ray actors: it sends each request to its shard, and starts merges."""
 
 import itertools
 import os
-import secrets
 import tempfile
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
 from streamrep.core import inputs
-from streamrep.core.errors import InputError, StateError
+from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
 from streamrep.core.records import Event
 from streamrep.recommender import Recommendation, Recommender, shard_merging
@@ -25,21 +22,20 @@ from streamrep.serving.commands.agent import Reward
 from streamrep.serving.commands.recommender import Recommend
 from streamrep.serving.journal.journal import Journal
 from streamrep.serving.request_methods import Calls, Events, Key
-from streamrep.serving.shards.actors import Actors, Layout
+from streamrep.serving.shards.actors import Layout
+from streamrep.serving.shards.router import LEAD, MAX_BATCH, Router
 from streamrep.serving.shards.shard import count_in, path_of
 from streamrep.storage.files import sync_folder
 
 #: What a request returned and the events that came with it, or why it was refused.
 Result: TypeAlias = tuple[Any, Events] | Exception
 
-#: The journal remembers this many slates for a call that is sent again.
-MAX_BATCH = 10_000
-_LEAD, _FIRST_MERGE = 0, 100
+_FIRST_MERGE = 100
 #: Trends move fast, so choices are passed on this many times for each whole merge.
 _PASSES = 25
 
 
-class ShardedRecommender(Calls):
+class ShardedRecommender(Router, Calls):
     """Spread a recommender's users over Ray actors that pool what they learn of the items.
 
     The methods are those of a `Journal`, and a call returns once it is on the disk of each shard concerned.
@@ -69,18 +65,12 @@ class ShardedRecommender(Calls):
         layout = Layout(shards=held or 4 if shards is None else shards, merge_every=merge_every)
         if held is None:
             _divide(path, start, layout.shards, options)
-        self._count, self._merge_every = layout.shards, merge_every
-        self._lock, self._closed = threading.RLock(), False
-        self._keys = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
-        self._turns = itertools.cycle(range(self._count))
-        self._actors = Actors(path, [None] * self._count, address, **options)
-        self._commands = self._merged = self._passed = 0
+        self._turns, self._passed = itertools.cycle(range(layout.shards)), 0
         self._merging: Callable[[], object] = lambda: None
-        try:
-            self._actors.call("prepare", dict.fromkeys(range(self._count), ()))
-        except BaseException:
-            self.close()
-            raise
+        super().__init__(path, layout, [None] * layout.shards, address, **options)
+
+    def _open(self) -> None:
+        self._call_all("prepare")
 
     def run(self, request: Request) -> Any:
         return self._run_all([request])[0]
@@ -109,8 +99,6 @@ class ShardedRecommender(Calls):
         parts: dict[int, list[Request]] = {}
         routes: list[list[tuple[int, int]] | InputError] = []
         with self._lock:
-            if self._closed:
-                raise StateError("this ShardedRecommender is closed; open its folder again")
             for request in requests:
                 try:
                     shards, own = self._route(request)
@@ -120,13 +108,11 @@ class ShardedRecommender(Calls):
                 routes.append([(shard, len(parts.setdefault(shard, []))) for shard in shards])
                 for shard in shards:
                     parts[shard].append(own)
-            wait = self._actors.start("attempt", {shard: (own, read) for shard, own in parts.items()})
-            self._commands += sum(isinstance(request, Command) for request in requests)
-            if self._commands - self._merged >= min(
-                self._merge_every, max(_FIRST_MERGE, self._commands // 10)
-            ):
+            wait = self._start("attempt", {shard: (own, read) for shard, own in parts.items()})
+            self._learned += sum(isinstance(request, Command) for request in requests)
+            if self._merge_is_due(_FIRST_MERGE):
                 self._start_merge(whole=True)
-            elif self._commands - self._passed >= max(self._merge_every // _PASSES, _FIRST_MERGE):
+            elif self._learned - self._passed >= max(self._merge_every // _PASSES, _FIRST_MERGE):
                 self._start_merge(whole=False)
 
         def finish() -> list[Result]:
@@ -149,24 +135,11 @@ class ShardedRecommender(Calls):
     def backup(self, folder: str | os.PathLike[str]) -> None:
         """Copy each shard, with every call answered so far, into a new folder that every machine can see."""
         path, shards = Path(folder).resolve(), range(self._count)
-        self._actors.call("backup", {shard: (path_of(path, shard, self._count),) for shard in shards})
+        self._start("backup", {shard: (path_of(path, shard, self._count),) for shard in shards})()
 
     def checkpoint(self) -> None:
         """As a journal's, on every shard."""
-        self._actors.call("checkpoint", dict.fromkeys(range(self._count), ()))
-
-    def close(self) -> None:
-        """Checkpoint every shard, free the folder and end the actors."""
-        with self._lock:
-            if not self._closed:
-                self._closed = True
-                self._actors.stop()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._call_all("checkpoint")
 
     def _run_all(self, requests: Sequence[Request]) -> list[Any]:
         results = []
@@ -179,25 +152,16 @@ class ShardedRecommender(Calls):
     def _start_merge(self, whole: bool) -> None:
         """The shards pass their shares to each other between requests. The caller waits for none of it."""
         self._merging()
-        self._passed, self._merged = self._commands, self._commands if whole else self._merged
+        self._passed, self._merged = self._learned, self._learned if whole else self._merged
         self._merging = self._actors.exchange("give", "take", whole)
 
     def _route(self, request: Request) -> tuple[Sequence[int], Request]:
-        """By its fields: to its user's shard or its decision's, and otherwise a command goes to all.
-
-        A command gets a key, which lets a restarted shard tell whether it has been applied.
-        """
-        fields, changes = vars(request), dict[str, Any]()
+        """By its fields: to its user's shard or its decision's, and otherwise a command goes to all."""
+        fields = vars(request)
         shards: Sequence[int] = range(self._count)
-        if isinstance(request, Command) and request.key is None:
-            changes["key"] = next(self._keys)
         if "id" in fields:
-            if not inputs.is_integer(fields["id"]):
-                raise InputError(
-                    f"decision_id must be a decision's integer id, not {type(fields['id']).__name__}"
-                )
-            changes["id"], shard = divmod(int(fields["id"]), self._count)
-            shards = [shard]
+            number, shard = self._locate(fields["id"])
+            shards, request = [shard], request.model_copy(update={"id": number})
         elif request.everywhere:
             pass
         elif named := fields.keys() & {"user", "task"}:
@@ -206,8 +170,8 @@ class ShardedRecommender(Calls):
             name = request.key if user is None else as_id(user, "user")
             shards = [next(self._turns) if name is None else shard_merging.shard_of(str(name), self._count)]
         elif not isinstance(request, Command):
-            shards = [_LEAD]
-        return shards, request.model_copy(update=changes) if changes else request
+            shards = [LEAD]
+        return shards, self._keyed(request)
 
     def _join(self, request: Request, results: dict[int, Result]) -> Result:
         values, events = [], cast(Events, ())
@@ -223,11 +187,8 @@ class ShardedRecommender(Calls):
         if isinstance(value, list | tuple) and value and isinstance(value[0], Recommendation | Event):
             return type(value)(self._outward(part, shard) for part in value)
         if isinstance(value, Recommendation):
-            return Recommendation(value.id * self._count + shard, value.item, value.propensity, value.score)
-        if isinstance(value, Event) and "decision" in value.evidence:
-            number = value.evidence["decision"] * self._count + shard
-            return replace(value, evidence=value.evidence | {"decision": number})
-        return value
+            return Recommendation(self._public_id(value.id, shard), value.item, value.propensity, value.score)
+        return self._public_event(value, shard) if isinstance(value, Event) else value
 
 
 def _divide(folder: Path, start: Recommender | None, shards: int, options: dict[str, Any]) -> None:

@@ -6,10 +6,9 @@ import json
 import numpy as np
 import pytest
 
-from streamrep import Agent, InputError
+from streamrep import Agent, InputError, Recommender
 from streamrep.adapters.journal import Journal
 from streamrep.adapters.logs import replay
-from streamrep.adapters.recommender import Recommender
 
 CANDIDATES = np.array([[1.0, 0], [0, 1], [0.5, 0.5]])
 

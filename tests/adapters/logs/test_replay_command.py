@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrep import Agent, InputError, cli
+from streamrep import Agent, InputError, Recommender, cli
 from streamrep.adapters.logs import replay
-from streamrep.adapters.recommender import Recommender
 
 LOG = "user,item,rating\n" + "".join(f"u{user},{item},{item}\n" for user in range(9) for item in (10, 9, 2))
 

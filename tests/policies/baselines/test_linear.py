@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from streamrep import Agent, InputError
-from streamrep.adapters.recommender import Recommender
+from streamrep import Agent, InputError, Recommender
 from streamrep.policies import LinTS, LinUCB
 
 

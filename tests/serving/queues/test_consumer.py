@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from streamrep import Agent, InputError, StateError
-from streamrep.serving.json_stream import open_journal
+from streamrep.serving.bootstrap import Sources, open_folder
 from streamrep.serving.queues import outbox
 from streamrep.serving.queues.broker import Address, QueueError, broker_for
 from streamrep.serving.queues.consumer import Consumer, JournalSink
@@ -163,7 +163,12 @@ def test_a_folder_that_takes_over_goes_on_from_the_same_message(kafka_queue, con
             old.run(drain=True)
     kafka_queue.send(CHOOSE)
     broker = broker_for(old.address)
-    with open_journal(tmp_path / "new", tmp_path / "state", {"max_tasks": 9}, 10**6) as journal:
+    with open_folder(
+        tmp_path / "new",
+        Sources(source=tmp_path / "state"),
+        {"max_tasks": 9} | {"checkpoint_bytes": 10**6},
+        False,
+    ) as journal:
         Consumer(JournalSink(journal), broker, old.address).run(drain=True)
     broker.close()
     assert [reply["id"] for reply in kafka_queue.read("replies")] == [0, 1]

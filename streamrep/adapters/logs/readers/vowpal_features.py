@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from streamrep.adapters.feature_encoder import CONSTANT, FeatureEncoder, TooManyFeatures, crossed
 from streamrep.adapters.logs.log import NO_USER, Log, LogOptions
 from streamrep.adapters.logs.readers.line_logs import BadRow, Numbering, Row, Source, batched
 from streamrep.adapters.logs.readers.vowpal_parsers import Event, Feature, read_cb, read_cb_adf, read_dsjson
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_DIM, MAX_MAGNITUDE, MAX_TASK_LENGTH
 from streamrep.core.text import fold
-from streamrep.core.types import SparseRows
 from streamrep.evaluation.candidate_policies import RequestContext
 from streamrep.recommender.catalogue.named_values import Values
 from streamrep.tables.names import plain
@@ -28,8 +28,7 @@ _MOST_PRODUCTS = 5_000_000
 
 
 def read_vowpal(path: Path, format: str, options: LogOptions) -> Log:
-    columns: dict[str, int] = {}
-    items = Numbering()
+    encoder, items = FeatureEncoder(MAX_DIM, hashes=False), Numbering()
 
     @cache
     def every_action() -> range:
@@ -53,11 +52,17 @@ def read_vowpal(path: Path, format: str, options: LogOptions) -> Log:
                 own = [_summed(features) for features in event.candidates]
                 if (1 + len(shared)) * sum(map(len, own)) > _MOST_PRODUCTS:
                     raise BadRow(f"its shared and candidate features make over {_MOST_PRODUCTS:,} products")
-                candidates = _cross(_summed(shared), own, columns)
-                if len(columns) > MAX_DIM:
+                try:
+                    context = _summed(shared)
+                    candidates = encoder.encode(crossed(context, features) for features in own)
+                except TooManyFeatures:
                     raise InputError(
                         f"{path}, line {event.line}: shared and candidate features cross into more than "
                         f"{MAX_DIM:,}, the limit; if one identifies the user, name it with --user"
+                    ) from None
+                if np.abs(candidates.values).max(initial=0) > MAX_MAGNITUDE:
+                    raise BadRow(
+                        f"a shared feature times a candidate's is more than {MAX_MAGNITUDE:g} in size"
                     )
                 numbers = items.of(repr(sorted(features.items())) for features in own)
                 if described is not None:
@@ -75,6 +80,7 @@ def read_vowpal(path: Path, format: str, options: LogOptions) -> Log:
         count += 1
     if not count:
         raise source.nothing()
+    columns = [own if shared == CONSTANT else f"{shared} × {own}" for shared, own in encoder.columns]
     if not columns:
         raise InputError(f"{path}: no candidate has any feature")
     log = Log(
@@ -82,7 +88,7 @@ def read_vowpal(path: Path, format: str, options: LogOptions) -> Log:
         count,
         len(users - {None}),
         len(items),
-        [*columns],
+        columns,
         lambda: batched(rows(Source(path, options))),
     )
     log.skipped, log.notes, log.described = source.skipped, items.notes(), cache(describe)
@@ -141,27 +147,3 @@ def _named(features: list[Feature]) -> Values:
         elif feature.value:
             tags.setdefault(f"|{feature.space}", {})[feature.key] = None
     return {**_summed(numbers), **{space: list(keys) for space, keys in tags.items()}}
-
-
-def _cross(
-    shared: dict[str, float], candidates: list[dict[str, float]], columns: dict[str, int]
-) -> SparseRows:
-    """Each candidate's own features, and their products with the shared ones. New names get new columns."""
-    factors = {"": 1.0} | {f"{name} × ": value for name, value in shared.items()}
-    starts, places, values = [0], [], []
-    for own in candidates:
-        row = {
-            columns.setdefault(prefix + name, len(columns)): factor * value
-            for prefix, factor in factors.items()
-            if len(columns) <= MAX_DIM
-            for name, value in own.items()
-        }
-        for place in sorted(row):
-            places.append(place)
-            values.append(row[place])
-        starts.append(len(places))
-    if max(map(abs, values), default=0) > MAX_MAGNITUDE:
-        raise BadRow(f"a shared feature times a candidate's is more than {MAX_MAGNITUDE:g} in size")
-    return SparseRows(
-        np.array(starts), np.array(places, np.int64), np.array(values, np.float64), len(columns)
-    )

@@ -12,9 +12,9 @@ from streamrep.adapters.logs.report.findings import (
     OffPolicyValue,
     Ranking,
     RankingValue,
-    Report,
     Weighted,
 )
+from streamrep.adapters.logs.report.report import Report
 from streamrep.core.types import Matrix
 from streamrep.evaluation.candidate_policies import CandidatePolicy, Learning
 from streamrep.evaluation.intervals import Ratio

@@ -1,6 +1,5 @@
 """A replay's findings, as plain values."""
 
-import os
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
@@ -77,7 +76,7 @@ class Ranking:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class Findings:
     """What `replay` found. docs/replay.md describes each field.
 
     Attributes:
@@ -114,18 +113,6 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """What `streamrep replay --json` prints."""
         return _fields(self)
-
-    def plot(self, path: str | os.PathLike[str]) -> None:
-        """Draw the policies' values, the lift and the rest as one figure."""
-        from streamrep.adapters.logs.report.plots import draw
-
-        draw(self, path)
-
-    def write_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: the verdict, the plots, how the log was read, and the doubts."""
-        from streamrep.adapters.logs.report.html_page import write_page
-
-        write_page(self, path)
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 
 from streamrep.adapters.logs.protocols.warm_start import check_target
-from streamrep.adapters.logs.report.findings import Report
+from streamrep.adapters.logs.report.findings import Findings
 from streamrep.adapters.logs.report.plots import panels
 from streamrep.adapters.logs.report.text_tables import Section, heading, sections
 from streamrep.core.text import printable
@@ -49,7 +49,7 @@ tbody th { font-weight: normal }
 """
 
 
-def write_page(report: Report, path: str | os.PathLike[str]) -> None:
+def write_page(report: Findings, path: str | os.PathLike[str]) -> None:
     check_target(Path(path), (), "the report")
     count = len(report.warnings)
     doubts = f' <a href="#doubts">{count} doubt{"s" * (count > 1)}</a> below.' if count else ""
@@ -111,7 +111,7 @@ def _section(section: Section) -> str:
     )
 
 
-def _plots(report: Report) -> str:
+def _plots(report: Findings) -> str:
     images = []
     with tempfile.TemporaryDirectory(prefix="streamrep-") as folder:
         for draw in panels(report):

@@ -15,13 +15,13 @@ from streamrep.core.types import Matrix
 from streamrep.evaluation.plots import COLOURS, new_figure, save_figure
 
 if TYPE_CHECKING:
-    from streamrep.adapters.logs.report.findings import Interval, Ranking, Report
+    from streamrep.adapters.logs.report.findings import Findings, Interval, Ranking
 
 _LABEL_LENGTH = 24
 _SHARE = "Share"
 
 
-def panels(report: "Report") -> list[Callable[[Axes], None]]:
+def panels(report: "Findings") -> list[Callable[[Axes], None]]:
     """Each plot that the report has figures for, as a function that draws it."""
     what, first = measure(report), next(iter(report.policies))
     title = f"{what if report.ranking else 'Mean reward'}, with 95% intervals"
@@ -40,7 +40,7 @@ def panels(report: "Report") -> list[Callable[[Axes], None]]:
     return found
 
 
-def draw(report: "Report", path: str | os.PathLike[str]) -> None:
+def draw(report: "Findings", path: str | os.PathLike[str]) -> None:
     found = panels(report)[:6]
     width, height = min(len(found), 3), 1 + (len(found) > 3)
     figure, axes = new_figure(height, width, size=(2 + 4 * width, 1.3 + 3.1 * height))
@@ -60,7 +60,7 @@ def _columns(intervals: "list[Interval]") -> Matrix:
     return np.array([(one.value, one.low, one.high) for one in intervals], float).reshape(-1, 3).T
 
 
-def _values(report: "Report", intervals: "dict[str, Interval]", title: str, unit: str, ax: Axes) -> None:
+def _values(report: "Findings", intervals: "dict[str, Interval]", title: str, unit: str, ax: Axes) -> None:
     """A row for each policy, in the same place and colour in every panel."""
     names = list(report.policies)
     for name, (value, low, high) in zip(intervals, _columns(list(intervals.values())).T, strict=True):
@@ -82,7 +82,7 @@ def _values(report: "Report", intervals: "dict[str, Interval]", title: str, unit
         ax.xaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _lift(report: "Report", title: str, unit: str, ax: Axes) -> None:
+def _lift(report: "Findings", title: str, unit: str, ax: Axes) -> None:
     _values(report, report.lift, title, f"Difference in {unit.replace('Reward', 'reward')}", ax)
     ax.axvline(0, color="black", linewidth=0.8)
 
@@ -100,7 +100,7 @@ def _groups(ranking: "Ranking", ax: Axes) -> None:
     ax.legend(frameon=False, fontsize=9)
 
 
-def _cold_start(report: "Report", ax: Axes) -> None:
+def _cold_start(report: "Findings", ax: Axes) -> None:
     ax.set(title="Cold start", xlabel="A user's 1st, 2nd, ... interaction", ylabel="Mean reward")
     for name, curve in report.cold_start.items():
         value, low, high = _columns(curve)

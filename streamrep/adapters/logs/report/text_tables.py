@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from streamrep.adapters.logs.report.findings import Interval, OffPolicyValue, Ranking, Report
+from streamrep.adapters.logs.report.findings import Findings, Interval, OffPolicyValue, Ranking
 
 _TURNS = (1, 2, 3, 5, 10, 20, 30)
 _MEANINGS = {
@@ -28,19 +28,19 @@ class Section(NamedTuple):
     doubt: str = ""
 
 
-def heading(report: Report) -> str:
+def heading(report: Findings) -> str:
     features = report.features * (report.rank is not None)
     sizes = {"row": report.rows, "user": report.users, "item": report.items, "feature": features}
     counts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in sizes.items() if count)
     return f"{'History of likes' if report.ranking else f'{report.kind.capitalize()} log'}: {counts}"
 
 
-def measure(report: Report) -> str:
+def measure(report: Findings) -> str:
     """What the policies' values are."""
     return f"nDCG@{report.ranking.top}" if report.ranking else "Reward"
 
 
-def sections(report: Report) -> Iterator[Section]:
+def sections(report: Findings) -> Iterator[Section]:
     places = _places(report.policies.values())
     weighted = {name: value for name, value in report.policies.items() if isinstance(value, OffPolicyValue)}
     marked = {name: f"{name} *" for name, value in weighted.items() if not value.supported}
@@ -120,7 +120,7 @@ def _weighted(values: Mapping[str, OffPolicyValue], places: int) -> Iterator[Sec
     yield Section("Evidence", ["Policy", "Rows used", "Effective sample size", "Enough"], rows)
 
 
-def _cold_start(report: Report, places: int) -> Iterator[Section]:
+def _cold_start(report: Findings, places: int) -> Iterator[Section]:
     curves = report.cold_start
     length = max(
         (turn for curve in curves.values() for turn, p in enumerate(curve, 1) if p.value is not None),

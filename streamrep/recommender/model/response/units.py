@@ -108,7 +108,7 @@ class Units:
         return self.default == self.floor
 
     @property
-    def default(self) -> float:
+    def default_value(self) -> float:
         """What such an impression has earned. It is above the floor where all rewards are costs."""
         return 0.0 if self.default is None else (self.default - self.floor) / (self.unit or 1.0)
 

@@ -1,5 +1,0 @@
-"""Another import path for `streamrep.recommender`."""
-
-from streamrep.recommender import Recommendation, Recommender
-
-__all__ = ["Recommendation", "Recommender"]
