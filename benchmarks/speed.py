@@ -9,6 +9,7 @@ import os
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse
+import ctypes
 import gc
 import multiprocessing
 import resource
@@ -175,11 +176,12 @@ def traced() -> int:
 
 
 def resident(dim: int, count: int) -> float:
-    """The bytes that a process grows by for each task, when that many are played in turn."""
+    """The bytes that a process grows by for each task, when that many are played and never ended."""
     load, agent = trained(dim, 100)
     tasks, pages = load.tasks(count), lambda: int(Path("/proc/self/statm").read_text().split()[1])
+    ctypes.CDLL(None).malloc_trim(0)  # or the tasks would fill what training has freed
     before = pages()
-    interleaved(agent, tasks)
+    play(agent, tasks, end=False)
     return (pages() - before) * resource.getpagesize() / count
 
 

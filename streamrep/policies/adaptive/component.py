@@ -15,6 +15,9 @@ _MEMORY = 5_000
 #: Early tasks were read without the subspace. Once there is one, weights fall as this power of the count.
 _FADING = 0.2
 
+#: How many numbers a block of tables has.
+_BLOCK = 2**18
+
 
 @dataclass(slots=True, eq=False)
 class Component:
@@ -34,11 +37,21 @@ class Component:
     age: float = 0.0
     used: int = 0
     full_length: float = transient(0.0)
+    _room: Vector = transient(factory=lambda: np.zeros(0))
 
     def after_loading(self, scope: Scope) -> None:
         for columns, table, _ in self.batch:
             width = scope["dim"] + 1 if columns is None else len(columns)
             require(table.shape[1] == ROW + width, "a contribution's table is not as wide as its columns")
+
+    def add(self, contribution: Contribution) -> None:
+        """Put a contribution in the batch. Tables share large blocks, or they would fragment the heap."""
+        columns, table, tasks = contribution
+        if len(self._room) < table.size:
+            self._room = np.empty(max(table.size, _BLOCK))
+        kept, self._room = self._room[: table.size].reshape(-1, table.shape[1]), self._room[table.size :]
+        kept[:] = table
+        self.batch.append((columns, kept, tasks))
 
     def learn(self, scales: Vector, broad: float, limit: int, rng: np.random.Generator) -> None:
         """Take one Fisher scoring step on the batch. `limit` is the highest rank."""

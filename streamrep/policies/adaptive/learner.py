@@ -14,7 +14,7 @@ from streamrep.detectors import Detector, cusum
 from streamrep.estimators.scales import QUIET_BEGUN
 from streamrep.native.untracked import untracked
 from streamrep.policies.adaptive import choosing, scoring, shared_statistics, updating
-from streamrep.policies.adaptive.buffers import FIRST_ROWS, SCALES, SPARE
+from streamrep.policies.adaptive.buffers import SCALES, SPARE
 from streamrep.policies.adaptive.mixture_changes import Population
 from streamrep.policies.adaptive.model import Model
 from streamrep.policies.adaptive.preprocessing import Conditioning
@@ -27,6 +27,8 @@ from streamrep.storage.schema import Shape, stored, transient
 
 #: How many tasks may wait to contribute when a new one begins: at first, and later; and at any time.
 _FIRST_QUEUE, _QUEUE, _LONGEST_QUEUE = 8, 256, 16_384
+#: The queue gains a place for this many rewards, so that only a small share of the evidence waits in it.
+_QUEUE_GROWTH = 256
 #: This many contributions bring the refit forward, so that a crowd in step does not hold them all at once.
 _LARGEST_BATCH = 512
 #: A quiet task contributes once this share of its rewards is new.
@@ -183,7 +185,7 @@ class AdaptiveLearner(Learner[Task]):
             for c, component in enumerate(model.components, 1):
                 if status >> c & 1:
                     table, tasks, whole = shared_statistics.contribution_to(*place, c, component.full_length)
-                    component.batch.append((None if whole else task.history().columns.copy(), table, tasks))
+                    component.add((None if whole else task.history().columns.copy(), table, tasks))
                     if len(component.batch) >= _LARGEST_BATCH:
                         model.shared["due"] = 0
         if self.outbox is not None and status & shared_statistics.CONTRIBUTED:
@@ -258,7 +260,7 @@ class AdaptiveLearner(Learner[Task]):
         """Tasks may go quiet without ending, so new ones push the oldest of the queue to contribute."""
         task.waiting, events = True, list[Event]()
         self.waiting.append(task)
-        room = min(_FIRST_QUEUE + self.model.settled[1] // FIRST_ROWS, _QUEUE) if new else _LONGEST_QUEUE
+        room = min(_FIRST_QUEUE + self.model.settled[1] // _QUEUE_GROWTH, _QUEUE) if new else _LONGEST_QUEUE
         for _ in range(min(len(self.waiting) - room, 2)):
             quiet = self.waiting.popleft()
             quiet.waiting = False
