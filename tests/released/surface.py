@@ -81,7 +81,7 @@ def _describe(name, value):
         fields = value.model_fields
         yield from (f"{name}({field}={_simple(fields[field].default)})" for field in fields)
         yield f"{name} needs {sorted(field for field in fields if fields[field].is_required())}"
-    elif any("__init__" in vars(base) for base in own):
+    elif any("__init__" in vars(base) for base in own) and not dataclasses.is_dataclass(value):
         yield from _parameters(name, inspect.signature(value).parameters.values())
     if dataclasses.is_dataclass(value):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(value) if field.name[0] != "_")

@@ -1,4 +1,4 @@
-"""Each kernel computes what docs/method.py says in plain NumPy."""
+"""Each kernel computes what docs/research/method.py says in plain NumPy."""
 
 import runpy
 from pathlib import Path
@@ -21,7 +21,7 @@ from streamrep.estimators.evidence import Evidence
 from streamrep.native.random import bell
 from streamrep.policies.adaptive import buffers, choosing
 
-plain = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "docs" / "method.py")))
+plain = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "docs/research/method.py")))
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 seeds = st.integers(0, 999)
 SIGMA = 0.5

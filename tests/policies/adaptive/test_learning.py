@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from seeds import on_most_seeds
 
 from streamrep import Agent, policies
 from streamrep.adapters.synthetic import Scenario, random_basis
@@ -24,8 +25,9 @@ SHORT_VISITS = Scenario(dim=12, ranks=(2,), tasks=500, rounds=25, noise=0.3, can
     ],
     ids=["short visits", "interleaved", "unit ball", "wide"],
 )
-def test_the_subspace_rank_and_noise_converge_and_beat_no_transfer(shape):
-    stream, agent, errors = shape.stream(1), Agent(shape.dim, 1), []
+@on_most_seeds
+def test_the_subspace_rank_and_noise_converge_and_beat_no_transfer(shape, seed):
+    stream, agent, errors = shape.stream(seed), Agent(shape.dim, seed), []
     played = run(
         agent, stream, lambda visit, _: errors.append(subspace_error(agent.representation.basis, visit.basis))
     )
@@ -33,14 +35,15 @@ def test_the_subspace_rank_and_noise_converge_and_beat_no_transfer(shape):
     assert agent.stats.rank == shape.ranks[0]
     assert agent.stats.noise == pytest.approx(shape.noise, rel=0.2)
     assert agent.stats.representation_switches == 0
-    alone = run(Agent(shape.dim, 1, policy=policies.Independent()), stream)
+    alone = run(Agent(shape.dim, seed, policy=policies.Independent()), stream)
     assert np.mean(played.regret[-100:]) < 0.7 * np.mean(alone.regret[-100:])
 
 
-def test_tasks_that_share_nothing_cost_no_more_than_no_transfer():
-    stream = Scenario(dim=6, ranks=(6,), tasks=300, rounds=100, noise=0.5).stream(2)
-    agent = Agent(6, 2)
-    alone = run(Agent(6, 2, policy=policies.Independent()), stream)
+@on_most_seeds
+def test_tasks_that_share_nothing_cost_no_more_than_no_transfer(seed):
+    stream = Scenario(dim=6, ranks=(6,), tasks=300, rounds=100, noise=0.5).stream(seed)
+    agent = Agent(6, seed)
+    alone = run(Agent(6, seed, policy=policies.Independent()), stream)
     assert sum(run(agent, stream).regret) < 1.08 * sum(alone.regret)
     assert agent.representation.rank == 6
 
@@ -52,8 +55,9 @@ def serve(agent, catalogue, thetas, rng):
             agent.observe(decision.id, decision.action @ theta + 0.3 * rng.standard_normal())
 
 
-def test_a_shared_mean_is_learned_and_is_no_direction():
-    rng, agent = np.random.default_rng(3), Agent(10, 3)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shared_mean_is_learned_and_is_no_direction(seed):
+    rng, agent = np.random.default_rng(seed), Agent(10, seed)
     mean, direction = random_basis(rng, 10, 2).T
     serve(agent, rng.standard_normal((5_000, 10)) / 3, mean + rng.normal(0, 0.6, (500, 1)) * direction, rng)
     found = agent.representation
@@ -62,8 +66,9 @@ def test_a_shared_mean_is_learned_and_is_no_direction():
     assert abs(found.basis[:, 0] @ direction) > 0.95
 
 
-def test_correlated_features_do_not_hide_the_subspace():
-    rng, agent = np.random.default_rng(4), Agent(32, 4)
+@on_most_seeds
+def test_correlated_features_do_not_hide_the_subspace(seed):
+    rng, agent = np.random.default_rng(seed), Agent(32, seed)
     mixing = random_basis(rng, 32, 32) / np.sqrt(np.arange(1, 33))
     catalogue = rng.standard_normal((5_000, 32)) @ mixing.T / np.linalg.norm(mixing)
     basis = random_basis(rng, 32, 3)
@@ -116,8 +121,9 @@ def test_a_faint_direction_is_reported_once_no_single_task_could_explain_it(task
 
 
 @pytest.mark.parametrize(("every", "rank"), [(1_000, 2), (10, 3)], ids=["one task", "a tenth of the tasks"])
-def test_a_direction_is_reported_only_if_several_tasks_show_it(every, rank):
-    rng, agent = np.random.default_rng(4), Agent(12, 4)
+@on_most_seeds
+def test_a_direction_is_reported_only_if_several_tasks_show_it(every, rank, seed):
+    rng, agent = np.random.default_rng(seed), Agent(12, seed)
     basis = random_basis(rng, 12, 3)
     for number in range(200):
         odd = number % every == 150 % every
@@ -129,8 +135,9 @@ def test_a_direction_is_reported_only_if_several_tasks_show_it(every, rank):
     assert agent.representation.rank == rank
 
 
-def test_short_tasks_do_not_erase_what_long_ones_taught():
-    agent, rng = Agent(60, 0), np.random.default_rng(0)
+@on_most_seeds
+def test_short_tasks_do_not_erase_what_long_ones_taught(seed):
+    agent, rng = Agent(60, seed), np.random.default_rng(seed)
     basis = np.linalg.qr(rng.standard_normal((60, 6)))[0]
     for tasks, rounds in [(60, 100), (1_500, 3)]:
         for actions in rng.standard_normal((tasks, rounds, 60)):
@@ -139,3 +146,12 @@ def test_short_tasks_do_not_erase_what_long_ones_taught():
                 agent.learn(action, reward)
             agent.end_task()
         assert agent.representation.rank == 6
+
+
+def test_tasks_that_are_never_ended_are_learned_from_nearly_as_soon_as_ended_ones():
+    rng, agent = np.random.default_rng(0), Agent(10, 0)
+    serve(agent, rng.standard_normal((500, 10)) / 3, rng.standard_normal((600, 10)) / 3, rng)
+    waiting = [
+        task.state.head["count"] - task.state.head["contributed"] for task in agent._ledger.tasks.values()
+    ]
+    assert sum(waiting) < 0.15 * 600 * 30

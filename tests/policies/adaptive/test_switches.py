@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from seeds import on_most_seeds
 
 from streamrep import Agent, detectors, policies
 from streamrep.adapters.synthetic import SCENARIOS, Scenario
@@ -13,7 +14,7 @@ from streamrep.experiments.simulation import Recorder
 LONG_VISITS = Scenario(dim=10, ranks=(2,), tasks=240, rounds=150, noise=0.1)
 
 
-def recorded(shape, policy="adaptive", seed=7):
+def recorded(shape, seed, policy="adaptive"):
     recorder = Recorder(shape, policy, seed)
     return recorder.play(), recorder.agent
 
@@ -29,8 +30,9 @@ def steady(agent, rewards, task=None):
 @pytest.mark.parametrize(
     ("detector", "within"), [(detectors.Cusum(), 4), (detectors.ADWIN(), 30), (detectors.PageHinkley(), 10)]
 )
-def test_each_detector_catches_a_rise_or_a_fall(detector, within, shift, task):
-    agent, rng = Agent(2, 0, policy=policies.Adaptive(detector=detector)), np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_each_detector_catches_a_rise_or_a_fall(detector, within, shift, task, seed):
+    agent, rng = Agent(2, seed, policy=policies.Adaptive(detector=detector)), np.random.default_rng(seed)
     steady(agent, rng.normal(0, 1, 600), task)
     turn, event = steady(agent, rng.normal(shift, 1, 40), task)[0]
     assert turn <= within
@@ -53,12 +55,14 @@ def test_without_a_detector_no_switch_is_reported():
     ],
     ids=["gaussian", "heavy tails", "clicks", "rare clicks"],
 )
-def test_an_unchanging_task_seldom_raises_an_alarm(draw, allowed):
-    assert len(steady(Agent(2, 1), draw(np.random.default_rng(1)).astype(float).tolist())) <= allowed
+@on_most_seeds
+def test_an_unchanging_task_seldom_raises_an_alarm(draw, allowed, seed):
+    assert len(steady(Agent(2, seed), draw(np.random.default_rng(seed)).astype(float).tolist())) <= allowed
 
 
-def test_unannounced_switches_of_both_kinds_are_caught_promptly():
-    trial, _ = recorded(LONG_VISITS.but(ranks=(2, 3, 2), announce=False))
+@on_most_seeds
+def test_unannounced_switches_of_both_kinds_are_caught_promptly(seed):
+    trial, _ = recorded(LONG_VISITS.but(ranks=(2, 3, 2), announce=False), seed)
     switches, large = trial.representation_switches, trial.large_task_switches
     assert (switches.found, switches.extra) == (2, 0)
     assert max(switches.delays) <= 5
@@ -67,15 +71,17 @@ def test_unannounced_switches_of_both_kinds_are_caught_promptly():
     assert np.median(large.delays) <= 3
 
 
-def test_a_switch_among_interleaved_tasks_is_caught():
+@on_most_seeds
+def test_a_switch_among_interleaved_tasks_is_caught(seed):
     shape = Scenario(dim=12, ranks=(2, 2), tasks=1_000, rounds=30, noise=0.2, candidates=30, open_tasks=50)
-    trial, _ = recorded(shape.but(announce=False))
+    trial, _ = recorded(shape.but(announce=False), seed)
     assert (trial.representation_switches.found, trial.representation_switches.extra) == (1, 0)
     assert trial.errors[-1] < 0.05
 
 
-def test_a_few_odd_tasks_are_no_switch():
-    trial, agent = recorded(LONG_VISITS.but(tasks=600, outliers=0.02))
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_odd_tasks_are_no_switch(seed):
+    trial, agent = recorded(LONG_VISITS.but(tasks=600, outliers=0.02), seed)
     assert agent.stats.representation_switches == 0
     assert trial.errors[-1] < 0.01
 
@@ -94,10 +100,10 @@ def events_after_a_change(seed, draw):
     return [kind for kind in kinds if kind != "task_switch"]
 
 
-def test_a_new_subspace_with_twice_the_overlap_that_chance_gives_is_seldom_taken_for_growth():
-    found = [events_after_a_change(seed, lambda w, _: np.r_[0.2**0.5 * w, 0.8**0.5 * w]) for seed in range(5)]
-    assert found.count(["representation_switch"]) >= 3
-    assert all(found)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_new_subspace_with_twice_the_overlap_that_chance_gives_is_a_switch(seed):
+    found = events_after_a_change(seed, lambda w, _: np.r_[0.2**0.5 * w, 0.8**0.5 * w])
+    assert found == ["representation_switch"]
 
 
 def test_a_new_direction_is_no_switch():
@@ -107,34 +113,39 @@ def test_a_new_direction_is_no_switch():
         assert set(kinds) <= {"representation_growth"}
 
 
-def test_a_subspace_that_gains_a_direction_grows():
-    trial, agent = recorded(SCENARIOS["adversarial"].but(ranks=(1, 2), tasks=750))
+@on_most_seeds
+def test_a_subspace_that_gains_a_direction_grows(seed):
+    trial, agent = recorded(SCENARIOS["adversarial"].but(ranks=(1, 2), tasks=750), seed)
     assert [kind for kind, _ in trial.alarms] == ["representation_growth"]
     assert (trial.segment_ranks, agent.stats.representations) == ([1, 2], 1)
 
 
-def test_a_lasting_minority_that_fits_nothing_is_learned():
-    stream = LONG_VISITS.but(ranks=(2, 2), tasks=1_200, rounds=60, order="mixed").stream(7)
-    stream.labels[:] = (np.random.default_rng(7).random(1_200) < 0.12) * (np.arange(1_200) >= 300)
-    regret, probation = np.array(run(Agent(10, 7), stream).regret), np.flatnonzero(stream.labels)
-    assert regret[probation[-12:]].mean() < 0.5 * regret[probation[:10]].mean()
+@on_most_seeds
+def test_a_lasting_minority_that_fits_nothing_is_learned(seed):
+    stream = LONG_VISITS.but(ranks=(2, 2), tasks=1_200, rounds=60, order="mixed").stream(seed)
+    stream.labels[:] = (np.random.default_rng(seed).random(1_200) < 0.12) * (np.arange(1_200) >= 300)
+    regret, minority = np.array(run(Agent(10, seed), stream).regret), np.flatnonzero(stream.labels)
+    assert regret[minority[-12:]].mean() < 0.5 * regret[minority[:10]].mean()
 
 
-def test_a_returning_representation_is_not_relearned():
-    trial, agent = recorded(LONG_VISITS.but(ranks=(2, 2), blocks=4))
+@pytest.mark.parametrize("seed", range(3))
+def test_a_returning_representation_is_not_relearned(seed):
+    trial, agent = recorded(LONG_VISITS.but(ranks=(2, 2), blocks=4), seed)
     assert (trial.representation_switches.found, agent.stats.representations) == (3, 2)
     assert sum(trial.regret[180:200]) < 0.7 * sum(trial.regret[60:80])
 
 
-def test_a_mixed_population_gets_a_representation_each():
+@on_most_seeds
+def test_a_mixed_population_gets_a_representation_each(seed):
     shape = LONG_VISITS.but(ranks=(2, 2, 2), order="mixed", tasks=400, rounds=400)
-    (trial, agent), (union, _) = recorded(shape), recorded(shape, "oracle-union")
+    (trial, agent), (union, _) = recorded(shape, seed), recorded(shape, seed, "oracle-union")
     assert agent.stats.representations == 3
     assert sum(trial.regret[200:]) < sum(union.regret[200:])
 
 
-def test_slow_drift_is_followed():
-    stream, agent = LONG_VISITS.but(ranks=(4,), tasks=800).stream(7), Agent(10, 7)
+@on_most_seeds
+def test_slow_drift_is_followed(seed):
+    stream, agent = LONG_VISITS.but(ranks=(4,), tasks=800).stream(seed), Agent(10, seed)
     start, end = np.split(stream.bases[0], 2, axis=1)
 
     def turned(visit):
