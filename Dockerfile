@@ -1,4 +1,4 @@
-# docs/deployment.md says how to build and run this.
+# docs/guides/service.md says how to build and run this.
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md LICENSE /source/
 COPY streamrep /source/streamrep

@@ -1,4 +1,4 @@
-"""The grid searches behind the tuned settings in docs/papers.md. It takes about five minutes.
+"""The grid searches behind the tuned settings in docs/research/papers.md. It takes about five minutes.
 
 They use seeds from 100 up, which `streamrep reproduce` does not by default.
 """

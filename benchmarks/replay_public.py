@@ -1,6 +1,6 @@
 """`streamrep replay` on public data, with its time and memory: python benchmarks/replay_public.py FOLDER
 
-docs/replay.md says which files FOLDER holds. Each replay is a process of its own, with its usual policies.
+docs/reference/results.md lists the files of FOLDER. Each replay is a process, with its usual policies.
 """
 
 import json

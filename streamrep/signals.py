@@ -1,4 +1,4 @@
-"""What a signal of your own is written with. docs/signals.md has an example."""
+"""What a signal of your own is written with. docs/guides/signals.md has an example."""
 
 from streamrep.recommender.model.signals import Choices, Query, Signal
 

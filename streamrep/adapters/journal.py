@@ -1,4 +1,4 @@
-"""The public import path of the journal. See docs/embedding.md."""
+"""The public import path of the journal. See docs/guides/journal.md."""
 
 from streamrep.serving.journal.journal import Journal
 

@@ -1,4 +1,4 @@
-"""Several machines, on Ray. Needs the `ray` extra; see docs/sharding.md."""
+"""Several machines, on Ray. Needs the `ray` extra; see docs/guides/sharding.md."""
 
 from streamrep.serving.shards.agent import ShardedAgent
 from streamrep.serving.shards.recommender import ShardedRecommender

@@ -1,4 +1,4 @@
-"""Seeded, lazy streams with a known truth. docs/scenarios.md describes each."""
+"""Seeded, lazy streams with a known truth. docs/research/scenarios.md describes each."""
 
 import math
 from collections.abc import Iterator

@@ -1,7 +1,8 @@
 """Let several agents, each with its own tasks, learn one representation.
 
 Every agent keeps a bounded outbox of the evidence that its tasks have given. One of them, the lead, learns
-from the others' evidence as from its own, and they then adopt its model. Internal: see docs/sharding.md.
+from the others' evidence as from its own, and they then adopt its model.
+See docs/research/agent-shards.md.
 """
 
 from collections import deque

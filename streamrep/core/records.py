@@ -78,7 +78,7 @@ class Representation:
 
 @dataclass(frozen=True, slots=True)
 class Stats:
-    """The agent's counters and present state; docs/api.md describes each."""
+    """The agent's counters and present state; docs/research/agent.md describes each."""
 
     decisions: int
     rewards: int

@@ -1,6 +1,6 @@
 """Follow the leader (FTL): always make the choice that would have lost least so far.
 
-The two problems and their bounds are from section 3 of the BARON paper; see docs/papers.md.
+The two problems and their bounds are from section 3 of the BARON paper; see docs/research/papers.md.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The bench: write a policy or a scenario, and run it beside the built-in ones. See docs/research.md."""
+"""Write a policy or a scenario, and run it beside the built-in ones. See docs/research/own-method.md."""
 
 from streamrep.adapters.synthetic import Scenario, Stream
 from streamrep.experiments.comparison import Comparison, compare

@@ -1,7 +1,7 @@
 """An agent as the sections of a state file: what all users share, and then a record for each user.
 
 Whatever is built on an agent adds a section of its own. A user's record needs no other record, and no
-shared section refers to it, so it can be kept elsewhere or left out. See docs/state.md.
+shared section refers to it, so it can be kept elsewhere or left out. See docs/reference/state.md.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""A ledger's tasks on disk, with those in use in memory. See docs/state.md.
+"""A ledger's tasks on disk, with those in use in memory. See docs/reference/state.md.
 
 A task is a small head, which the ledger works with, and a body, which is read from the table when it is first
 asked for. Being moved to the disk tells the learner nothing. So what an agent does never depends on which

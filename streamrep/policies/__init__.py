@@ -1,4 +1,4 @@
-"""Policies, for `Agent(policy=...)`. `Adaptive` is the default; docs/papers.md covers the published ones."""
+"""Policies, for `Agent(policy=...)`. `Adaptive` is the default. See docs/research/agent.md."""
 
 from streamrep.policies.adaptive import Adaptive, Independent, Oracle
 from streamrep.policies.baselines.lints import LinTS

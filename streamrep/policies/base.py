@@ -34,7 +34,8 @@ _SparseAction = tuple[
 class Learner(TaskModel[State]):
     """All that a policy has learned. `State` is what it keeps for one task; the agent holds those.
 
-    A subclass is a `@stored` dataclass, and is saved by its annotations, as `State` is: see docs/state.md. A
+    A subclass is a `@stored` dataclass, and is saved by its annotations, as `State` is.
+    See docs/reference/state-format.md. A
     call that raises `InputError` must have changed nothing. The agent fills in each event's `task` and
     `step`.
     """

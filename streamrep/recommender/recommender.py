@@ -1,4 +1,4 @@
-"""The agent in a recommender's terms: users, items, slates and feedback. See docs/embedding.md."""
+"""The agent in a recommender's terms: users, items, slates and feedback. See docs/guides/journal.md."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -78,7 +78,7 @@ class Recommender:
             id: The column of ids, if its name is not a usual one. Every other column is an attribute.
             text: Columns of running text. `title`, `name` and `label` are such without being named.
             categorical: Columns of categories that look like numbers.
-            columns: Names columns by role, as in docs/exports.md. The three above are short for such roles.
+            columns: Names columns by role, as in docs/guides/exports.md. The three above are roles too.
         """
         from streamrep.tables.attributes import read_items
 
@@ -294,7 +294,7 @@ class Recommender:
             return self._state.end_user(name)
 
     def erase_user(self, user: Id) -> None:
-        """Drop all that is held on a user, their pending decisions too. See docs/state.md for what stays."""
+        """Drop all that is held on a user, their pending decisions too. See docs/reference/state.md."""
         name = str(as_id(user, "user"))
         with self._lock:
             self._state.erase(name)

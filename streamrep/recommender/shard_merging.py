@@ -1,4 +1,4 @@
-"""A recommender as several shards, which pool what they learn of the items. See docs/sharding.md.
+"""A recommender as several shards, which pool what they learn of the items. See docs/guides/sharding.md.
 
 Each shard counts every shard's choices in its own signals. The response model's sums add up over users, and a
 user is on one shard, so each keeps its own sums beside the others', which a merge replaces. Between shards an

@@ -10,7 +10,7 @@ and asymptotic confidence sequences": after n requests, the estimate ± its stan
     √((1 + m/n) log((1 + n/m) / α²)),
 
 where m sets the n at which it is narrowest. Rare and large rewards are far from normal, so each arm's
-interval is also lengthened by the Edgeworth term for its skewness. docs/service.md has the measured coverage.
+interval is also lengthened by the Edgeworth term for its skewness. docs/reference/results.md measures it.
 """
 
 import hashlib

@@ -1,4 +1,4 @@
-"""A journal behind JSON Lines: one reply for each request, in order. See docs/stream.md."""
+"""A journal behind JSON Lines: one reply for each request, in order. See docs/research/json-stream.md."""
 
 import codecs
 import json

@@ -1,4 +1,4 @@
-"""How a class declares what it stores. docs/state.md has a worked example.
+"""How a class declares what it stores. docs/reference/state-format.md has a worked example.
 
 A dataclass is stored by its fields' annotations, and needs nothing more. The marks here go into `Annotated`,
 and say what a loaded value must satisfy:

@@ -1,4 +1,4 @@
-"""The files of a folder's decision log, and how long they are kept. See docs/state.md.
+"""The files of a folder's decision log, and how long they are kept. See docs/reference/state.md.
 
 Calls go into `decisions.jsonl`, which is now and then sealed as `decisions-N.jsonl`. Lines name items without
 describing them, so some segments have an `items-N.jsonl` of what was on offer as they began. A *run* is

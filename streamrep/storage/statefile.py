@@ -1,4 +1,4 @@
-"""The state file: named sections of plain data under one checksum. See docs/state.md."""
+"""The state file: named sections of plain data under one checksum. See docs/reference/state-format.md."""
 
 import hashlib
 import os

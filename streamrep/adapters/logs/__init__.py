@@ -1,4 +1,4 @@
-"""Replay a log, to learn whether the recommender would have done better. See docs/replay.md."""
+"""Replay a log, to learn whether the recommender would have done better. See docs/guides/replay.md."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Summaries of reaction times. docs/card-sorting.md defines each."""
+"""Summaries of reaction times. docs/research/card-sorting.md defines each."""
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence

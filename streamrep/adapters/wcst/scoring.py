@@ -1,4 +1,4 @@
-"""The scores of a game. docs/card-sorting.md defines each."""
+"""The scores of a game. docs/research/card-sorting.md defines each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

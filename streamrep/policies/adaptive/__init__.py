@@ -45,7 +45,7 @@ class Adaptive(_Bayesian):
 
     A task's action x earns xᵀθ plus noise, and θ ~ N(μ, LLᵀ + diag(ψ)). That prior is fitted to all tasks'
     rewards by empirical Bayes (Efron and Morris, JASA 68, 1973). It needs no rank, noise level, scale or
-    horizon. docs/method.md gives the equations, and docs/method.py states them in NumPy.
+    horizon. docs/research/method.md gives the equations, and docs/research/method.py states them in NumPy.
 
     Args:
         detector: The task-switch test, one of `streamrep.detectors`; or None if tasks never change.

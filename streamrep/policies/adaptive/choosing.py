@@ -21,7 +21,7 @@ _POSITIONS = 512  # random numbers that a draw may use, beyond one for each feat
 #: A task that has outlived the horizon is expected to last this share of its age again.
 _OUTLIVED = 0.25
 #: The most spread on an ellipsoid and among candidates, the rounds left at which the latter begins and
-#: over which it grows, and the bonus. docs/method.md has them as s and b.
+#: over which it grows, and the bonus. docs/research/method.md has them as s and b.
 _ELLIPSOID_SPREAD, _SPREAD, _SPREAD_FROM, _SPREAD_OVER, _BONUS = 1.1, 0.7, 40, 100, 1.2
 #: The bonus, which costs more than a draw, has faded out by this round.
 _BONUS_ROUNDS = 128

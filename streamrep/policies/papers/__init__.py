@@ -1,1 +1,1 @@
-"""The published algorithms that explore in stages. docs/papers.md describes each."""
+"""The published algorithms that explore in stages. docs/research/papers.md describes each."""

@@ -1,4 +1,4 @@
-"""The model's settings, which docs/recommender.md describes."""
+"""The model's settings, which docs/reference/recommender.md describes."""
 
 from pydantic import Field
 

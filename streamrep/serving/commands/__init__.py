@@ -1,4 +1,4 @@
-"""Every call that a served model takes, each defined once. docs/architecture.md says how to add one."""
+"""Every call that a served model takes, each defined once. See docs/reference/architecture.md."""
 
 from streamrep.serving.commands import (
     agent,

@@ -1,4 +1,4 @@
-"""Decisions as lines of the log, with their candidates, and back. docs/stream.md has the format."""
+"""Decisions as lines of the log, with their candidates, and back. docs/reference/state.md has the format."""
 
 from typing import Any
 

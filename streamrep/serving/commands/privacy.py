@@ -1,4 +1,4 @@
-"""What a person may ask about their own data. See docs/state.md."""
+"""What a person may ask about their own data. See docs/reference/state.md."""
 
 from typing import Literal
 

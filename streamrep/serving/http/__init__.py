@@ -1,1 +1,1 @@
-"""`streamrep serve`: the requests over HTTP, with a dashboard. See docs/service.md."""
+"""`streamrep serve`: the requests over HTTP, with a dashboard. See docs/guides/service.md."""

@@ -1,4 +1,4 @@
-"""Write a folder's checkpoints while its calls go on. docs/state.md gives the steps, and why each is safe."""
+"""Write a folder's checkpoints while its calls go on. docs/reference/state.md gives the steps."""
 
 import logging
 import math

@@ -1,4 +1,4 @@
-"""An agent whose every acknowledged call survives a crash. See docs/embedding.md and docs/stream.md."""
+"""An agent whose every acknowledged call survives a crash. See docs/guides/journal.md."""
 
 import math
 import os

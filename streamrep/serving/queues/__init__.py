@@ -1,1 +1,1 @@
-"""Commands from Kafka or Redis Streams, each applied once. See docs/queues.md."""
+"""Commands from Kafka or Redis Streams, each applied once. See docs/guides/queues.md."""

@@ -39,7 +39,7 @@ class ShardedRecommender(Router, Calls):
     """Spread a recommender's users over Ray actors that pool what they learn of the items.
 
     The methods are those of a `Journal`, and a call returns once it is on the disk of each shard concerned.
-    Threads may share this object. See docs/sharding.md.
+    Threads may share this object. See docs/guides/sharding.md.
 
     Args:
         folder: Where the shards keep their journals. Every machine must see it at the same path.

@@ -66,7 +66,7 @@ class Shard:
             warm_up()
 
     def give(self, whole: bool) -> shard_merging.Share:
-        """A merge is not logged. docs/sharding.md says what a crash therefore loses."""
+        """A merge is not logged. docs/guides/sharding.md says what a crash therefore loses."""
         with lock_of(self._journal.agent):
             return shard_merging.give(self._shop, whole)
 

@@ -1,1 +1,1 @@
-"""All that knows an older format of the state. docs/state.md lists the formats."""
+"""All that knows an older format of the state. docs/reference/state.md lists the formats."""

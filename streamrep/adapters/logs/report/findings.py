@@ -77,7 +77,7 @@ class Ranking:
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """What `replay` found. docs/replay.md describes each field.
+    """What `replay` found. docs/guides/replay.md describes each field.
 
     Attributes:
         agent: The agent of the policy `learner`, or else the catalogue policy's, as the replay left it.

@@ -1,4 +1,4 @@
-"""What the choice model asks of a signal. docs/signals.md shows how to write one."""
+"""What the choice model asks of a signal. docs/guides/signals.md shows how to write one."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
