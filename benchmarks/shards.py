@@ -71,7 +71,7 @@ def shard_seconds(agent: Any) -> list[float]:
     if not isinstance(agent, ShardedAgent):
         return [0.0, 0.0]
     everyone = dict.fromkeys(range(agent._count), (lambda _: time.process_time(),))
-    lead, *others = agent._actors.call("__ray_call__", everyone).values()
+    lead, *others = agent._actors.start("__ray_call__", everyone)().values()
     return [lead, sum(others)]
 
 

@@ -18,12 +18,6 @@ from streamrep.cli.setting_options import given, with_settings
 from streamrep.core.errors import InputError
 from streamrep.core.settings_table import SERVICE_DEFAULTS
 
-_NEW, _LEARNING, _RUNNING = "For a new folder", "Learning, set for a new folder", "Running"
-
-
-def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=help, rich_help_panel=panel, **more)
-
 
 @with_settings(SERVICE_DEFAULTS)
 def serve(
@@ -33,39 +27,39 @@ def serve(
     demo: Annotated[bool, Option("--demo", help="Serve a generated shop to simulated visitors.")] = False,
     host: Annotated[str, Option(help="Any but a loopback address needs STREAMREP_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65_535, metavar="N", help="0 takes a free one.")] = 8000,
-    items: Annotated[Path | None, _option(_NEW, "Items and their attributes.", metavar="FILE")] = None,
-    history: Annotated[Path | None, _option(_NEW, "Past orders, clicks or ratings.", metavar="FILE")] = None,
-    users: Annotated[Path | None, _option(_NEW, "Users and their attributes.", metavar="FILE")] = None,
+    items: Annotated[Path | None, Option(help="Items and their attributes.", metavar="FILE")] = None,
+    history: Annotated[Path | None, Option(help="Past orders, clicks or ratings.", metavar="FILE")] = None,
+    users: Annotated[Path | None, Option(help="Users and their attributes.", metavar="FILE")] = None,
     source: Annotated[
-        Path | None, _option(_NEW, "A saved state, or another folder.", "--from", metavar="FILE")
+        Path | None, Option("--from", help="A saved state, or another folder.", metavar="FILE")
     ] = None,
     text: Annotated[
-        list[str] | None, _option(_NEW, "A column of the items that is running text.", metavar="COLUMN")
+        list[str] | None, Option(help="A column of the items that is running text.", metavar="COLUMN")
     ] = None,
-    embed: Annotated[bool, _option(_NEW, "Add sentence embeddings of the text.", "--embed")] = False,
+    embed: Annotated[bool, Option("--embed", help="Add sentence embeddings of the text.")] = False,
     columns: table_options.Columns = None,
     date_format: table_options.DateFormat = None,
     encoding: table_options.Encoding = None,
     reward: Annotated[
         list[str] | None,
-        _option(_LEARNING, "A kind of reward, as in purchase=20. Repeat it for more.", metavar="KIND=WORTH"),
+        Option(help="A kind of reward, as in purchase=20. Repeat it for more.", metavar="KIND=WORTH"),
     ] = None,
     ratings: Annotated[
-        bool, _option(_LEARNING, "An impression with no reward teaches nothing, as suits stars.", "--ratings")
+        bool, Option("--ratings", help="An impression with no reward teaches nothing, as suits stars.")
     ] = False,
     holdout: Annotated[
         float | None,
-        _option(_RUNNING, "Give this share of users the bestsellers; 0 ends that.", metavar="SHARE"),
+        Option(help="Give this share of users the bestsellers; 0 ends that.", metavar="SHARE"),
     ] = None,
     queue: queue_options.Queue = None,
     shards: Annotated[
-        int | None, _option(_RUNNING, "Spread a new folder's users over this many Ray actors.", metavar="N")
+        int | None, Option(help="Spread a new folder's users over this many Ray actors.", metavar="N")
     ] = None,
     ray: Annotated[
         str | None,
-        _option(_RUNNING, "The shards' cluster. [default: a private local one]", metavar="ADDRESS"),
+        Option(help="The shards' cluster. [default: a private local one]", metavar="ADDRESS"),
     ] = None,
-    access_log: Annotated[bool, _option(_RUNNING, "Log a line for each request.", "--access-log")] = False,
+    access_log: Annotated[bool, Option("--access-log", help="Log a line for each request.")] = False,
     **options: Any,
 ) -> None:
     """Serve recommendations over HTTP, with a dashboard. A reply is sent once its request is on the disk.

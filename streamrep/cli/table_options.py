@@ -9,8 +9,6 @@ from streamrep.core.errors import InputError
 if TYPE_CHECKING:
     from streamrep.tables import TableOptions
 
-_PANEL = "Reading files"
-
 Columns: TypeAlias = Annotated[
     list[str] | None,
     Option(
@@ -18,16 +16,15 @@ Columns: TypeAlias = Annotated[
         metavar="ROLE=NAME",
         help="The column that has a role, as in item=properties.product_id, items.id=SKU or keep=Email. "
         "ROLE= says that none has. Repeat it for more.",
-        rich_help_panel=_PANEL,
     ),
 ]
 DateFormat: TypeAlias = Annotated[
     str | None,
-    Option(metavar="PATTERN", help="How times are written, as in '%d/%m/%Y %H:%M'.", rich_help_panel=_PANEL),
+    Option(metavar="PATTERN", help="How times are written, as in '%d/%m/%Y %H:%M'."),
 ]
 Encoding: TypeAlias = Annotated[
     str | None,
-    Option(metavar="NAME", help="That of the files, such as cp1252, if not UTF-8.", rich_help_panel=_PANEL),
+    Option(metavar="NAME", help="That of the files, such as cp1252, if not UTF-8."),
 ]
 
 

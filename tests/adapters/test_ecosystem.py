@@ -144,7 +144,7 @@ def test_features_past_the_room_share_columns():
     for number in range(30):
         context = {"city": f"c{number}", "tags": ["x", None, 2]}
         learner.learn(context, learner.predict(context, ARMS)[0], 1.0)
-    assert (learner.agent.stats.rewards, len(learner._named._model._columns)) == (30, 4)
+    assert (learner.agent.stats.rewards, len(learner._named._model._encoder.columns)) == (30, 4)
 
 
 @pytest.mark.parametrize(

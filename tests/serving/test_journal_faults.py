@@ -162,6 +162,6 @@ def test_on_macos_a_sync_asks_for_the_disk_itself(tmp_path, monkeypatch, support
 
 
 def test_everything_imports_without_fcntl():
-    modules = "adapters.logs", "cli.replay", "serving.stream", "storage.segments"
+    modules = "adapters.logs", "cli.replay", "serving.json_stream", "storage.segments"
     program = f"import sys; sys.modules['fcntl'] = None; import streamrep.{', streamrep.'.join(modules)}"
     subprocess.run([sys.executable, "-c", program], check=True)

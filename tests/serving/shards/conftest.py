@@ -37,5 +37,4 @@ class PlainActors:
 
 @pytest.fixture
 def plain_actors(monkeypatch):
-    for module in "agent", "recommender":
-        monkeypatch.setattr(f"streamrep.serving.shards.{module}.Actors", PlainActors)
+    monkeypatch.setattr("streamrep.serving.shards.router.Actors", PlainActors)

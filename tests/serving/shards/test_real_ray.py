@@ -36,4 +36,4 @@ def test_a_call_after_ray_has_shut_down_does_not_start_it_again():
     actors = Actors.__new__(Actors)
     actors._ray = SimpleNamespace(is_initialized=lambda: False)
     with pytest.raises(StateError, match="shut down"):
-        actors.call("stats", {0: ()})
+        actors.start("stats", {0: ()})
