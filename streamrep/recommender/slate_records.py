@@ -211,18 +211,20 @@ class Slates:
         """Drop the pages that end by that decision."""
         while self.pages and self.pages[0].end <= number:
             page, _ = self.pages.pop(0), self._firsts.pop(0)
-            self._unlist(page, range(len(page.users)))
+            self._unlist(page, np.arange(len(page.users)))
 
     def thin_out(self, number: int) -> None:
         """Of the page before that decision's, keep only the slates that still wait."""
         if (at := bisect_right(self._firsts, number) - 2) < 0:
             return
         page = self.pages[at]
-        slates = [page.slate(n) for n in range(len(page.users))]
-        kept = [slate for slate in slates if (slate.places["flags"] & OPEN).any()]
-        if len(kept) == len(slates):
+        # By columns, since an object for each slate would bring on a long pass of Python's cycle collector.
+        waiting = np.r_[0, np.cumsum(page.places["flags"] & OPEN)]
+        starts, counts = page.heads[: len(page.users), [START, COUNT]].T
+        if (waits := waiting[starts + counts] > waiting[starts]).all():
             return
-        self._unlist(page, sorted(set(range(len(slates))) - {slate.number for slate in kept}))
+        self._unlist(page, np.flatnonzero(~waits))
+        kept = [page.slate(n) for n in np.flatnonzero(waits).tolist()]
         if not kept:
             del self.pages[at], self._firsts[at]
             return
@@ -239,9 +241,9 @@ class Slates:
         page.contexts = {slate.first: slate.context for slate in kept if len(slate.context)}
         self._firsts[at] = kept[0].first
 
-    def _unlist(self, page: Page, numbers: range | list[int]) -> None:
+    def _unlist(self, page: Page, numbers: Indices) -> None:
         self._found.clear()
-        for first, key in page.heads[list(numbers)][:, [FIRST, KEY]].tolist():
+        for first, key in zip(*page.heads[numbers][:, [FIRST, KEY]].T.tolist(), strict=True):
             if self._latest.get(key) == first:
                 del self._latest[key]
 
