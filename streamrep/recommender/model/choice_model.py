@@ -284,4 +284,6 @@ class ChoiceModel:
 
 def joined(*parts: Records) -> Records:
     """Choices, one after another. NumPy's own way goes field by field."""
-    return np.frombuffer(bytearray().join([part.tobytes() for part in parts]), CHOICE)
+    data = bytearray().join([part.tobytes() for part in parts])
+    # `frombuffer` would give each user a memoryview, and those bring on long passes of the cycle collector.
+    return np.ndarray(len(data) // CHOICE.itemsize, CHOICE, data)

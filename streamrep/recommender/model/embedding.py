@@ -9,10 +9,10 @@ fit is a generator that yields after each few milliseconds of work, so that a li
 its calls. Time and memory are linear in the choices and in the items.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -70,12 +70,12 @@ class Embedding:
     people: Annotated[int, Within(0)] = 0
 
     @classmethod
-    def empty(cls, items: int) -> Self:
+    def empty(cls, items: int, make: Callable[..., Any] = np.zeros) -> Self:
         return cls(
-            np.zeros((items, DIRECTIONS), np.float32),
+            make((items, DIRECTIONS), np.float32),
             np.zeros(items, np.float32),
-            np.zeros((items, NEIGHBOURS), np.int32),
-            np.zeros((items, NEIGHBOURS), np.float32),
+            make((items, NEIGHBOURS), np.int32),
+            make((items, NEIGHBOURS), np.float32),
             np.zeros(DIRECTIONS, np.float32),
         )
 
@@ -114,7 +114,7 @@ def fit(chunks: list[Records], count: int, items: int) -> Work[Embedding]:
         )
         yield
     del table
-    result, (people, chosen) = Embedding.empty(items), sizes.tolist()
+    result, (people, chosen) = (yield from _zeroed(items)), sizes.tolist()
     if min(people, chosen) < 2:
         return result
     repeated, totals = (yield from _grouped(users, columns, weights, people)), np.zeros(chosen, np.float32)
@@ -134,6 +134,16 @@ def fit(chunks: list[Records], count: int, items: int) -> Work[Embedding]:
         yield
     result.spectrum, result.rank, result.users = found.spectrum, found.rank, found.users
     result.people = people
+    return result
+
+
+def _zeroed(items: int) -> Work[Embedding]:
+    """New memory is slow to touch, so a large catalogue's is cleared over several calls."""
+    result = Embedding.empty(items, np.empty)
+    for piece in slices_of(items, _SLICE // 2):
+        if piece.start:
+            yield
+        result.vectors[piece] = result.neighbours[piece] = result.strengths[piece] = 0
     return result
 
 
@@ -166,7 +176,7 @@ def _factorised(by_user: _Lists, by_item: _Lists) -> Work[Embedding]:
     spectrum, basis = yield from _principal(by_user, items)
     # Half of the directions at most, so that a small catalogue has a remainder too.
     rank = min(DIRECTIONS, min(items, people) // 2)
-    result, explained = Embedding.empty(items), np.zeros(items)
+    result, explained = (yield from _zeroed(items)), np.zeros(items)
     result.spectrum[:rank], result.roots = spectrum[:rank], roots[1] * (energy > 0)
     scaled = np.zeros((items, DIRECTIONS), np.float32)
     for piece in slices_of(items, 4 * _BASIS_SLICE):
