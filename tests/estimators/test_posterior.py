@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
+from slow import slow
 
 from streamrep import Agent, policies
 from streamrep.estimators import posterior
@@ -58,6 +59,7 @@ def test_the_mean_equals_a_batch_solve(dim, rank, count, sparse, seed):
     )
 
 
+@slow
 def test_a_million_updates_with_two_nearly_equal_features():
     rng, count = np.random.default_rng(0), 1_000_000
     actions = rng.standard_normal((count, 3))

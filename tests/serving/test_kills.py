@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+from slow import slow
 
 from streamrep import Agent
 from streamrep.adapters.journal import Journal
@@ -95,6 +96,7 @@ def launched(launch, folder):
 
 
 @pytest.mark.parametrize("keep_log", [True, False], ids=["kept", "trimmed"])
+@slow
 def test_sixty_kills_lose_nothing(tmp_path, launch, logged, keep_log):
     warm = Agent(**SETTINGS)  # so that the forks inherit loaded kernels
     for step in range(300):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from serving.make_stored import reports
+from slow import slow
 from states.report import assert_alike, report
 
 from streamrep import Agent
@@ -62,6 +63,7 @@ def open_and_die(stored, name, step):
 
 
 @pytest.mark.parametrize("name", ["kept", "trimmed", "shop", "shard 0", "shard 1"])
+@slow
 def test_a_kill_at_any_step_of_an_upgrade_leaves_a_folder_that_opens_whole(name, tmp_path):
     expected, versions = json.loads((STORED / "1" / "reports.json").read_text())[name], []
     folder = f"shards/shard-{name[-1]}-of-2" if name.startswith("shard") else name

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from slow import slow
 
 from streamrep.adapters.wcst.cards import Card
 from streamrep.adapters.wcst.figure import rewards, rewards_of
@@ -15,6 +16,7 @@ def mean_score(kind, seeds, noise=0.0):
     return rewards_of(kind, seeds, noise).sum(axis=1).mean()
 
 
+@slow
 def test_bayesian_player_averages_93_over_1000_seeds():
     assert mean_score(Kind.BAYESIAN, 1000) >= 93
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from seeds import on_most_seeds
+from slow import on_most_seeds
 
 from streamrep import Agent, policies
 from streamrep.adapters.synthetic import Scenario, random_basis

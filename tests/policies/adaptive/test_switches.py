@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from seeds import on_most_seeds
+from slow import on_most_seeds
 
 from streamrep import Agent, detectors, policies
 from streamrep.adapters.synthetic import SCENARIOS, Scenario

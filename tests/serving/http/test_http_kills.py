@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from slow import slow
 
 from streamrep import Recommender
 
@@ -44,6 +45,7 @@ class Shopper:
         return 2 * slates, len(self.answered) - slates
 
 
+@slow
 def test_no_answered_request_is_lost_or_applied_twice(command, tmp_path):
     Recommender(range(50), seed=0).save(tmp_path / "saved")
     arguments = "--state", tmp_path / "shop", "--from", tmp_path / "saved", "--checkpoint-bytes", 20_000

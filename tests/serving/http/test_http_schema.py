@@ -7,6 +7,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 EXAMPLES = 12
 
 
+@slow
 def test_generated_requests_never_fail_the_service(serve):
     client = serve()
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())

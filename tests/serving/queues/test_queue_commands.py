@@ -5,6 +5,7 @@ import signal
 
 import httpx
 import numpy as np
+from slow import slow
 
 from streamrep import Recommender
 from streamrep.serving.journal.journal import Journal
@@ -45,6 +46,7 @@ def knowledge(journal):
     return journal.stats(), [journal.recommend(f"user-{number}", 5) for number in range(40)]
 
 
+@slow
 def test_kills_leave_the_state_of_an_unbroken_run(queue, launch, until, tmp_path):
     Recommender(ITEMS, seed=0, max_tasks=5).save(tmp_path / "shop")
     with Journal(tmp_path / "unbroken", Recommender.load(tmp_path / "shop"), clock=lambda: 1e9) as journal:

@@ -1,4 +1,4 @@
-"""Judge behaviour that depends on chance over several seeds, so that no test rests on a lucky one."""
+"""Tests that `make test` leaves to `.ci/run`: long series of kills, and learning over many seeds."""
 
 import functools
 import inspect
@@ -8,11 +8,13 @@ import pytest
 
 SEEDS, NEEDED = 8, 6
 
+slow = pytest.mark.skipif(not os.environ.get("STREAMREP_TEST_SLOW"), reason="slow; set STREAMREP_TEST_SLOW=1")
+
 
 def on_most_seeds(test):
-    """The test takes a `seed`, and must pass on six of the first eight. `.ci/run` runs such tests."""
+    """The test takes a `seed`, and must pass on six of the first eight."""
 
-    @pytest.mark.skipif(not os.environ.get("STREAMREP_TEST_SEEDS"), reason="slow; set STREAMREP_TEST_SEEDS=1")
+    @slow
     @functools.wraps(test)
     def judged(**arguments):
         failures = []
