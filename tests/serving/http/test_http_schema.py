@@ -3,6 +3,7 @@
 import hypothesis
 import schemathesis
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+from slow import slow
 
 EXAMPLES = 12
 
