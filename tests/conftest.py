@@ -9,8 +9,9 @@ import pytest
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-_WARM_UP = """
-import numpy as np, scipy.sparse, streamrep.recommender.warm_up
+_RECOMMENDER = "from streamrep.recommender.warm_up import warm_up; warm_up()"
+_AGENT = """
+import numpy as np, scipy.sparse, streamrep
 agent = streamrep.Agent(dim=4, seed=0)
 for turn in range(3_000):
     candidates = (None, np.eye(4), scipy.sparse.csr_array(np.eye(4)))[turn % 3]
@@ -19,14 +20,14 @@ for turn in range(3_000):
 agent.end_task(0)
 agent.choose_slate(np.eye(4), 2)
 agent.observe_many([decision.id for decision in agent.choose_many(np.eye(4), ["a", "b"])], [0.0, 1.0])
-streamrep.recommender.warm_up.warm_up()
 """
 
 
 def pytest_configure(config):
     """Compile once before the workers start, or each would compile the same kernels at the same time."""
     if getattr(config.option, "numprocesses", None) and not hasattr(config, "workerinput"):
-        subprocess.run([sys.executable, "-c", _WARM_UP], check=False)
+        for process in [subprocess.Popen([sys.executable, "-c", code]) for code in (_AGENT, _RECOMMENDER)]:
+            process.wait()
 
 
 @pytest.fixture(scope="session")

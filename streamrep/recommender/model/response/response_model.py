@@ -250,6 +250,8 @@ class ResponseModel:
                 self.revisits.popleft().queued = False
 
     def solve(self, rows: Indices) -> None:
+        if not len(rows):
+            return  # with no items a column passes for contiguous, and a kernel would keep that type
         self.quality.solve(rows, self._features, self._choice.trend.evidence)
         self.factors.solve(rows, self._features)
 
