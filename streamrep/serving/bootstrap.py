@@ -62,8 +62,8 @@ def open_folder(folder: Path, sources: Sources, given: dict[str, Any], for_site:
 
     Args:
         given: The settings of the model and of the folder that were given.
-        for_site: Whether a new folder gets a service's defaults. Without `sources` it then holds an empty
-            recommender, and otherwise a bare agent.
+        for_site: Whether a new folder gets a service's defaults. One with no `sources` begins as an empty
+            recommender if so, and as a bare agent if not.
     """
     settings, options = split(given)
     start, offsets = _first(folder, sources, settings, has_state(folder), for_site)
@@ -156,9 +156,5 @@ def _apply_service_defaults(model: Model, settings: dict[str, Any]) -> None:
     state = state_of(model) if isinstance(model, Recommender) else None
     if isinstance(state, CatalogueState):
         held, rated = state.ledger.settings, not state.kinds and state.model.units.graded
-        wanted = {
-            name: value
-            for name, value in SERVICE_DEFAULTS.items()
-            if getattr(held, name) is None and not rated
-        }
-        retune(state.ledger, {name: value for name, value in wanted.items() if name not in settings})
+        unset = [name for name in SERVICE_DEFAULTS if name not in settings and getattr(held, name) is None]
+        retune(state.ledger, {} if rated else {name: SERVICE_DEFAULTS[name] for name in unset})

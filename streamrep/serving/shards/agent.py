@@ -40,7 +40,7 @@ def shard_of(task: TaskId, shards: int) -> int:
 
 
 class ShardedAgent(Router):
-    """Spread tasks over Ray actors that learn one representation. See docs/guides/sharding.md.
+    """Spread tasks over Ray actors that learn one representation. See docs/research/agent-shards.md.
 
     A call returns once it is on the disk of each shard concerned. Threads may share this object.
 
