@@ -2,7 +2,9 @@
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md LICENSE /source/
 COPY streamrep /source/streamrep
-RUN python -m venv /opt/streamrep && /opt/streamrep/bin/pip install --no-cache-dir /source
+# Any of kafka, redis, ray and text, with commas between them.
+ARG EXTRAS=""
+RUN python -m venv /opt/streamrep && /opt/streamrep/bin/pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.12-slim
 COPY --from=build /opt/streamrep /opt/streamrep
@@ -12,5 +14,6 @@ USER 10001
 ENV PATH=/opt/streamrep/bin:$PATH NUMBA_CACHE_DIR=/data/compiled
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --start-period=5m CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
+COPY docker/health.py /opt/streamrep/health.py
+HEALTHCHECK --start-period=5m CMD ["python", "/opt/streamrep/health.py"]
 ENTRYPOINT ["streamrep", "serve", "--host", "0.0.0.0", "--state", "/data/state"]

@@ -63,7 +63,11 @@ class DecisionLedger(Ledger):
 
     def awaits(self, number: int) -> bool:
         entry = self.awaited().get(number)
-        return entry is not None and not self.is_due(entry[2], self.settings.reward_timeout)
+        return entry is not None and self.in_time(entry[2])
+
+    def skip_ids(self, first: int) -> None:
+        Ledger.skip_ids(self, first)
+        self.forgotten = self.next_id - 1
 
     def issue(self, task: Task, action: Action) -> int:
         if self.batch is not None:
@@ -149,7 +153,7 @@ class DecisionLedger(Ledger):
     def expire_due(self, budget: int) -> int | None:
         settings = self.settings
         while settings.reward_timeout is not None and (pending := self.awaited()):
-            if self.awaits(number := next(iter(pending))):
+            if not self.wait_is_over(pending[number := next(iter(pending))][2]):
                 break
             if budget <= 0:
                 return None

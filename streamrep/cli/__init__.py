@@ -5,9 +5,9 @@ import sys
 
 import typer
 
-from streamrep.cli import demo, inspect, replay, reproduce, serve, simulate, stream, wcst
+from streamrep.cli import check, demo, inspect, replay, reproduce, serve, simulate, stream, wcst
 from streamrep.cli.output import fail, fill_closed_streams
-from streamrep.core.errors import InputError, StateError
+from streamrep.core.errors import InputError, MissingExtra, StateError
 
 app = typer.Typer(
     help="An online agent that learns the representation its users share, and notices when it changes.",
@@ -16,8 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COMMANDS = demo.demo, serve.serve, inspect.inspect, simulate.simulate, replay.replay, stream.stream
-for command in (*_COMMANDS, reproduce.reproduce):
+_COMMANDS = demo.demo, serve.serve, inspect.inspect, check.check, simulate.simulate, replay.replay
+for command in (*_COMMANDS, stream.stream, reproduce.reproduce):
     app.command()(command)
 app.add_typer(wcst.app, name="wcst")
 
@@ -28,7 +28,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="streamrep")
-    except (InputError, StateError) as error:
+    except (InputError, MissingExtra, StateError) as error:
         fail(str(error))
     except BrokenPipeError:
         sys.exit(1)

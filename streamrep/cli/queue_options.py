@@ -4,6 +4,8 @@ import logging
 import signal
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
+from socketserver import BaseServer
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from typer import Option
@@ -29,12 +31,12 @@ Queue: TypeAlias = Annotated[
 def prepare(url: str, stack: ExitStack) -> "Callable[[Journal], Consumer]":
     """Check the URL before any state is loaded, and give what makes the consumer afterwards."""
     from streamrep.serving.queues.broker import Address, broker_for
-    from streamrep.serving.queues.consumer import Consumer, JournalSink
+    from streamrep.serving.queues.consumer import Consumer
 
     address = Address.parse(url)
     broker = broker_for(address)
     stack.callback(broker.close)
-    return lambda journal: Consumer(JournalSink(journal), broker, address)
+    return lambda journal: Consumer(journal, broker, address)
 
 
 def consume(consumer: "Consumer", drain: bool, metrics: str | None, ready: str) -> None:
@@ -67,7 +69,10 @@ def _serve_metrics(consumer: "Consumer", address: str) -> None:
     host, _, port = address.rpartition(":")
     REGISTRY.register(consumer)
     try:
-        start_http_server(int(port), host.strip("[]") or "127.0.0.1")
+        server, _ = start_http_server(int(port), host.strip("[]") or "127.0.0.1")
     except (ValueError, OverflowError, OSError) as error:
         reason = getattr(error, "strerror", "give PORT or HOST:PORT")
         raise InputError(f"--metrics: cannot listen on {address}: {reason}") from None
+    # One request at a time, and each with a timeout, so that idle connections cannot use up the files.
+    server.process_request = partial(BaseServer.process_request, server)  # type: ignore[method-assign]
+    server.RequestHandlerClass.timeout = 2  # type: ignore[attr-defined]

@@ -126,6 +126,7 @@ def serve(
             warm_up()
         if holdout is not None:
             model.run(SetHoldout.of(holdout))
+        sys.setswitchinterval(0.001)  # or a thread that reads a long body would hold up each step of a reply
         gc.freeze()  # or the collector would walk the whole state, with every request waiting
         ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
         server.run(backend, listener, access, background, ready, notices)

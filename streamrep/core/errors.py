@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class StateError(Exception):
     """Stored state is damaged, in use, or from a newer release."""
+
+
+class MissingExtra(ImportError):
+    """An optional dependency is not installed. The message names the extra that has it."""

@@ -42,7 +42,8 @@ class Event:
 
     Attributes:
         kind: `task_switch`, `representation_switch`, `representation_growth`, `representation_split`,
-            `outlier_reward`, `ignored_reward`, `late_reward`, `rewards_stopped` or `pending_overflow`.
+            `outlier_reward`, `ignored_reward`, `late_reward`, `rewards_stopped`, `pending_overflow`,
+            `clock_step` or `damaged_record`.
         reason: Why, in a few words.
         evidence: The figures behind it.
         task: The task whose reward brought it to light.

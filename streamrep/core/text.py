@@ -1,6 +1,7 @@
 """Keep users' text as text."""
 
 import unicodedata
+import zlib
 
 
 def printable(text: str) -> str:
@@ -19,3 +20,8 @@ def fold(text: str) -> str:
     True
     """
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
+
+
+def short_hash(text: str) -> int:
+    """20 bits, which tell a few thousand texts apart and are too few to give any of them back."""
+    return zlib.crc32(text.encode()) & 0xFFFFF

@@ -44,7 +44,7 @@ class BaseAgent:
         ledger = self._ledger
         with self._lock:
             return Stats(
-                decisions=ledger.next_id,
+                decisions=ledger.next_id - ledger.skipped,
                 rewards=ledger.rewards,
                 pending=ledger.waiting,
                 tasks=len(ledger.tasks),
@@ -61,7 +61,8 @@ class BaseAgent:
             )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(decisions={self._ledger.next_id}, rewards={self._ledger.rewards})"
+        decisions, rewards = self._ledger.next_id - self._ledger.skipped, self._ledger.rewards
+        return f"{type(self).__name__}(decisions={decisions}, rewards={rewards})"
 
 
 # For the package's own layers. They are functions, so that they stay out of the public class.

@@ -1,7 +1,7 @@
 """What every model keeps track of: its open tasks, its decisions' ids and its clock."""
 
 import gc
-import time
+import math
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
@@ -13,16 +13,21 @@ from streamrep.core.inputs import is_integer
 from streamrep.core.records import Event
 from streamrep.core.settings import Settings
 from streamrep.core.types import TaskId
+from streamrep.ledger.clock import SteadyClock
 from streamrep.ledger.eviction import REGULAR, Ghosts, Probation
 from streamrep.ledger.reports import Reports
 from streamrep.ledger.settings import AgentSettings
 from streamrep.ledger.task_model import TaskModel
 from streamrep.ledger.tasks import Pending, Store, Task, exported
 from streamrep.native.untracked import untracked
-from streamrep.storage.schema import Shared, Within, transient
+from streamrep.storage.schema import FINITE, Shared, Within, transient
 
 #: How many timed-out decisions or tasks a call may learn from. It may drop `CHEAP` for each one instead.
 _CATCH_UP, CHEAP = 200, 50
+#: A folder forgets a visitor who was only ever shown things after this many seconds without a request.
+VISITOR_TIMEOUT = 30 * 86_400.0
+#: Without a folder, a step forward of this many seconds is followed, since programs' own tests take such.
+_BELIEVED = 900.0
 
 
 @dataclass(slots=True, eq=False)
@@ -37,8 +42,17 @@ class Ledger(Reports, ABC):
     learner: Annotated[TaskModel[Any], Shared("learner")]
     #: Least recently used first. They are saved in their users' records.
     tasks: OrderedDict[TaskId, Task] = transient(factory=OrderedDict)
+    #: The next decision's id, and how many of the ids before it were never issued here.
     next_id: Annotated[int, Within(0)] = 0
+    skipped: Annotated[int, Within(0)] = 0
+    #: The time, which never goes back, and how far that has put it ahead of the date.
     now: float = 0.0
+    ahead: Annotated[float, FINITE] = 0.0
+    clock: SteadyClock = transient(factory=lambda: SteadyClock(believed=_BELIEVED))
+    #: While a queue has rewards yet to be read: the time up to which it has been read, after which no wait
+    #: ends; and during a call that came from it, the time at which that was sent.
+    read_until: float = transient(math.inf)
+    sent: float | None = transient()
     #: True while there is a timeout and the caller has not taken over the time with `advance`.
     wall_clock: bool = False
     #: Whether more has timed out than has been dropped yet.
@@ -90,13 +104,30 @@ class Ledger(Reports, ABC):
             raise InputError("decision_id: this agent never issued that id")
         return int(decision_id)
 
+    def skip_ids(self, first: int) -> None:
+        """Go on from that id, since a copy of this state may have issued those before it."""
+        self.skipped, self.next_id = self.skipped + max(first - self.next_id, 0), max(first, self.next_id)
+
     def find(self, name: TaskId) -> Task | None:
         """The open task of that name. One that has timed out is evicted first."""
         task = self.tasks.get(name)
-        if task is not None and self.behind and self.is_due(task.seen, self.settings.task_timeout):
+        if task is not None and (self.behind or task.shown_only) and self.has_timed_out(task):
             self.evict(name)
             return None
         return task
+
+    def timeout_of(self, task: Task) -> float | None:
+        timeout = self.settings.task_timeout
+        if task.shown_only and self.user_cache is not None:
+            return min(timeout or math.inf, VISITOR_TIMEOUT)
+        return timeout
+
+    def has_timed_out(self, task: Task) -> bool:
+        return (timeout := self.timeout_of(task)) is not None and task.seen + timeout <= self.now
+
+    def rebuilt_state(self, name: TaskId) -> Any:
+        """The state of a task whose record is damaged, from whatever else is known of it."""
+        return self.learner.open()
 
     def new_task(self, name: TaskId) -> Task:
         """A task that is not in the ledger until `touch`."""
@@ -158,7 +189,7 @@ class Ledger(Reports, ABC):
             task.closed, task.shown = True, None
         self.drop_unread(name)
         if self.user_cache is not None:
-            self.user_cache.on_erase(name)
+            self.user_cache.erase(name)
 
     def export(self, name: TaskId) -> dict[str, Any]:
         """All that is held under a name, in JSON's values. It changes nothing."""
@@ -168,7 +199,21 @@ class Ledger(Reports, ABC):
     def tick(self) -> None:
         """Read the system clock, if that is the agent's."""
         if self.wall_clock:
-            self.advance(time.time())
+            self.advance(self.read_clock())
+
+    def read_clock(self) -> float:
+        """The present time. No timeout is applied."""
+        (now, step), self.ahead = self.clock.read(self.now), self.clock.ahead
+        if step:
+            way = "forward" if step > 0 else "back"
+            reason = f"the clock stepped {way} by {abs(step):,.0f} s; timeouts go on as if it had not"
+            self.report(None, (Event("clock_step", reason, {"seconds": step}),))
+        return now
+
+    @property
+    def date(self) -> float:
+        """The time as others tell it, by which items expire."""
+        return self.now - self.ahead
 
     def advance(self, now: float, budget: int = _CATCH_UP) -> None:
         """Move the clock forward, and drop what has timed out."""
@@ -181,13 +226,13 @@ class Ledger(Reports, ABC):
         if (left := self.expire_due(budget * CHEAP)) is None:
             return
         while timeout is not None and self.tasks:
-            if not self.is_due((task := next(iter(self.tasks.values()))).seen, timeout):
+            if not self.has_timed_out(task := next(iter(self.tasks.values()))):
                 break
             if left <= 0:
                 return
             self.evict(task.name)
             left -= CHEAP
-        self.behind = False
+        self.behind = self.read_until < self.now
 
     def evict_surplus(self, spared: int = 1) -> None:
         """Hold the tasks to `max_tasks`. The latest `spared` go last."""
@@ -206,8 +251,15 @@ class Ledger(Reports, ABC):
         self.count("evicted_tasks")
         self.close(name)
 
-    def is_due(self, since: float, timeout: float | None) -> bool:
-        return timeout is not None and since <= self.now - timeout
+    def in_time(self, made: float) -> bool:
+        """Whether this call's reward is within the wait of a decision from that time."""
+        timeout = self.settings.reward_timeout
+        return timeout is None or made > (self.now if self.sent is None else self.sent) - timeout
+
+    def wait_is_over(self, made: float) -> bool:
+        """Whether no reward can still come in time for a decision from that time."""
+        timeout = self.settings.reward_timeout
+        return timeout is not None and made <= min(self.now, self.read_until) - timeout
 
     def note_overflow(self, decisions: int, made: float) -> None:
         """`max_pending` has cut short the wait of decisions from that time. Warn of the 1st, 10th, 100th…"""

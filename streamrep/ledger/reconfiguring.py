@@ -45,7 +45,7 @@ def hand_over_clock(ledger: Ledger, now: float) -> None:
                 "to use a clock of your own, call advance before the first decision"
             )
         _reset_clock(ledger, now)
-    ledger.wall_clock = False
+    ledger.wall_clock, ledger.ahead = False, 0.0
 
 
 def _reset_clock(ledger: Ledger, now: float) -> None:

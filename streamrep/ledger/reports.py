@@ -12,7 +12,9 @@ from streamrep.storage.schema import Within
 
 _LOG = logging.getLogger("streamrep")
 _LOG.addHandler(logging.NullHandler())
-_WARNINGS = ("ignored_reward", "outlier_reward", "pending_overflow", "rewards_stopped")
+_WARNINGS = (
+    "ignored_reward", "outlier_reward", "pending_overflow", "rewards_stopped", "clock_step", "damaged_record",
+)  # fmt: skip
 _MAX_UNREAD = 1_000
 
 

@@ -1,6 +1,6 @@
 """The entries of an agent's ledger: a task, and the decisions that await their rewards."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol, TypeAlias
 
@@ -25,6 +25,8 @@ class Task:
     uses: Annotated[int, Within(0)] = REGULAR
     #: For a recommender: the user's latest items, with the decision that showed each, if one did.
     shown: dict[str, int | None] | None = None
+    #: Whether it is a visitor who has been shown things, and has no like, reward or attribute.
+    shown_only: bool = False
 
 
 #: The task, the action and the time of a decision that awaits its reward.
@@ -59,7 +61,7 @@ def exported(
 class Store(Protocol):
     """Keeps tasks on the disk. `user_cache.UserCache` describes the methods."""
 
-    on_erase: Callable[[TaskId], None]
+    def erase(self, name: TaskId) -> None: ...
 
     def cached(self, task: Task) -> Task: ...
 

@@ -3,15 +3,21 @@
 A task is a small head, which the ledger works with, and a body, which is read from the table when it is first
 asked for. Being moved to the disk tells the learner nothing. So what an agent does never depends on which
 bodies are in memory, or on when checkpoints were written.
+
+A row that cannot be read is *set aside*: it stays in the table, unused, until its user is erased. The user
+goes on in a new row.
 """
 
 import gc
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import fields
-from typing import Any
+from typing import Any, cast
 
+from streamrep.core.errors import StateError
+from streamrep.core.records import Event
 from streamrep.core.types import TaskId
 from streamrep.ledger.ledger import Ledger
 from streamrep.ledger.tasks import Task
@@ -19,7 +25,7 @@ from streamrep.native.untracked import untracked
 from streamrep.storage import user_table
 from streamrep.storage.codec import Fields, refusing
 from streamrep.storage.schema import Scope
-from streamrep.storage.user_table import UserTable
+from streamrep.storage.user_table import Damaged, UserTable
 
 BODY = ("state", "shown")
 HEAD = tuple(field.name for field in fields(Task) if field.name not in BODY)
@@ -54,7 +60,11 @@ class CachedTask(Task):
         """The body. Whoever asks for it may change it, so the next checkpoint will write it."""
         user_cache = self.user_cache
         if self.body is None:
-            self.body = _body_of(user_cache.decode(user_cache.table.numbered(self.serial)))
+            if (stored := user_cache.read(self.serial, self.name)) is None:
+                stored = Task(self.name, user_cache.ledger.rebuilt_state(self.name))
+                self.serial, self.used = user_cache.next_serial, -1
+                user_cache.next_serial += 1
+            self.body = _body_of(stored)
         if self.used != user_cache.period:
             self.used, user_cache.unsaved[self.serial] = user_cache.period, self
             user_cache.changed += 1
@@ -75,18 +85,20 @@ class UserCache(OrderedDict[TaskId, Task]):
         unsaved: By serial, the tasks that may differ from their rows, or that the learner's queues hold.
         period: How many snapshots have been taken.
         changed: How many tasks have been used in this period.
+        set_aside, dropped: The serials of the rows that are damaged, and of those that were, until erased.
     """
 
     def __init__(
         self, ledger: Ledger, table: UserTable, scope: Scope, on_erase: Callable[[TaskId], None]
     ) -> None:
         super().__init__()
-        self.ledger, self.table, self.scope, self.on_erase = ledger, table, scope, on_erase
+        self.ledger, self.table, self.scope, self._on_erase = ledger, table, scope, on_erase
         self.codec = Fields(Task, state=ledger.learner.state_type())
         self.proxy, self.stocked = weakref.proxy(self), False
         self.away = weakref.WeakValueDictionary[TaskId, CachedTask]()
         self.unsaved: dict[int, CachedTask] = {}
         self.next_serial = self.period = self.changed = 0
+        self.set_aside, self.dropped = set[int](), set[int]()
         self._written: list[CachedTask] = []
         self._queued: dict[int, Any] = {}
         self._safe = False
@@ -145,6 +157,13 @@ class UserCache(OrderedDict[TaskId, Task]):
         if task.serial not in self.unsaved:
             task.body = None
 
+    def erase(self, name: TaskId) -> None:
+        """The ledger has dropped the task. What is left is any damaged row, and the folder's other files."""
+        if self.set_aside:
+            gone = self.set_aside.intersection(serial for serial, _ in self._rows_named(name))
+            self.set_aside, self.dropped = self.set_aside - gone, self.dropped | gone
+        self._on_erase(name)
+
     def is_open(self, task: Task) -> bool:
         """Whether its name leads to it."""
         if task.closed or task.listed:
@@ -153,14 +172,14 @@ class UserCache(OrderedDict[TaskId, Task]):
 
     def has_timed_out(self, task: Task) -> bool:
         """One that is not listed is then simply not found, and a checkpoint deletes it."""
-        timeout = self.ledger.settings.task_timeout
-        return timeout is not None and task.seen + timeout <= self.ledger.now
+        return self.ledger.has_timed_out(task)
 
     def whole(self, task: Task) -> Task:
         """A plain task with the same head and body, which leaves this one as it is."""
         if not isinstance(task, CachedTask):
             return task
-        body = task.body or _body_of(self.decode(self.table.numbered(task.serial)))
+        stored = None if task.body else self.read(task.serial, task.name)
+        body = _body_of(stored) if stored else task.body or task.use()
         plain = Task(**{name: getattr(task, name) for name in HEAD}, **dict(zip(BODY, body, strict=True)))
         plain.listed, plain.closed = True, not self.is_open(task)
         return plain
@@ -172,15 +191,31 @@ class UserCache(OrderedDict[TaskId, Task]):
     def stored(self) -> Iterator[Task]:
         """The other open tasks, one at a time."""
         for serial, blob in self.table.all_open() if self.stocked else ():
-            if serial not in self.unsaved:
-                task = self.decode(blob)
-                if not (task.name in self or task.name in self.away or self.has_timed_out(task)):
-                    yield task
+            task = None if serial in self.unsaved else self.read(serial, None, blob)
+            if task and not (task.name in self or task.name in self.away or self.has_timed_out(task)):
+                yield task
 
-    def decode(self, blob: bytes) -> Task:
-        with refusing(f"{self.table.path} is damaged: a user's record is not valid"):
-            task: Task = self.codec.decode(user_table.unpack(blob), self.scope.copy())
-        return task
+    def read(self, serial: int, name: TaskId, blob: bytes | None = None) -> Task | None:
+        """The task in that row, which was looked for under that name. None if the row is set aside."""
+        if serial in self.set_aside or serial in self.dropped:
+            return None
+        blob = self.table.numbered(serial) if blob is None else blob
+        with suppress(StateError), refusing("the record is not valid"):
+            return cast(Task, self.codec.decode(user_table.unpack(blob), self.scope.copy()))
+        self.set_aside.add(serial)
+        self._warn(name, "a user's record is damaged, and has been set aside; they go on without it")
+        return None
+
+    def _rows_named(self, name: TaskId) -> list[tuple[int, bytes]]:
+        try:
+            return self.table.named(name)
+        except Damaged as error:
+            self._warn(name, f"{error}; stop the service, and run streamrep check --repair")
+            return []
+
+    def _warn(self, name: TaskId, reason: str) -> None:
+        event = Event("damaged_record", reason, {"set_aside": len(self.set_aside)})
+        self.ledger.report(Task(name, None), (event,))
 
     def begin_period(self) -> None:
         """A snapshot is about to be taken, with every unsaved task in it."""
@@ -211,10 +246,18 @@ class UserCache(OrderedDict[TaskId, Task]):
     def _find(self, name: TaskId) -> CachedTask | None:
         task = self.away.get(name)
         if task is None and self.stocked:
-            # A row of a task that is unsaved, and yet neither listed nor away, is that of one that has ended.
-            rows = ((serial, self.decode(blob)) for serial, blob in self.table.named(name))
-            serial, found = next(((n, each) for n, each in rows if each.name == name), (0, None))
-            if found is not None and serial not in self.unsaved and not self.has_timed_out(found):
-                task = self.away[name] = self.cached(found, serial)
-                task.listed = False
+            task = self._load(name)
         return None if task is None or self.has_timed_out(task) else task
+
+    def _load(self, name: TaskId) -> CachedTask | None:
+        damaged = len(self.set_aside)
+        rows = ((serial, self.read(serial, name, blob)) for serial, blob in self._rows_named(name))
+        serial, found = next(((n, each) for n, each in rows if each and each.name == name), (None, None))
+        if found is None and len(self.set_aside) > damaged:
+            found = Task(name, self.ledger.rebuilt_state(name), self.ledger.now)
+        # A row of a task that is unsaved, and yet neither listed nor away, is that of one that has ended.
+        if found is None or serial in self.unsaved or self.has_timed_out(found):
+            return None
+        task = self.away[name] = self.cached(found, serial)
+        task.listed = False
+        return task

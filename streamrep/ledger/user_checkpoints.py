@@ -82,12 +82,14 @@ class Snapshot:
                 yield self.row(serial, user_cache.whole(task))
             else:
                 yield Row(serial, None, None, b"")
+        for serial in user_cache.dropped:
+            yield Row(serial, None, None, b"")
 
     def row(self, serial: int, task: Task) -> Row:
         ledger = self._user_cache.ledger
         record, timeout = (
             user_table.pack(self._user_cache.codec.encode(task, self._scope.copy())),
-            ledger.settings.task_timeout,
+            ledger.timeout_of(task),
         )
         if task.closed:
             return Row(serial, None, ledger.now, record)
@@ -103,9 +105,10 @@ def restore(user_cache: UserCache, index: Plain) -> None:
     user_cache.next_serial, learner = index["next_serial"], ledger.learner
     user_cache.stocked = user_cache.next_serial > 0
     tasks = [untracked(CachedTask(user_cache, serial, None)) for serial in by_row(index["serials"])]
+    heads = index["heads"]
     for name in HEAD:
         for task, value in zip(
-            tasks, codec_of(_HINTS[name]).decode_each(by_row(index["heads"][name]), {}), strict=True
+            tasks, codec_of(_HINTS[name]).decode_each(by_row(heads[name]), {}), strict=True
         ):
             setattr(task, name, value)
     enter = super(UserCache, user_cache).__setitem__

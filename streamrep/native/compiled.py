@@ -39,7 +39,17 @@ def _cached(function: _F, allocates: bool) -> _F:
         compiled = numba.njit(_nrt=allocates, **_OPTIONS)(function)
     if compiled is not function:  # which it is under NUMBA_DISABLE_JIT
         compiled.compile = partial(_compile, compiled.compile)
+        compiled._cache.load_overload = partial(_load, compiled._cache.load_overload, compiled._cache.flush)
     return cast(_F, compiled)
+
+
+def _load(load: Callable[..., object], empty: Callable[[], None], *key: Any) -> object:
+    """A power cut can leave a file of the cache empty or cut short. Its kernel is then compiled again."""
+    try:
+        return load(*key)
+    except Exception:  # unpickling can raise any kind
+        empty()
+        return None
 
 
 def _compile(work: Callable[[Any], object], signature: Any) -> object:

@@ -44,6 +44,8 @@ OnReward: TypeAlias = Callable[[int, str | None, Id, float], None]
 
 #: A time after this is in Unix seconds, so the system clock can tell when it has come.
 _UNIX = 1e9
+#: The clock that stamps a queue's messages may be this many seconds behind.
+_SKEW = 5.0
 
 
 @stored("recommender.catalogue")
@@ -58,7 +60,7 @@ class CatalogueState(RecommenderState):
     on_reward: OnReward | None = transient()
 
     def before_saving(self) -> None:
-        self.catalogue.expire(self.ledger.now)
+        self.catalogue.expire(self.ledger.date)
 
     def new_agent(self) -> BaseAgent:
         change = self.model.units.expect(self.ledger.settings.default_reward, self.kinds)
@@ -138,9 +140,9 @@ class CatalogueState(RecommenderState):
     def expire(self) -> float:
         """Retire the items whose time has come. Returns the time, without applying any other timeout."""
         ledger = self.ledger
-        now = max(ledger.now, time.time()) if ledger.wall_clock else ledger.now
+        now = ledger.read_clock() if ledger.wall_clock else ledger.now
         if self.catalogue.expires:
-            self.catalogue.expire(now)
+            self.catalogue.expire(now - ledger.ahead)
         return now
 
     def set_user(self, name: str, changes: Values) -> None:
@@ -149,11 +151,11 @@ class CatalogueState(RecommenderState):
         merged = {
             key: value for key, value in ((user.attributes or {}) | changes).items() if value is not None
         }
-        self._remember(self.contexts.encode(_of_user(merged)))
+        self._remember(self.contexts.encode(_of_user(merged)), user)
         self.model.refresh(user)
         self.model.choice.regroup(user, segments_of(merged))
         user.attributes = merged or None
-        self.ledger.touch(task)
+        self._touch(task)
 
     def preview(self, request: Request) -> list[Scored]:
         _, _, ask, rules = self._prepare(request)
@@ -194,13 +196,14 @@ class CatalogueState(RecommenderState):
             propensities = [place.propensity for place in shown]
         rows = impressions["row"].astype(np.int32)
         if not task.closed:
+            task.shown_only |= not task.uses
             ledger.touch(task)
             model.refresh(user := ask.user)
             user.see(rows)
             user.ignored += 1
         catalogue.shown(impressions)
         model.served(impressions)
-        first = ledger.issue(task, impressions, self._remember(encoded))
+        first = ledger.issue(task, impressions, self._remember(encoded, ask.user))
         model.keep_up()
         return list(
             map(Recommendation, range(first, first + len(items)), items, propensities or repeat(1.0), scores)
@@ -213,7 +216,7 @@ class CatalogueState(RecommenderState):
         if (slate := ledger.slate_of(number)) is None:
             ledger.ignore(None, number, "the decision had expired, or already has its reward")
             return ledger.drain()
-        row, given = slate.places["row"].item(number - slate.first), Reward(reward, kind, number)
+        row, given = slate.places["row"].item(number - slate.first), Reward(reward, kind, number, ledger.sent)
         if self.is_refund(reward, kind):
             meant = given if ledger.has_had(slate, given) else given._replace(decision=None)
             self._refund(ledger.task(slate.user), row, meant, number)
@@ -228,8 +231,8 @@ class CatalogueState(RecommenderState):
         self, number: int, user: str | None, item: str, reward: float, kind: str | None
     ) -> Events:
         """Take a late reward for a decision of which only the log still knows that user and item."""
-        ledger, row, given = self.ledger, self.catalogue.row_of(item), Reward(reward, kind, number)
-        task = ledger.task(user)
+        ledger, row = self.ledger, self.catalogue.row_of(item)
+        task, given = ledger.task(user), Reward(reward, kind, number, ledger.sent)
         if self.is_refund(reward, kind):
             self._refund(task, row, given, number)
         elif ledger.reward_late(task, row, given):
@@ -241,21 +244,24 @@ class CatalogueState(RecommenderState):
         """The latest impression, unless its wait ran out: the user found what is reported after that."""
         if (row := self.catalogue.rows.get(item)) is None:
             return None
-        self.ledger.tick()
-        return self.ledger.latest_impression(key_of(user), row, at)
+        (ledger := self.ledger).tick()
+        latest = ledger.sent and ledger.sent + _SKEW if at is None else at + ledger.ahead
+        return ledger.latest_impression(key_of(user), row, latest)
 
     def learn(self, agent: BaseAgent, feedback: Feedback) -> Events:
         ledger, model, row = self.ledger, self.model, self.catalogue.row_of(feedback.item)
         ledger.tick()
-        if feedback.time is not None and feedback.time > (now := ledger.now or time.time()) + DAY:
+        if feedback.time is not None and feedback.time > (now := ledger.date or time.time()) + DAY:
             raise InputError(
                 f"time: {feedback.time:.0f} is more than a day after the clock, at {now:.0f} seconds"
             )
-        task, reward = ledger.task(feedback.user), Reward(feedback.reward, feedback.kind, time=feedback.time)
+        at = ledger.sent if feedback.time is None else feedback.time + ledger.ahead
+        task, reward = ledger.task(feedback.user), Reward(feedback.reward, feedback.kind, time=at)
         if self.is_refund(feedback.reward, feedback.kind):
             self._refund(task, row, reward, None)
             return ledger.drain()
-        ask = Ask(task.state, ledger.now, self._remember(self._encode(task.state, feedback.context)))
+        user: User = task.state
+        ask = Ask(user, ledger.now, self._remember(self._encode(user, feedback.context), user))
         self._touch(task)
         ledger.rewards += 1
         if feedback.position is None:
@@ -289,6 +295,7 @@ class CatalogueState(RecommenderState):
 
     def erase(self, user: str) -> None:
         user_data.erase(self.ledger, user)
+        self.contexts.erase(key_of(user))
 
     def export(self, user: str) -> dict[str, Any]:
         return user_data.export(self.ledger, self.catalogue.ids, user)
@@ -299,7 +306,7 @@ class CatalogueState(RecommenderState):
         if now is None:
             now = self.expire()
         elif catalogue.expires:
-            catalogue.expire(now)
+            catalogue.expire(self.ledger.date)
         inputs.slate_size(request.k, self.model.on_offer)
         rules, task = Rules.of(request, catalogue), self.ledger.task(request.user)
         encoded = self._encode(task.state, request.context)
@@ -318,18 +325,20 @@ class CatalogueState(RecommenderState):
         values = _of_user(user.attributes) | (context or {}) if user.attributes else context
         return self.contexts.encode(values) if values else None
 
-    def _remember(self, encoded: Encoded | None) -> Records:
+    def _remember(self, encoded: Encoded | None, user: User) -> Records:
         """Take in a context that is being used, and return its terms."""
         if encoded is None:
             return NO_CONTEXT
-        if self.contexts.remember(encoded):
+        if self.contexts.remember(encoded, user.key):
             self.model.response.crosses.doubt()
             self.model.response.ridge.doubt()
         return encoded.terms
 
     def _touch(self, task: Task) -> None:
+        """The user has done more than look."""
         if not task.closed:
             self.ledger.touch(task)
+            task.shown_only = False
 
     def _tell(self, number: int, user: str | None, row: int, worth: float) -> None:
         if self.on_reward:

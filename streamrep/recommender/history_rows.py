@@ -50,6 +50,7 @@ def learn_at_once(
     else:
         _learn_rewards(model, users, past._replace(values=rewards), ledger.now, progress)
     for task, user in zip(tasks, users, strict=True):
+        task.shown_only = False
         if not task.listed and len(user.choices) + len(user.seen) >= REGULAR:
             task.uses = REGULAR
     ledger.touch_many(tasks)

@@ -114,6 +114,8 @@ def _open(ledger: SlateLedger, person: Person) -> User:
     user.segments = segments_of(user.attributes or {})
     user.seen = person.rows[(person.found == 0) & ~person.clicked][-MAX_SEEN:].astype(np.int32)
     task = ledger.tasks[person.head["name"]] = Task(**person.head, state=user, listed=True)
+    liked = person.found.any() or person.clicked.any()
+    task.shown_only = not (liked or user.attributes or person.posterior is not None)
     ledger.probation.add(task.name, task.uses)
     return user
 

@@ -6,22 +6,24 @@ bias nothing, and the end of a wait has nothing left to teach.
 """
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Annotated, Any
 
 import numpy as np
 
 from streamrep.core.records import Event
 from streamrep.core.types import Indices, TaskId
-from streamrep.ledger.ledger import CHEAP, Ledger
+from streamrep.ledger.ledger import CHEAP, VISITOR_TIMEOUT, Ledger
 from streamrep.ledger.tasks import Task
 from streamrep.recommender.model import learning
 from streamrep.recommender.model.arrays import Records
+from streamrep.recommender.model.choices import HOUR, MAX_CHOICES
 from streamrep.recommender.model.learning import Reward
 from streamrep.recommender.model.model import Model
 from streamrep.recommender.model.settings import ModelSettings
 from streamrep.recommender.model.user import User, key_of
 from streamrep.recommender.slate_records import EXPOSED, KEY, OPEN, REWARDED, VOID, Slate, Slates
-from streamrep.storage.schema import Scope, Shared, Within, require, stored
+from streamrep.storage.schema import Scope, Shared, Within, require, stored, transient
 
 #: This many decisions are remembered after their wait, for rewards that come late.
 REMEMBERED = 100_000
@@ -44,6 +46,9 @@ class SlateLedger(Ledger):
     #: The usual age of a reward, as a share of the wait, and how many rewards stand behind that.
     usual_age: Annotated[float, Within(0, 1)] = 0.05
     ages: Annotated[float, Within(0)] = 0.1
+    #: When the users in memory were last searched for visitors who have timed out, and those yet to go.
+    _searched: float = transient(0.0)
+    _idle: list[TaskId] = transient(factory=list)
 
     def after_loading(self, scope: Scope) -> None:
         pages = self.slates.pages
@@ -65,7 +70,7 @@ class SlateLedger(Ledger):
         slate = self.slate_of(number)
         return (
             slate is not None
-            and self._in_time(slate)
+            and self.in_time(slate.time)
             and bool(slate.places["flags"][number - slate.first] & OPEN)
         )
 
@@ -79,12 +84,21 @@ class SlateLedger(Ledger):
         task.state.key = key_of(name)
         return task
 
+    def rebuilt_state(self, name: TaskId) -> User:
+        """The log of choices has the user's latest ones."""
+        user = self.learner.open()
+        user.key = key_of(str(name))
+        user.choices = self.learner.choice.log.rows(user.key)[-MAX_CHOICES:]
+        return user
+
     def issue(self, task: Task, impressions: Records, context: Records) -> int:
         """Record a slate, and return its first decision's id."""
         first, count, model = self.next_id, len(impressions), self.learner
         self.next_id, self.open_places = first + count, self.open_places + count
         if self.slates.add(first, self.now, task.name, task.state.key, impressions, context):  # type: ignore[arg-type]
             self._forget_old()
+        if len(context):
+            model.response.versions.show(impressions["row"], first, self.closed, len(model.offered))
         if self.settings.default_reward is not None:
             model.units.impressions += count
             model.response.baseline.count(count * model.units.silent)
@@ -98,7 +112,7 @@ class SlateLedger(Ledger):
     def latest_impression(self, key: int, row: int, time: float | None) -> int | None:
         """The user's latest decision for the row, if it is within its wait and not after `time`."""
         for _, slate in zip(range(_SLATES_BACK), self.slates.of_user(key), strict=False):
-            if not self._in_time(slate) or (
+            if not self.in_time(slate.time) or (
                 slate.end <= self.closed and not (slate.places["flags"] & REWARDED).any()
             ):
                 break
@@ -119,18 +133,19 @@ class SlateLedger(Ledger):
         if flags & REWARDED or kinds & bit:
             had = "its reward" if flags & REWARDED else "a reward of that kind"
             return self.refuse(task, number, f"duplicate: the decision already has {had}")
-        if flags & OPEN and self._in_time(slate):
+        if flags & OPEN and self.in_time(slate.time):
             impressions, default = slate.impressions(), self.settings.default_reward
             if default is not None and (reward.kind or reward.amount != default):
                 self.ages = min(self.ages + 1, _AGES)
-                self.usual_age += (self._age(slate) - self.usual_age) / self.ages
+                self.usual_age += (self._age(slate, self.sent) - self.usual_age) / self.ages
             elif default is None and not flags & EXPOSED:
                 self.note_shown(1 / len(impressions))
             all_flags[place] = flags | EXPOSED if bit else (flags | EXPOSED | REWARDED) - OPEN
             self.open_places, self.rewards = self.open_places - (not bit), self.rewards + 1
+            task.shown_only = False
             self.report(
                 task,
-                learning.rewarded(model, task.state, impressions, place, slate.context, reward, self.now),
+                learning.rewarded(model, task.state, impressions, place, slate.occasion, reward, self.now),
             )
         elif self.reward_late(task, slate.places["row"].item(place), reward):
             all_flags[place] |= 0 if bit else REWARDED
@@ -150,7 +165,7 @@ class SlateLedger(Ledger):
     def reward_late(self, task: Task, row: int, reward: Reward) -> bool:
         if not learning.late(self.learner, task.state, row, reward, self.now):
             return self.refuse(task, reward.decision or 0, "the decision had expired")
-        self.rewards += 1
+        self.rewards, task.shown_only = self.rewards + 1, False
         reason = "the reward came after its wait, and counts as the user's choice"
         self.report(task, (Event("late_reward", reason, {"decision": reward.decision or 0}),))
         return True
@@ -167,9 +182,11 @@ class SlateLedger(Ledger):
             self.report(None, (Event("rewards_stopped", reason, {"usual": outages.usual}),))
 
     def expire_due(self, budget: int) -> int | None:
+        if self._idle or self.now > self._searched + HOUR:
+            self._forget_visitors(budget // CHEAP // 4)
         if self.settings.reward_timeout is None:
             return budget
-        while (slate := self.slates.from_decision(self.closed)) is not None and not self._in_time(slate):
+        while (slate := self.slates.from_decision(self.closed)) is not None and self.wait_is_over(slate.time):
             if budget <= 0:
                 return None
             budget -= len(slate.places) * (CHEAP if self._default_reward_is_due(slate) else 1)
@@ -180,7 +197,7 @@ class SlateLedger(Ledger):
         while (surplus := self.open_places - self.settings.max_pending) > 0:
             slate = self.slates.from_decision(self.closed)
             assert slate is not None
-            if (count := self._expire(slate, surplus)) and self._in_time(slate):
+            if (count := self._expire(slate, surplus)) and self.in_time(slate.time):
                 self.note_overflow(count, slate.time)
 
     def withdraw_all(self, name: TaskId) -> list[Task]:
@@ -218,14 +235,20 @@ class SlateLedger(Ledger):
             if flags & OPEN
         ]
 
-    def _in_time(self, slate: Slate) -> bool:
-        return not self.is_due(slate.time, self.settings.reward_timeout)
+    def _forget_visitors(self, most: int) -> None:
+        """Those on the disk go at a checkpoint. Until either has gone, it is not found."""
+        if not self._idle and self.user_cache is not None:
+            old = takewhile(lambda task: task.seen + VISITOR_TIMEOUT <= self.now, self.tasks.values())
+            self._idle = [task.name for task in old if task.shown_only]
+        self._searched = self.now
+        for _ in range(min(most, len(self._idle))):
+            self.find(self._idle.pop())
 
-    def _age(self, slate: Slate) -> float:
+    def _age(self, slate: Slate, time: float | None = None) -> float:
         """The share of its wait that a slate has had: of the timeout, or else of `max_pending` decisions."""
         if (timeout := self.settings.reward_timeout) is None:
             return min((self.next_id - slate.end) / self.settings.max_pending, 1.0)
-        return min(max(self.now - slate.time, 0.0) / timeout, 1.0)
+        return min(max((time or self.now) - slate.time, 0.0) / timeout, 1.0)
 
     def _task_of(self, slate: Slate) -> Task:
         """The task of the slate's user. One who has gone is stood in for, so that the items still learn."""
@@ -251,7 +274,7 @@ class SlateLedger(Ledger):
         if len(impressions := slate.expose()):
             task = self._task_of(slate)
             self.report(
-                task, learning.ignored(self.learner, task.state, impressions, slate.context, self.now)
+                task, learning.ignored(self.learner, task.state, impressions, slate.occasion, self.now)
             )
         self.note_shown(1.0)
 

@@ -13,6 +13,7 @@ from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.model.arrays import Mask, Records, lengthened, zeros
 from streamrep.recommender.model.response.crosses import NO_CONTEXT, SLOTS, TERM
 from streamrep.recommender.model.response.impressions import IMPRESSION, TERMS
+from streamrep.recommender.model.response.response_model import Occasion
 from streamrep.storage.schema import FINITE, Scope, Shape, Size, require, transient
 
 #: A place's flags: it awaits a reward; the model has counted the impression; it has had its whole reward; its
@@ -95,6 +96,10 @@ class Slate(NamedTuple):
     @property
     def context(self) -> Records:
         return self.page.contexts.get(self.first, NO_CONTEXT)
+
+    @property
+    def occasion(self) -> Occasion:
+        return Occasion(self.context, self.first)
 
     def impressions(self) -> Records:
         out = np.zeros(len(self.places), IMPRESSION)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from streamrep.core.ids import Id
+from streamrep.recommender.model import learning
 from streamrep.recommender.model.choices import NO_SEGMENTS
 from streamrep.recommender.model.user import User, key_of
 from streamrep.recommender.slate_ledger import SlateLedger
@@ -16,7 +17,7 @@ def end(ledger: SlateLedger, user: str) -> None:
 def erase(ledger: SlateLedger, user: str) -> None:
     model, key, task = ledger.learner, key_of(user), ledger.find(user)
     model.choice.erase(key, NO_SEGMENTS if task is None else task.state.segments)
-    model.units.erase(key)
+    learning.admit_change(model, model.units.erase(key))
     ledger.erase(user)
     for earlier in [state for state in model.response.revisits if state.key == key]:
         model.erase(earlier)

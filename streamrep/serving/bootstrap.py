@@ -16,9 +16,10 @@ from streamrep.ledger.settings import AgentSettings
 from streamrep.recommender import Recommender
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
+from streamrep.serving.journal import copies
 from streamrep.serving.journal.folder import Model, has_state, read_model
-from streamrep.serving.journal.journal import Journal, Offsets, folder_of
-from streamrep.serving.queues.outbox import OUTBOX
+from streamrep.serving.journal.journal import Journal, folder_of
+from streamrep.serving.journal.outbox import OUTBOX, Offsets
 from streamrep.serving.shards.recommender import ShardedRecommender
 from streamrep.serving.shards.shard import count_in
 from streamrep.storage.files import write_atomically
@@ -108,17 +109,23 @@ def _first(
 
 
 def _from_state(folder: Path, source: Path, settings: dict[str, Any]) -> tuple[Model, Offsets]:
-    """With another folder's model comes its place in each queue, and what it had yet to publish."""
+    """With another folder's model comes its place in each queue, and what it had yet to publish.
+
+    That folder becomes a copy. A file is one already, since ids may have been issued after it was saved.
+    """
     offsets: Offsets = {}
     if source.is_dir():
         with Journal(source) as earlier:
             model, offsets = folder_of(earlier).target.model, earlier.offsets
+            copies.mark_as_copy(source)
             if (source / OUTBOX).exists():
                 folder.mkdir(parents=True, exist_ok=True)
                 write_atomically(folder / OUTBOX, (source / OUTBOX).read_bytes())
     else:
         model = read_model(source)
-    retune(ledger_of(model if isinstance(model, Agent) else model.agent), settings)
+    retune(ledger := ledger_of(model if isinstance(model, Agent) else model.agent), settings)
+    if ledger.next_id and not source.is_dir():
+        ledger.skip_ids(copies.first_unused_id(ledger.next_id))
     return model, offsets
 
 

@@ -12,6 +12,7 @@ from streamrep.core.inputs import MAX_CANDIDATES
 from streamrep.core.records import Event
 from streamrep.ledger.base_agent import ledger_of
 from streamrep.serving.commands import REQUESTS, Request
+from streamrep.serving.commands.base import Deferred
 from streamrep.serving.commands.fields import Sparse
 from streamrep.serving.journal.journal import Journal, folder_of, run_in_batch
 from streamrep.serving.request_methods import Events
@@ -60,7 +61,8 @@ def validated(form: type[_Form], fields: Any) -> _Form:
 def answer(journal: Journal, request: Request) -> Record:
     """Run a request, and give its reply with every event not yet handed over."""
     with journal.batch():
-        return reply_to(request, *_run(journal, request, read=True))
+        reply = reply_to(request, *_run(journal, request, read=True))
+    return reply.work() if isinstance(reply, Deferred) else reply
 
 
 def attempt(journal: Journal, request: Request, read: bool) -> tuple[Any, Events] | Exception:
@@ -73,7 +75,9 @@ def attempt(journal: Journal, request: Request, read: bool) -> tuple[Any, Events
         return error
 
 
-def reply_to(request: Request, result: Any, unread: Events) -> Record:
+def reply_to(request: Request, result: Any, unread: Events) -> Record | Deferred:
+    if isinstance(result, Deferred):
+        return Deferred(lambda: reply_to(request, result.work(), unread))
     reply = request.reply(result)
     if not request.public:
         return reply
@@ -87,7 +91,7 @@ def _run(journal: Journal, request: Request, read: bool) -> tuple[Any, Events]:
     """Events wait for a public request, whose reply can carry them."""
     result, ledger = run_in_batch(journal, request), ledger_of(journal.agent)
     unread = journal.advance() if read and request.public and ledger.unread else ()
-    events = (result if isinstance(result, tuple) else ()) + unread
+    events = (result if type(result) is tuple else ()) + unread
     if events and (activity := folder_of(journal).target.service.activity) is not None:
         activity.noticed(events, ledger.now)
     return result, unread

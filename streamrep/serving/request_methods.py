@@ -11,7 +11,7 @@ from streamrep.core.ids import Id
 from streamrep.core.records import Decision, Event
 from streamrep.core.types import TaskId
 from streamrep.recommender import Recommendation
-from streamrep.serving.commands import REQUESTS, Request, agent, recommender
+from streamrep.serving.commands import REQUESTS, Request, agent, recommender, upkeep
 from streamrep.serving.commands import items as item_calls
 
 Key: TypeAlias = str | int | None
@@ -66,7 +66,7 @@ class Calls(ABC):
 
     def advance(self) -> Events:
         """Apply the timeouts now, as every call does, and return the events not yet handed over."""
-        return cast(Events, self.run(agent.Advance.of(read=True)))
+        return cast(Events, self.run(upkeep.Advance.of(read=True)))
 
     def recommend(
         self,

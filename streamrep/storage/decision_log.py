@@ -8,17 +8,18 @@ import threading
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from streamrep.core.errors import StateError
-from streamrep.storage import files
 from streamrep.storage.disk import explain_failure, sync_file
+from streamrep.storage.log_position import Position, PositionFile
 
 Record: TypeAlias = dict[str, Any]
 
-FORMAT = 1
+FORMAT, GAP = 1, "gap"
 
 _SEAL = b',"crc":'
 #: How a line can begin: printable ASCII, in which nothing follows a checksum but the closing brace.
@@ -40,6 +41,8 @@ class Log:
     Attributes:
         size: The bytes up to the end of the last whole call, counting those not yet synced.
         crc: The checksum of the line that ends there. It starts the checksum of the next.
+        segment: The number that the file will have once it is sealed.
+        synced: How much of the log is on the disk. After `calls`, how much of it was read intact.
         inherited: Whether this is a forked child's copy, which is closed.
     """
 
@@ -47,15 +50,17 @@ class Log:
         if os.name != "posix":
             raise StateError("a journal needs the file locks of a POSIX system, such as Linux or macOS")
         self.path, self.size, self.crc, self.inherited = path, 0, 0, False
+        self.segment, self.synced = 0, Position(0, 0)
+        self._position = PositionFile(path.parent)
         self._queue, self._queued, self._synced = deque[bytes](), 0, 0
         self._writing = threading.RLock()
         self._failure: OSError | None = None
         self._file = path.open("ab", buffering=0)
         # The lock is on the folder, since the file gives way to others.
-        folder = os.open(path.parent, os.O_RDONLY)
+        self._folder = folder = os.open(path.parent, os.O_RDONLY)
         self._unlock = weakref.finalize(self, os.close, folder)
         _LOGS.add(self)
-        if not _lock(folder):
+        if not lock_folder(folder):
             self.close()
             raise StateError(f"{path.parent} is in use: another process or Journal has it open")
 
@@ -67,6 +72,7 @@ class Log:
         """Write nothing more, not even what is queued, but keep the folder locked."""
         with self._writing:
             self._file.close()
+            self._position.close()
 
     def close(self) -> None:
         self.stop()
@@ -82,9 +88,8 @@ class Log:
                 plain["more"] = True
             elif joined:
                 plain["joined"] = True
-            body = b"".join([dumps(plain)[:-1].encode(), *ready])
-            crc = zlib.crc32(body, crc)
-            lines.append(b"%b%b%d}\n" % (body, _SEAL, crc))
+            line, crc = _sealed(b"".join([dumps(plain)[:-1].encode(), *ready]), crc)
+            lines.append(line)
         self._queue.append(call := b"".join(lines))
         self.size, self.crc, self._queued = self.size + len(call), crc, self._queued + 1
 
@@ -111,6 +116,8 @@ class Log:
                 self._fail(error)
                 raise
             self._synced += len(calls)
+            self.synced = Position(self.segment, self.synced.size + sum(map(len, calls)))
+            self._position.write(self.synced)
 
     def rotate(self, sealed: Path) -> None:
         """Give the file that name, and go on in an empty one. The checksum carries over."""
@@ -118,9 +125,10 @@ class Log:
             self.sync()
             try:
                 self.path.rename(sealed)
-                full, self._file, self.size = self._file, self.path.open("xb", buffering=0), 0
-                full.close()
-                files.sync_folder(self.path.parent)
+                self._file.close()  # first, so that a process which is out of descriptors can go on
+                self._file, self.size, self.segment = self.path.open("xb", buffering=0), 0, self.segment + 1
+                self.synced = Position(self.segment, 0)
+                sync_file(self._folder)
             except BaseException as error:
                 self._fail(error)
                 raise
@@ -136,12 +144,12 @@ class Log:
         if path.stat().st_size < start:
             raise StateError(f"{path} is damaged: it is shorter than its checkpoint says")
         _check_before(path, start, crc)
-        self.size, self.crc = start, crc
+        self.size, self.crc, self.synced = start, crc, Position(self.segment, start)
         calls: list[list[Record]] = [[]]
         with path.open("rb") as file:
             file.seek(start)
             for line in file:
-                if not line.endswith(b"\n") and _is_torn(line, start):
+                if not line.endswith(b"\n") and is_torn(line, start):
                     break
                 crc = _checked(path, line, start, crc)
                 start += len(line)
@@ -152,7 +160,7 @@ class Log:
                     self.size, self.crc = start, crc
                     yield from calls
                     calls = [[]]
-            torn = file.tell() - self.size
+            torn, self.synced = file.tell() - self.size, Position(self.segment, start)
         if torn and path != self.path:
             raise StateError(f"{path} is damaged: it is cut short")
         if torn:
@@ -171,11 +179,13 @@ class Log:
 
     def cut(self) -> None:
         """Drop what follows the last whole call: a write that a crash cut short, never acknowledged."""
+        self.synced = Position(self.segment, self.size)
+        self._position.begin(self.synced)
         self._file.truncate(self.size)
         sync_file(self._file.fileno())
 
 
-def _lock(descriptor: int) -> bool:
+def lock_folder(descriptor: int) -> bool:
     """The system drops the lock when its holder dies, so a kill leaves nothing to clean up."""
     import fcntl
 
@@ -184,6 +194,40 @@ def _lock(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def sealed_lines(records: Iterable[Record]) -> Iterator[bytes]:
+    """The lines of a file of their own, with their checksums."""
+    crc = 0
+    for record in records:
+        line, crc = _sealed(dumps(record)[:-1].encode(), crc)
+        yield line
+
+
+def _sealed(body: bytes, crc: int) -> tuple[bytes, int]:
+    crc = zlib.crc32(body, crc)
+    return b"%b%b%d}\n" % (body, _SEAL, crc), crc
+
+
+def stated_crc(text: bytes) -> int | None:
+    """The checksum that a line ends with, from which the next goes on."""
+    with suppress(ValueError):
+        return int(text[-24:].rpartition(_SEAL)[2].removesuffix(b"}\n"))
+    return None
+
+
+def computed_crc(line: bytes, before: int) -> int:
+    return zlib.crc32(line.rpartition(_SEAL)[0], before)
+
+
+def follows(line: bytes, before: int) -> bool:
+    """Whether the line is whole, and came after one with that checksum."""
+    return line.endswith(b"%b%d}\n" % (_SEAL, computed_crc(line, before)))
+
+
+def gap_line(crc: int) -> bytes:
+    """What stands in a sealed segment for lines that were taken out, so that the rest can be checked."""
+    return b'{"type":"%b"%b%d}\n' % (GAP.encode(), _SEAL, crc)
 
 
 def _checked(path: Path, line: bytes, start: int, crc: int) -> int:
@@ -212,7 +256,7 @@ def _check_before(path: Path, end: int, crc: int) -> None:
         start += len(line)
 
 
-def _is_torn(tail: bytes, start: int) -> bool:
+def is_torn(tail: bytes, start: int) -> bool:
     """Whether a crash can have left this last line: its beginning, then perhaps sectors never written."""
     text = tail.rstrip(b"\0")
     if text and len(text) < len(tail) and (start + len(text)) % _SECTOR:

@@ -1,17 +1,19 @@
 """Replace a file so that a crash, a full disk or another thread leaves it whole and up to date."""
 
-import contextlib
 import itertools
 import os
 import secrets
 import shutil
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from streamrep.storage.disk import sync_file
+
+SCRATCH, _ELSEWHERE = ".tmp", "scratch-elsewhere"
 
 
 @dataclass
@@ -30,7 +32,7 @@ _TURNS_LOCK = threading.Lock()
 def write_atomically(
     path: str | os.PathLike[str],
     data: bytes | Iterable[bytes | memoryview],
-    lock: contextlib.AbstractContextManager[object] | None = None,
+    lock: AbstractContextManager[object] | None = None,
 ) -> None:
     """Replace `path` with `data`. After a crash or a full disk it holds the old content or the new.
 
@@ -38,14 +40,14 @@ def write_atomically(
     that write to one path, the last to get the lock wins, whichever is the last to finish.
     """
     target = Path(path).resolve()
-    scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}{SCRATCH}")
     with _TURNS_LOCK:
         turn = _TURNS.setdefault(target, _Turn())
     try:
         with scratch.open("xb") as file:
-            with contextlib.suppress(FileNotFoundError):
+            with suppress(FileNotFoundError):
                 shutil.copymode(target, scratch)
-            with lock or contextlib.nullcontext():
+            with lock or nullcontext():
                 number = next(_NUMBERS)
                 file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
@@ -69,6 +71,31 @@ def write_new(path: Path, chunks: Iterable[bytes | memoryview], like: Path) -> N
         file.writelines(chunks)
         file.flush()
         sync_file(file.fileno())
+
+
+@contextmanager
+def scratch_folder(beside: Path, owner: Path) -> Iterator[Path]:
+    """A new folder beside that path. If the process is killed, `sweep` on the folder `owner` removes it."""
+    suffix = f".{secrets.token_hex(4)}{SCRATCH}"
+    scratch, note = beside.with_name(f".{beside.name}{suffix}"), owner / f".{_ELSEWHERE}{suffix}"
+    try:
+        if scratch.parent != owner:
+            write_atomically(note, os.fsencode(scratch))
+        scratch.mkdir()
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        note.unlink(missing_ok=True)
+
+
+def sweep(folder: Path, suffix: str = SCRATCH) -> None:
+    """Delete what unfinished writes and backups have left."""
+    for scratch in folder.glob(f".*{suffix}"):
+        if scratch.name.startswith(f".{_ELSEWHERE}."):
+            named = Path(os.fsdecode(scratch.read_bytes()))
+            if named.name.startswith(".") and named.suffixes[-2:] == scratch.suffixes[-2:]:
+                shutil.rmtree(named, ignore_errors=True)
+        shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink(missing_ok=True)
 
 
 def sync_all(folder: Path) -> None:

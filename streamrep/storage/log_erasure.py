@@ -14,14 +14,17 @@ from pathlib import Path
 
 from streamrep.core.types import TaskId
 from streamrep.storage import segments
-from streamrep.storage.decision_log import Record, dumps
+from streamrep.storage.decision_log import Record, dumps, gap_line, stated_crc
 from streamrep.storage.disk import sync_file
+from streamrep.storage.migrations import format2
 
 #: A field that may say whom a line is about. It may be part of a nested value, so the line is then parsed.
 _CLUE = re.compile(rb'"(?:user|task|id)":("(?:[^"\\]|\\.)*"|-?\d+|null)')
 #: Up to this many values are quicker to look for one at a time.
 _FEW = 16
-_FRAMING = ("crc", "more", "joined", "request")
+_FRAMING = ("crc", "more", "joined", "request", "key_hash")
+#: A search holds the interpreter, so it takes this many bytes at a time.
+_WINDOW = 2_000_000
 
 
 def spellings(name: TaskId) -> list[TaskId]:
@@ -63,13 +66,15 @@ def clean_copies(folder: Path, names: Collection[TaskId], below: int, suffix: st
         if number >= below or not (status := path.stat()).st_size:
             continue
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            if not (spans := list(_spans(text, users, ids, clues))):
+            lines = ((*span, _gap(text, span[1])) for span in _spans(text, users, ids, clues))
+            if not (edits := sorted([*lines, *format2.keys_that_name(text, names)])):
                 continue
             copy, kept = path.with_name(f".{path.name}{suffix}"), 0
             with copy.open("wb") as out:
-                for start, stop in [*spans, (len(text), len(text))]:
-                    out.write(text[kept:start])
-                    kept = stop
+                for start, stop, instead in [*edits, (len(text), len(text), b"")]:
+                    if start >= kept:
+                        out.writelines([text[kept:start], instead])
+                        kept = stop
                 out.flush()
                 copy.chmod(status.st_mode)
                 os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))  # retention goes by it
@@ -78,14 +83,30 @@ def clean_copies(folder: Path, names: Collection[TaskId], below: int, suffix: st
     return copies[::-1]
 
 
+def _gap(text: mmap.mmap, stop: int) -> bytes:
+    return gap_line(stated_crc(text[max(stop - 24, 0) : stop]) or 0)
+
+
+def _windows(text: mmap.mmap) -> Iterator[tuple[int, int]]:
+    """Spans of whole lines."""
+    start = 0
+    while start < len(text):
+        stop = text.find(b"\n", start + _WINDOW) + 1 or len(text)
+        yield start, stop
+        start = stop
+
+
 def _spans(
     text: mmap.mmap, users: set[TaskId], ids: set[int], clues: set[bytes]
 ) -> Iterator[tuple[int, int]]:
     """The lines to drop. `ids` and `clues` grow by the decisions that are found."""
-    if len(clues) <= _FEW and all(text.find(b":" + clue) < 0 for clue in clues):
-        return
     stop = 0
-    for match in _CLUE.finditer(text):
+    windows = (
+        window
+        for window in _windows(text)
+        if len(clues) > _FEW or any(text.find(b":" + clue, *window) >= 0 for clue in clues)
+    )
+    for match in (match for window in windows for match in _CLUE.finditer(text, *window)):
         if match[1] not in clues or match.start() < stop:
             continue
         start, stop = text.rfind(b"\n", 0, match.start()) + 1, text.find(b"\n", match.end()) + 1 or len(text)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamrep.storage import segments
-from streamrep.storage.decision_log import Record
+from streamrep.storage.decision_log import Record, follows, stated_crc
 
 #: The end of a slate's line. A context may hold the name `shown` too, but never with a list of lists.
 _SLATE = re.compile(rb'"shown":\[\[(\d+),')
@@ -37,5 +37,7 @@ def _last_by(text: mmap.mmap, decision: int) -> Record | None:
     if first_after(0) > decision:
         return None
     at = bisect_right(range(len(text)), decision, key=first_after) - 1
-    line: Record = json.loads(text[text.rfind(b"\n", 0, at) + 1 : text.find(b"\n", at)])
-    return line
+    start = text.rfind(b"\n", 0, at) + 1
+    line, before = text[start : text.find(b"\n", at) + 1], stated_crc(text[max(start - 24, 0) : start])
+    # A damaged line might name another user.
+    return json.loads(line) if before is not None and follows(line, before) else None

@@ -10,7 +10,7 @@ import hashlib
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +36,13 @@ _SCHEMA = f"""
     CREATE INDEX IF NOT EXISTS by_hash ON tasks (hash);
     CREATE INDEX IF NOT EXISTS by_until ON tasks (until) WHERE until IS NOT NULL;
     CREATE TABLE IF NOT EXISTS version (generation INTEGER, tasks INTEGER);
+    CREATE TABLE IF NOT EXISTS set_aside (serial INTEGER PRIMARY KEY);
 """
+_RECORDS = "SELECT serial, CAST(ifnull(record, '') AS BLOB) FROM tasks"
+
+
+class Damaged(StateError):
+    """SQLite cannot read a part of the file."""
 
 
 class Row(NamedTuple):
@@ -65,8 +71,12 @@ def pack(record: Plain) -> bytes:
 
 def unpack(blob: bytes) -> Plain:
     """The record in a row of the table."""
+    return unpack_record(memoryview(blob)[_LOCAL:])
+
+
+def unpack_record(record: bytes | memoryview) -> Plain:
     try:
-        return plain_data.unpack(zlib.decompress(memoryview(blob)[_LOCAL:]))
+        return plain_data.unpack(zlib.decompress(record))
     except zlib.error as error:
         raise ValueError(f"a record does not match its checksum: {error}") from None
 
@@ -89,32 +99,46 @@ class UserTable:
 
     def named(self, name: TaskId) -> list[tuple[int, bytes]]:
         """The serial and blob of each open task that may have that name, latest first."""
-        return self._read("SELECT serial, record FROM tasks WHERE hash = ? ORDER BY 1 DESC", hash_of(name))
+        return self._read(f"{_RECORDS} WHERE hash = ? ORDER BY 1 DESC", hash_of(name))
 
     def numbered(self, serial: int) -> bytes:
-        rows = self._read("SELECT serial, record FROM tasks WHERE serial = ?", serial)
-        if not rows:
-            raise StateError(f"{self.path} is damaged: it lacks a user that the checkpoint lists")
-        return rows[0][1]
+        """That row's blob, which is empty if the row is missing or cannot be read."""
+        with suppress(Damaged):
+            for _, blob in self._read(f"{_RECORDS} WHERE serial = ?", serial):
+                return blob
+        return b""
+
+    def set_aside(self) -> set[int]:
+        """The serials of the rows that are known to be damaged."""
+        with suppress(Damaged):  # format 2 has no such list
+            return {serial for serial, _ in self._read("SELECT serial, ? FROM set_aside", 0)}
+        return set()
 
     def all_open(self) -> Iterator[tuple[int, bytes]]:
-        query = (
-            f"SELECT serial, record FROM tasks WHERE serial > ? AND hash NOT NULL ORDER BY 1 LIMIT {_BATCH}"
-        )
-        last = -1
+        query, last = f"{_RECORDS} WHERE serial > ? AND hash NOT NULL ORDER BY 1 LIMIT {_BATCH}", -1
         while rows := self._read(query, last):
             yield from rows
             last = rows[-1][0]
 
-    def merge(self, generation: int, rows: Iterable[Row], now: float, held: list[int], afresh: bool) -> int:
+    def merge(
+        self,
+        generation: int,
+        rows: Iterable[Row],
+        now: float,
+        held: list[int],
+        afresh: bool,
+        damaged: list[int],
+    ) -> int:
         """Apply a checkpoint's changes, and return the number of tasks. Doing so twice does no harm.
 
         Rows whose time has passed are deleted, unless they are `held`. With `afresh`, all earlier ones are.
+        The `damaged` ones are set aside.
         """
         with self._connection() as database:
             database.executescript(_SCHEMA + "BEGIN IMMEDIATE;" + "DELETE FROM tasks;" * afresh)
             rows, gone = iter(rows), []
-            while batch := list(islice(rows, _BATCH)):
+            most = min(_BATCH, database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(Row._fields))
+            while batch := list(islice(rows, most)):
                 gone += [row.serial for row in batch if not row.record]
                 if values := [(*row[:3], _padded(row.record)) for row in batch if row.record]:
                     marks = ",".join(["(?,?,?,?)"] * len(values))
@@ -124,13 +148,40 @@ class UserTable:
             database.execute(
                 f"DELETE FROM tasks WHERE until <= ? AND serial NOT IN {listed}", [now, dumps(held)]
             )
+            database.execute(
+                f"REPLACE INTO set_aside SELECT serial FROM tasks WHERE serial IN {listed}", [dumps(damaged)]
+            )
+            database.execute("DELETE FROM set_aside WHERE serial NOT IN (SELECT serial FROM tasks)")
             database.execute("DELETE FROM version")
-            database.execute("INSERT INTO version SELECT ?, count(*) FROM tasks", [generation])
+            count = "(SELECT count(*) FROM tasks) - (SELECT count(*) FROM set_aside)"
+            database.execute(f"INSERT INTO version SELECT ?, {count}", [generation])
             database.execute("COMMIT")
             # The write-ahead log has earlier versions of pages, so it is emptied.
             if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise OSError(f"{self.path} is being read by another program")
             return int(database.execute("SELECT tasks FROM version").fetchone()[0])
+
+    def problems(self) -> list[str]:
+        """What SQLite finds wrong with the file's pages and indexes."""
+        try:
+            with self._connection() as database:
+                return [line for (line,) in database.execute("PRAGMA integrity_check(3)") if line != "ok"]
+        except Damaged as error:
+            return [str(error.__cause__)]
+
+    def readable(self, end: int) -> Iterator[Row]:
+        """Every row below that serial that SQLite can still read. A damaged page does not stop it."""
+        query = "SELECT serial, hash, until, CAST(record AS BLOB) FROM tasks WHERE serial BETWEEN ? AND ?"
+        spans = [(start, min(start + _BATCH, end) - 1) for start in range(0, end, _BATCH)][::-1]
+        with suppress(Damaged), self._connection() as database:
+            while spans:
+                first, last = spans.pop()
+                try:
+                    rows = database.execute(query, (first, last)).fetchall()
+                except sqlite3.DatabaseError:
+                    middle, rows = (first + last) // 2, []
+                    spans += [(middle + 1, last), (first, middle)] if first < last else []
+                yield from (Row(n, hash, until, (blob or b"")[_LOCAL:]) for n, hash, until, blob in rows)
 
     def copy_to(self, path: Path) -> None:
         with self._connection() as database, closing(sqlite3.connect(path)) as copy:
@@ -152,7 +203,7 @@ class UserTable:
         try:
             self._reader = self._reader or self._connect()
             return self._reader.execute(query, [value]).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise self._translated(error) from error
 
     def _connect(self) -> sqlite3.Connection:
@@ -167,15 +218,16 @@ class UserTable:
                     "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000"
                 )
                 yield database
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # its message may quote a damaged schema
             raise self._translated(error) from error
 
-    def _translated(self, error: sqlite3.Error) -> Exception:
-        if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+    def _translated(self, error: Exception) -> Exception:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+        if code == sqlite3.SQLITE_FULL:
             return explain_failure(OSError(errno.ENOSPC, None), self.path)
-        if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+        if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
             return OSError(f"{self.path}: {error}")
-        return StateError(f"{self.path} is damaged: {error}")
+        return Damaged(f"{self.path} is damaged: {error}")
 
 
 def _padded(record: bytes) -> bytes:

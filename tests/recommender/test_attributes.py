@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from streamrep import InputError, StateError
@@ -145,3 +146,33 @@ def test_a_refused_change_changes_nothing(store):
     with pytest.raises(InputError, match="1,024 attribute names"):
         store.merge([0], [dict.fromkeys(map(str, range(MAX_NAMES)), 1.0)])
     assert dump_value("store", store, Attributes) == before
+
+
+@pytest.mark.parametrize(
+    "values", [{"v": [0.5] * 8_192}, {f"n{n}": 1.5 for n in range(500)}, {f"c{n}": "x" for n in range(500)}]
+)
+def test_what_few_items_have_takes_room_for_them_alone(values):
+    store = Attributes()
+    store.set([3], [values])
+    store.set([24_000], [values])
+    assert len(dump_value("attributes", store, Attributes)) < 600_000
+    assert (store.get(3), store.get(24_000), store.get(4)) == (values, values, {})
+
+
+def test_a_column_filters_and_groups_alike_as_it_fills_and_empties():
+    rng, store, held = np.random.default_rng(0), Attributes(), {}
+    for count in 3, 40, 9_000, 20_000, 5:
+        if count == 5:
+            for row in list(held)[3:]:
+                store.clear(row)
+                del held[row]
+        rows = rng.choice(30_000 * (1 + (count == 5)), count, replace=False).tolist()
+        held |= {row: {"n": float(row % 7), "c": f"c{row % 5}"} for row in rows}
+        store.set(rows, [held[row] for row in rows])
+        store = load_value("attributes", dump_value("attributes", store, Attributes), Attributes)
+        found = np.flatnonzero(store.matches({"n": {"max": 3}, "c": ["c1", "c2"]})).tolist()
+        assert found == sorted(row for row in held if row % 7 <= 3 and row % 5 in (1, 2))
+        for name, kinds in ("n", 7), ("c", 5):
+            codes = store.groups(name)
+            assert np.flatnonzero(codes >= 0).tolist() == sorted(held)
+            assert len({(codes[row], row % kinds) for row in held}) == len({row % kinds for row in held})

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import strategies as st
 
 from streamrep import InputError, Recommender
+from streamrep.core.text import short_hash
 from streamrep.recommender.recommender import state_of
 
 KINDS = {"click": 1, "purchase": 20}
@@ -92,7 +93,7 @@ def test_context_is_learned_from_anonymous_visitors_who_are_not_kept(items):
         hits.append(place.item % 2 == (6 < hour < 18))
         shop.observe(place.id, float(hits[-1]))
     assert np.mean(hits[-300:]) > 0.8
-    assert (shop.agent.stats.tasks, len(state_of(shop).contexts.names["visit"])) == (0, 64)
+    assert (shop.agent.stats.tasks, len(state_of(shop).contexts.names[short_hash("visit")])) == (0, 64)
 
 
 @pytest.mark.parametrize(

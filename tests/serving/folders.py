@@ -56,3 +56,14 @@ def holders(folder, text):
 def store_plainly(monkeypatch):
     """Users' records are compressed, which would hide them from `holders`."""
     monkeypatch.setattr(user_table, "_LEVEL", 0)
+
+
+def unanswered(folder):
+    """Let whatever was cut from the folder's log never have been synced, as in a crash."""
+    (folder / "synced").unlink()
+
+
+def flip(path, place, bit=4):
+    data = bytearray(path.read_bytes())
+    data[place] ^= bit
+    path.write_bytes(data)

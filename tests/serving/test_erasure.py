@@ -1,14 +1,17 @@
 """After an erasure and a checkpoint, no byte of the folder tells of the user."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from serving.folders import ITEMS, crashed, either_shop, holders, lines_of, shop_of, store_plainly, visit
 
-from streamrep import Agent, InputError
+from streamrep import Agent, InputError, Recommender
 from streamrep.serving.journal import checkpoints
-from streamrep.serving.journal.journal import Journal
+from streamrep.serving.journal.journal import Journal, folder_of
+from streamrep.serving.journal.outbox import Letter
 from streamrep.serving.json_requests import answer, parse
 
 ANA = "ana@example.org"
@@ -122,3 +125,66 @@ def test_a_saved_file_has_nothing_of_an_erased_user(kind):
     shop.erase_user(ANA)
     assert ANA.encode() not in shop.__getstate__()
     assert (shop.agent.stats.tasks, shop.agent.stats.pending) == (0, 0)
+
+
+def test_no_value_that_only_they_gave_is_left(folder):
+    shop = Recommender(ITEMS, seed=0, rewards={"click": 1, "buy": 5})
+    with Journal(folder, shop) as journal:
+        journal.set_user("bo", {"country": "nz", "age": 30})
+        journal.set_user(
+            ANA, {"phone": "+44 7700 900123", "card": 4242424242421, "age": 47.125, "alias:anita": 1}
+        )
+        context = {"search": {"text": "rarest disease"}, "tags": ["night-owl"], "where": [51.50123, -0.14189]}
+        for _ in range(40):
+            slate = journal.recommend(ANA, 2, context=context)
+        journal.observe(slate[0].id, "buy", 123.4567)
+        journal.erase_user(ANA)
+    words = (
+        "900123",
+        "anita",
+        "rarest",
+        "disease",
+        "night-owl",
+        "4242424242421",
+        "51.501",
+        "123.4567",
+        "38.5625",
+    )
+    assert [word for word in words if holders(folder, word)] == []
+
+
+def test_a_key_that_names_them_is_erased_when_its_line_no_longer_leads_to_them(folder):
+    now = [1e9]
+    with Journal(folder, shop_of("default"), retention_days=1, clock=lambda: now[0]) as journal:
+        first, second = journal.recommend(ANA, 2)
+        for _ in range(3):
+            now[0] += 86_400
+            journal.checkpoint()
+            journal.stats()
+        journal.observe(first.id, 1, key=f"{ANA} clicked")
+        journal.erase_user(ANA)
+        journal.observe(second.id, 1, key=f"{ANA} clicked late")
+    assert holders(folder, ANA) == []
+
+
+def test_an_older_releases_keys_and_contexts_are_erased(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("stored") / "2" / "catalogue", tmp_path / "old")
+    assert (holders(folder, '"key":"retry"'), "checkpoint" in holders(folder, "phone")) == (
+        ["decisions.jsonl"],
+        True,
+    )
+    with Journal(folder) as journal:
+        journal.erase_user("ana")
+        journal.erase_user("retr")
+    assert holders(folder, "retry") == holders(folder, "phone") == []
+    assert any(line.get("user") == "bo" for line in lines_of(folder))
+
+
+def test_replies_that_wait_for_a_queue_are_erased(folder):
+    with Journal(folder, shop_of("default")) as journal:
+        letters = [Letter("replies", user, json.dumps({"user": user})) for user in (ANA, "bo")]
+        dead = Letter("dead_letters", None, json.dumps({"body": json.dumps({"usr": ANA})}))
+        folder_of(journal).checkpoints.outbox.put([*letters, dead], {})
+    with Journal(folder) as journal:
+        journal.erase_user(ANA)
+    assert (holders(folder, ANA), holders(folder, '"bo"')) == ([], ["outbox"])

@@ -5,11 +5,11 @@ import threading
 import numpy as np
 import pytest
 from scipy import sparse
-from serving.folders import crashed, full_disk
+from serving.folders import crashed, full_disk, unanswered
 
 from streamrep import Agent, InputError, Recommender, StateError
 from streamrep.adapters.journal import Journal
-from streamrep.storage import files, statefile
+from streamrep.storage import decision_log, files, statefile
 
 ROWS = np.eye(3)
 EITHER_LOG = pytest.mark.parametrize("keep_log", [True, False], ids=["kept", "trimmed"])
@@ -150,6 +150,7 @@ def test_a_log_cut_anywhere_keeps_whole_calls_only(folder, monkeypatch):
     for size in [*range(ends[0], len(data), 29), *line_ends, len(data) - 1]:
         log.write_bytes(data[:size])
         (folder / "checkpoint").write_bytes(checkpoint)
+        unanswered(folder)
         whole = sum(end <= size for end in ends) - 1
         with Journal(folder) as journal:
             assert log.read_bytes() == data[: ends[whole]]
@@ -241,6 +242,7 @@ def test_a_crash_while_the_log_is_trimmed_repeats_nothing(folder, left):
         journal.learn(ROWS[0], 1)
         old = log.read_bytes()
     log.write_bytes({"the old log": old, "nothing": b"", "half a header": log.read_bytes()[:40]}[left])
+    unanswered(folder)
     with Journal(folder) as journal:
         journal.learn(ROWS[1], 1)
         with Journal(crashed(folder)) as recovered:
@@ -250,7 +252,7 @@ def test_a_crash_while_the_log_is_trimmed_repeats_nothing(folder, left):
 def test_a_log_is_not_added_to_once_a_checkpoint_may_have_replaced_it(folder, monkeypatch):
     journal = Journal(folder, Agent(3, 0), keep_log=False, checkpoint_bytes=1)
     with monkeypatch.context() as patch:
-        patch.setattr(files, "sync_folder", full_disk)
+        patch.setattr(decision_log, "sync_file", lambda file: os.path.isdir(file) and full_disk())
         journal.choose_many(ROWS, range(500))
     with pytest.raises(StateError, match="closed"):
         journal.choose(ROWS)

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from serving.folders import crashed, either_shop, shop_of, visit
+from serving.folders import crashed, either_shop, shop_of, unanswered, visit
 
 from streamrep import Agent, InputError, StateError
 from streamrep.serving.commands.agent import Choose
@@ -58,6 +58,7 @@ def test_offsets_are_stored_with_their_calls_or_not_at_all(folder):
         data = (folder / "decisions.jsonl").read_bytes()
         for end in (place + 1 for place in range(before, len(data) - 1) if data[place] == 10):
             os.truncate((copy := crashed(folder)) / "decisions.jsonl", end)
+            unanswered(copy)
             assert recovered(copy) == (1, {"a": 1, "b": "17-0"})
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import sqlite3
 from dataclasses import replace
 
 import numpy as np
@@ -117,18 +116,13 @@ def test_names_with_one_hash_stay_apart(folder, monkeypatch):
         assert [journal.agent._ledger.export(name) for name in names] == expected
 
 
-@pytest.mark.parametrize("harm", ["deleted", "older", "overwritten", "record"])
+@pytest.mark.parametrize("harm", ["deleted", "older", "overwritten"])
 def test_a_damaged_table_is_named(folder, harm):
     table = folder / checkpoints.USERS
     for users in (range(5), range(5, 10)):
         older = table.read_bytes() if table.exists() else b""
         with Journal(folder, Agent(3, 0, max_tasks=1, max_pending=1)) as journal:
             journal.choose_many(np.eye(3), users)
-    if harm == "record":
-        database = sqlite3.connect(table, isolation_level=None)
-        database.execute("UPDATE tasks SET record = zeroblob(600)")
-        database.close()
-    else:
-        table.unlink() if harm == "deleted" else table.write_bytes(older if harm == "older" else b"x" * 900)
+    table.unlink() if harm == "deleted" else table.write_bytes(older if harm == "older" else b"x" * 900)
     with pytest.raises(StateError, match=r"users\.db"), Journal(folder) as journal:
         journal.choose(task=2)

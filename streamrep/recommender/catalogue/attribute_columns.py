@@ -41,6 +41,16 @@ class Numbers:
     #: How many rows have a value.
     count: int = 0
 
+    @property
+    def length(self) -> int:
+        return len(self.values)
+
+    def filled(self) -> Indices:
+        return np.flatnonzero(~np.isnan(self.values if self.values.ndim == 1 else self.values[:, 0]))
+
+    def emptied(self) -> "Numbers":
+        return Numbers(np.zeros((0, *self.values.shape[1:])))
+
     def get(self, row: int) -> Any:
         return self.values[row].tolist() if self._has(row) else None
 
@@ -115,6 +125,16 @@ class Labels:
         lengths = np.bincount(owners[owners < len(self.lengths)], minlength=len(self.lengths))
         require(lengths.sum() == len(owners) and (lengths == self.lengths).all(), "its runs do not add up")
 
+    @property
+    def length(self) -> int:
+        return len(self.lengths)
+
+    def filled(self) -> Indices:
+        return np.flatnonzero(self.lengths)
+
+    def emptied(self) -> "Labels":
+        return Labels()
+
     def get(self, row: int) -> Any:
         labels = [self.labels[code] for code in self._run(row).tolist()]
         return None if not labels else labels if self.listed[row] else labels[0]
@@ -165,7 +185,7 @@ class Labels:
 
     def firsts(self) -> tuple[Indices, Codes]:
         """The rows that have a value, and the code of each one's first label."""
-        rows = np.flatnonzero(self.lengths)
+        rows = self.filled()
         return rows, self.codes[self.starts[rows]]
 
     def _scan(self, codes: Any) -> Mask:
@@ -229,6 +249,3 @@ def _number_in(label: str) -> float:
         if (number := read_number(label)) is not None:
             return number
     return np.nan
-
-
-Column: TypeAlias = Numbers | Labels | Texts

@@ -11,7 +11,6 @@ from streamrep.core.errors import InputError
 from streamrep.core.text_parsing import MAX_EXACT, read_number
 from streamrep.recommender.catalogue.attribute_columns import (
     Codes,
-    Column,
     Labels,
     Mask,
     Numbers,
@@ -29,6 +28,7 @@ from streamrep.recommender.catalogue.named_values import (
     kind_of,
     with_numbers,
 )
+from streamrep.recommender.catalogue.sparse_columns import Column, by_row, rows_of, values_of, with_values
 from streamrep.storage.schema import transient
 
 #: For each name, the values that pass, or a range with "min", "max" or both.
@@ -114,6 +114,10 @@ class Attributes:
     def names(self) -> list[str]:
         return sorted(self.columns)
 
+    def vector_lengths(self) -> dict[str, int]:
+        held = ((name, values_of(kinds.get("vector"))) for name, kinds in self.columns.items())
+        return {name: vectors.values.shape[1] for name, vectors in held if isinstance(vectors, Numbers)}
+
     def reserve(self, size: int) -> None:
         """Make masks and groups cover `size` rows, though the last ones may have no attributes."""
         self.size = max(self.size, size)
@@ -124,10 +128,7 @@ class Attributes:
         Args:
             owners: The id of each row's item, for the message.
         """
-        names, lengths = set(self.columns), {}
-        for name, kinds in self.columns.items():
-            if isinstance(vectors := kinds.get("vector"), Numbers):
-                lengths[name] = vectors.values.shape[1]
+        names, lengths = set(self.columns), self.vector_lengths()
         for place, row in enumerate(values):
             for name, value in row.items():
                 if value is None:
@@ -214,9 +215,7 @@ class Attributes:
         self.reserve(int(max(rows, default=-1)) + 1)
         for (name, kind), (owners, entries) in parts.items():
             kinds = self.columns.setdefault(name, {})
-            if kind not in kinds:
-                kinds[kind] = _empty_column(kind, entries[0])
-            kinds[kind].put(owners, entries)
+            kinds[kind] = with_values(kinds.get(kind) or _empty_column(kind, entries[0]), owners, entries)
             if self._groups and (groups := self._groups.get(name)) and kind in ("number", "labels"):
                 keys = (entry[0] if isinstance(entry, list) else entry for entry in entries)
                 groups.codes = grown(groups.codes, self.size, -1)
@@ -250,35 +249,37 @@ class Attributes:
 
     def _passing(self, name: str, condition: list[float | str] | dict[str, float]) -> list[Mask]:
         kinds = self._kinds(name, "where")
-        numbers, labels = kinds.get("number"), kinds.get("labels")
-        parts = []
+        numbers, labels = values_of(kinds.get("number")), values_of(kinds.get("labels"))
+        parts: dict[Kind, Mask] = {}
         if isinstance(condition, dict):
             ends = condition.get("min", -np.inf), condition.get("max", np.inf)
-            parts += [numbers.between(*ends)] if isinstance(numbers, Numbers) else []
-            parts += [labels.between(*ends)] if isinstance(labels, Labels) and labels.has_numbers() else []
+            if isinstance(numbers, Numbers):
+                parts["number"] = numbers.between(*ends)
+            if isinstance(labels, Labels) and labels.has_numbers():
+                parts["labels"] = labels.between(*ends)
         else:
             if isinstance(labels, Labels):
-                parts.append(labels.any_of([x if isinstance(x, str) else _spelled(x) for x in condition]))
+                parts["labels"] = labels.any_of([x if isinstance(x, str) else _spelled(x) for x in condition])
             if isinstance(numbers, Numbers) and (wanted := _numbers(name, condition, labels is None)):
-                parts.append(numbers.any_of(wanted))
+                parts["number"] = numbers.any_of(wanted)
         if condition != [] and not parts:
             about: Kind = "number" if isinstance(condition, dict) else kind_of(condition[0])
             raise InputError(
                 f"where: {name!r} holds {_describe(kinds)}, but the condition is on {_KIND_WORDS[about]}"
             )
-        return parts
+        return [by_row(kinds[kind], passed, self.size) for kind, passed in parts.items()]
 
     def _grouped(self, kinds: dict[Kind, Column]) -> _Groups:
         keys: list[float | str] = []
         codes = np.full(self.size, -1, np.int32)
-        if isinstance(labels := kinds.get("labels"), Labels):
+        if isinstance(labels := values_of(kinds.get("labels")), Labels):
             rows, firsts = labels.firsts()
-            distinct, codes[rows] = np.unique(firsts, return_inverse=True)
+            distinct, codes[rows_of(kinds["labels"], rows)] = np.unique(firsts, return_inverse=True)
             keys += [labels.labels[code] for code in distinct.tolist()]
-        if isinstance(numbers := kinds.get("number"), Numbers):
-            rows = np.flatnonzero(~np.isnan(numbers.values))
+        if isinstance(numbers := values_of(kinds.get("number")), Numbers):
+            rows = numbers.filled()
             distinct, places = np.unique(numbers.values[rows], return_inverse=True)
-            codes[rows] = len(keys) + places
+            codes[rows_of(kinds["number"], rows)] = len(keys) + places
             keys += distinct.tolist()
         return _Groups({key: place for place, key in enumerate(keys)}, codes)
 

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from typing import Annotated
 
 import numpy as np
@@ -47,7 +47,7 @@ class Items:
     expires: dict[Annotated[int, Index("items")], float] = field(default_factory=dict)
     attributes: Attributes = field(default_factory=Attributes)
     encoder: Encoder = field(default_factory=Encoder)
-    #: How many rows the encoder was fitted to, and how many with values that have a scale came since.
+    #: How many rows the encoder was fitted to, and how many first got values with a scale since.
     fitted: Annotated[int, Within(0)] = 0
     since: Annotated[int, Within(0)] = 0
     #: If the features are the rows of a sparse matrix, the factor that gives those a norm of about 1.
@@ -198,7 +198,8 @@ class Items:
         if not self.attributes.columns and not self.encoder.width:
             return
         if self.fitted < _SETTLED:
-            self.since += sum(not all(isinstance(value, str) for value in row.values()) for row in described)
+            firsts = compress(described, np.diff(self.model.features.spans[rows])[:, 0] == 0)
+            self.since += sum(not all(isinstance(value, str) for value in row.values()) for row in firsts)
         if anew := bool(self.fitted <= self.since and self.attributes.columns):
             if len(rows) < len(self.ids):
                 rows = np.arange(len(self.ids))

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamrep.core.errors import InputError
+from streamrep.core.errors import InputError, MissingExtra
 from streamrep.core.types import Matrix
 from streamrep.recommender.catalogue.named_values import Values, as_values
 
@@ -33,10 +33,13 @@ class SentenceEmbedder:
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL) -> None:
         try:
+            import huggingface_hub  # noqa: F401
             import onnxruntime
             from tokenizers import Padding, Tokenizer, Truncation
         except ImportError as error:
-            raise ImportError("sentence embeddings need an extra: pip install 'streamrep[text]'") from error
+            raise MissingExtra(
+                'sentence embeddings need the `text` extra; in a clone, run pip install ".[text]"'
+            ) from error
 
         tokenizer = Tokenizer.from_file(_file(model, "tokenizer.json"))
         tokenizer.truncation, tokenizer.padding = Truncation(_MAX_TOKENS), Padding()

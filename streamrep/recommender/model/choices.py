@@ -129,10 +129,10 @@ class ChoiceLog:
 
     def rows(self, user: int | None = None) -> Records:
         """Everyone's choices or one user's, in time order, without those that were taken back."""
-        parts = [
-            chunk[(chunk["weight"] != 0) & (user is None or chunk["user"] == user)] for chunk in self.chunks
-        ]
-        rows = np.concatenate([np.zeros(0, CHOICE), *parts], dtype=CHOICE)
+        parts = self.chunks if user is None else [chunk[chunk["user"] == user] for chunk in self.chunks]
+        rows = np.concatenate(
+            [np.zeros(0, CHOICE), *(part[part["weight"] != 0] for part in parts if len(part))], dtype=CHOICE
+        )
         kept, taken = rows["weight"] > 0, Counter[tuple[int, float, int]]()
         for n in np.flatnonzero(np.isin(rows["user"], rows["user"][~kept]))[::-1].tolist():
             choice = rows[n].item()[:3]

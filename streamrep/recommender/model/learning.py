@@ -13,6 +13,7 @@ from streamrep.recommender.model.choices import VISIT
 from streamrep.recommender.model.model import KEPT_CHOICES, KEPT_REWARDS, Ask, Model, audience_of
 from streamrep.recommender.model.response.impressions import ANONYMOUS, CHANGE, FOUND, PROBE, RANKED
 from streamrep.recommender.model.response.residuals import doubt_of
+from streamrep.recommender.model.response.response_model import Occasion
 from streamrep.recommender.model.response.units import Admitted
 from streamrep.recommender.model.user import User
 
@@ -44,16 +45,16 @@ def rating_worths(values: Vector, mean: float, least: float) -> Vector:
     return np.where(values >= mean, 1.0, _LOW_RATING) * (values > least + 1e-9)
 
 
-def ignored(model: Model, user: User, impressions: Records, context: Records, now: float) -> Events:
+def ignored(model: Model, user: User, impressions: Records, occasion: Occasion, now: float) -> Events:
     """Those impressions have had their chance of a reward."""
     model.refresh(user)
     if not model.units.silent:
         impressions["reward"] = model.units.default_value
-    return _respond(model, user, audience_of(user), impressions, context, now)
+    return _respond(model, user, audience_of(user), impressions, occasion, now)
 
 
 def rewarded(
-    model: Model, user: User, slate: Records, place: int, context: Records, reward: Reward, now: float
+    model: Model, user: User, slate: Records, place: int, occasion: Occasion, reward: Reward, now: float
 ) -> Events:
     """One place of a slate has earned a reward in time. Its `exposed` says whether it is still uncounted."""
     model.refresh(user)
@@ -63,7 +64,7 @@ def rewarded(
         # While every reward is the same, only the good ones are reported, and they say what was chosen.
         return _choose(model, user, row, 1.0, reward, now)
     shown["reward"] = value - model.units.default_value * (1 - shown["exposed"].item())
-    events += _respond(model, user, audience_of(user), shown, context, now)
+    events += _respond(model, user, audience_of(user), shown, occasion, now)
     if value > model.units.least:
         model.outages.rewarded()
     if worth := _worth(model, reward, value):
@@ -114,7 +115,7 @@ def shown_elsewhere(model: Model, ask: Ask, row: int, place: int, reward: Reward
         ask.user.see(rows)
     if model.units.silent:
         model.response.baseline.count(1)
-    return rewarded(model, ask.user, impression, 0, ask.context, reward, ask.now)
+    return rewarded(model, ask.user, impression, 0, Occasion(ask.context), reward, ask.now)
 
 
 def found(model: Model, ask: Ask, row: int, reward: Reward) -> Events:
@@ -245,16 +246,15 @@ def _rate(model: Model, ask: Ask, row: int, value: float, exposed: bool) -> Even
     model.rank(ask, model.choice.nothing, 1, extra=rows)
     impression = model.best(1)
     impression["chance"], impression["reward"], impression["exposed"] = 1, value, exposed
-    return _respond(
-        model, ask.user, FOUND if ask.user.key else audience_of(ask.user), impression, ask.context, ask.now
-    )
+    audience = FOUND if ask.user.key else audience_of(ask.user)
+    return _respond(model, ask.user, audience, impression, Occasion(ask.context), ask.now)
 
 
 def _respond(
-    model: Model, user: User, audience: int, impressions: Records, context: Records, now: float
+    model: Model, user: User, audience: int, impressions: Records, occasion: Occasion, now: float
 ) -> Events:
     counted = model.units.silent and audience != FOUND
-    model.response.learn(user, audience, impressions, context, model.clock.now(now), counted)
+    model.response.learn(user, audience, impressions, occasion, model.clock.now(now), counted)
     if not model.has("switches"):
         return ()
     variance, rated = model.response.baseline.variance, model.units.rated

@@ -132,6 +132,7 @@ class Model(TaskModel[User]):
 
     def describe(self, rows: Indices, x: csr_array, names: Indices, anew: bool) -> None:
         """Give items their features. With `anew`, the columns have changed their meanings."""
+        self.response.versions.keep(rows, self.features, anew)
         self.features.put(rows, x, names, anew)
         for signal in self.choice.signals:
             signal.describe(rows, self.features, anew)

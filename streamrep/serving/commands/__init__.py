@@ -8,6 +8,7 @@ from streamrep.serving.commands import (
     privacy,
     recommender,
     shard_merging,
+    upkeep,
 )
 from streamrep.serving.commands.base import REQUESTS, Command, Outcome, Query, Request, Script, Target
 
@@ -26,4 +27,5 @@ __all__ = [
     "privacy",
     "recommender",
     "shard_merging",
+    "upkeep",
 ]

@@ -223,24 +223,6 @@ class EndTask(Command):
         return Outcome(target.model.end_task(self.task))
 
 
-class Advance(Command):
-    """Time has passed, as it does with every call. With `read`, take the events not yet handed over."""
-
-    public = False
-
-    type: Literal["advance"] = "advance"
-    read: bool
-
-    def apply(self, target: Target) -> Outcome:
-        return Outcome(target.ledger.drain() if self.read else ())
-
-    def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
-        """Only this line applies timeouts: a call applies a bounded number, and so must its recovery."""
-        if not self.read:
-            target.ledger.advance(call[0]["time"])
-        return super().redo(target, call)
-
-
 class Stats(Query):
     """The agent's counters."""
 

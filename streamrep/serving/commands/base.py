@@ -20,6 +20,7 @@ from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.fields import Strict, plain
+from streamrep.serving.commands.sizes import check_size, size_of
 from streamrep.serving.service_state import ServiceState
 from streamrep.storage.decision_log import Record
 
@@ -28,7 +29,7 @@ REQUESTS: dict[str, type["Request"]] = {}
 
 #: Fields of requests that have another name in the log, which has its own use for theirs.
 LOGGED_AS = {"time": "event_time"}
-_LOG_FIELDS = {"request", "more", "joined", "crc"}
+_LOG_FIELDS = {"request", "key_hash", "sent", "read_until", "more", "joined", "crc"}
 _canonical = json.JSONEncoder(sort_keys=True, default=lambda array: zlib.crc32(array.tobytes())).encode
 
 
@@ -54,6 +55,10 @@ class Target:
         """The state of a recommender that has the default policy."""
         state = state_of(self.model) if isinstance(self.model, Recommender) else None
         return state if isinstance(state, CatalogueState) else None
+
+    @property
+    def embeds(self) -> bool:
+        return self.shop is not None and self.shop.embed is not None
 
     @property
     def base(self) -> BaseAgent:
@@ -109,6 +114,12 @@ class Outcome(NamedTuple):
     result: Any = None
 
 
+class Deferred(NamedTuple):
+    """A query's result that takes long to work out, and needs no lock. Whoever asked does that work."""
+
+    work: Callable[[], Any]
+
+
 class Request(Strict):
     """The fields are those of the JSON request, in the order of the Python call's arguments."""
 
@@ -158,6 +169,25 @@ class Request(Strict):
         if self.key is not None:
             exact["key"] = as_id(self.key, "key")
         return self.model_copy(update=exact)
+
+    def in_parts(self, embeds: bool) -> Sequence["Request"]:
+        """Short requests that do the same in turn, for a service that others are waiting on.
+
+        The first to be refused ends them, and otherwise the last gives the reply. It reads no state.
+
+        Args:
+            embeds: Whether items' texts are embedded, which takes far longer than the rest.
+        """
+        for name in self.model_fields_set:
+            if isinstance(value := getattr(self, name), list | dict | Strict):
+                check_size(name, size_of(value))
+        return [self]
+
+    def part(self, number: int, last: bool, **fields: Any) -> Self:
+        """A copy with those fields. Each part has a key of its own, and the last has the request's."""
+        return self.model_copy(
+            update=fields if last or self.key is None else fields | {"key": f"{self.key!r} {number}"}
+        )
 
     def arguments(self) -> Record:
         """The parameters that differ from their defaults."""

@@ -13,11 +13,12 @@ from streamrep.core.types import SparseRows
 from streamrep.recommender import requests
 from streamrep.recommender.catalogue import descriptions
 from streamrep.recommender.catalogue.feature_rows import check_features, is_frame, split, width
-from streamrep.recommender.catalogue.named_values import Values, as_values
+from streamrep.recommender.catalogue.named_values import MAX_NAMES, Values, as_values
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.state import NEEDS_CATALOGUE
-from streamrep.serving.commands.base import Command, Issued, Outcome, Target
+from streamrep.serving.commands.base import Command, Issued, Outcome, Query, Request, Target
 from streamrep.serving.commands.fields import Many, Named, Rows, Sparse, matrix
+from streamrep.serving.commands.sizes import EMBEDDED, PART, check_size, size_of, spans
 from streamrep.storage.decision_log import Record
 
 if TYPE_CHECKING:
@@ -56,6 +57,27 @@ class AddItems(Command):
             features = check_features(ids, features, width(ids, features) if shop else target.agent.dim)
         return self._exact(ids, features)
 
+    def in_parts(self, embeds: bool) -> Sequence[Request]:
+        """Every part is checked before the first is applied."""
+        named = isinstance(self.items, dict)
+        ids, rows = list(self.items), list(self.items.values()) if named else self.features
+        if named and self.features is not None:
+            raise InputError("features: the items are a mapping, which holds the features already")
+        if rows is not None and len(rows) != len(ids):
+            raise InputError(f"features has {len(rows):,} rows for {len(ids):,} items")
+        sizes = [4 + size_of(row) + EMBEDDED * embeds for row in rows] if rows else [2.0] * len(ids)
+        check_size("one of the items", max(sizes, default=0))
+        if len(cuts := list(spans(sizes))) < 2:
+            return [self]
+        if len(set(map(str, ids))) < len(ids):
+            raise InputError("items holds the same id twice")
+        parts = [
+            self.part(number, cut is cuts[-1], items=ids[cut], features=rows and rows[cut])
+            for number, cut in enumerate(cuts)
+        ]
+        together = [self.model_copy(update=sample) for sample in _samples(ids, rows or [])]
+        return [*(CheckItems.of(part) for part in [*parts, *together]), *parts]
+
     def _exact(self, ids: list[Id], features: Any) -> Record:
         expires = None if self.expires is None else requests.as_time(self.expires, "expires")
         return {"items": ids, "features": features} | ({} if expires is None else {"expires": expires})
@@ -75,6 +97,23 @@ class AddItems(Command):
         if self.features and (not target.shop or "width" in call[0]):
             arguments["features"] = unlisted(self.features, call[0].get("width") or target.agent.dim)
         target.recommender.add_items(**arguments)
+        return ()
+
+
+class CheckItems(Query):
+    """Refuse what `add_items` would, and change nothing."""
+
+    public = False
+
+    type: Literal["check_items"] = "check_items"
+    added: AddItems
+
+    def check(self, target: Target) -> Record:
+        return {"added": self.added.checked(target)}
+
+    def ask(self, target: Target) -> tuple[()]:
+        if (shop := target.shop) is not None and isinstance(rows := self.added.features, list):
+            shop.catalogue.check(self.added.items, shop.catalogue.attributes.conform(rows, self.added.items))
         return ()
 
 
@@ -108,9 +147,35 @@ class RetireItems(Command):
         target.recommender.retire_items(self.items)
         return Outcome()
 
+    def in_parts(self, embeds: bool) -> Sequence[Request]:
+        if len(self.items) <= 5 * PART:
+            return [self]
+        ids = sorted(map(str, as_ids(self.items, "items")))
+        cuts = list(spans([1 / 5] * len(ids)))
+        return [self.part(number, cut is cuts[-1], items=ids[cut]) for number, cut in enumerate(cuts)]
+
     def arguments(self) -> Record:
         """In one order and one spelling, so that a retry is known for one."""
         return {"items": sorted(map(str, self.items))}
+
+
+def _samples(ids: list[Id], rows: list[Any]) -> list[Record]:
+    """The items that first have a name, or a list of some length, with those values alone.
+
+    What is wrong only with all the parts together, such as too many names, is wrong with these.
+    """
+    firsts: dict[Id, Any] = {}
+    met, names = set[tuple[str | None, int]](), set[str | None]()
+    for id, row in zip(ids, rows, strict=False):
+        for name, value in row.items() if isinstance(row, dict) else [(None, row)]:
+            is_vector = isinstance(value, list) and value and not isinstance(value[0], str)
+            if value is not None and (form := (name, len(value) if is_vector else 0)) not in met:
+                met.add(form)
+                names.add(name)
+                firsts[id] = row if name is None else firsts.get(id, {}) | {name: value}
+        if len(met) > min(len(names), MAX_NAMES) + MAX_NAMES:
+            break
+    return [{"items": list(firsts), "features": list(firsts.values())}] if firsts else []
 
 
 def _width(target: Target) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from streamrep.core.errors import InputError
 from streamrep.core.ids import as_id
 from streamrep.core.records import Event
+from streamrep.ledger.user_cache import UserCache
 from streamrep.recommender import Recommender
 from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving import dashboard_views
@@ -50,13 +51,20 @@ class _Totals(_View):
     everywhere = True
 
     def ask(self, target: Target) -> Record:
-        return {"stats": target.base.stats, "holdout": copy.deepcopy(target.service.holdout)}
+        users = target.ledger.user_cache
+        damaged = len(users.set_aside) if isinstance(users, UserCache) else 0
+        return {
+            "stats": target.base.stats,
+            "holdout": copy.deepcopy(target.service.holdout),
+            "damaged": damaged,
+        }
 
     def combine(self, results: list[Any]) -> Record:
         first, *others = results
         for other in others:
             for name in first.keys() & {"requests", "rewards"}:
                 first[name] = [a + b for a, b in zip(first[name], other[name], strict=True)]
+            first["damaged"] += other["damaged"]
             if "events" in first:
                 first["events"] += other["events"]
             if first["holdout"] and other["holdout"]:

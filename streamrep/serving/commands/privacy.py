@@ -1,11 +1,15 @@
 """What a person may ask about their own data. See docs/reference/state.md."""
 
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from streamrep.core.ids import Id, as_id
+from streamrep.core.types import TaskId
+from streamrep.ledger.user_cache import UserCache
 from streamrep.recommender import Recommender
 from streamrep.serving.commands import replies
-from streamrep.serving.commands.base import Command, Outcome, Query, Target
+from streamrep.serving.commands.base import Command, Deferred, Outcome, Query, Target
 from streamrep.storage.decision_log import Record
 from streamrep.storage.log_erasure import lines_about, spellings
 
@@ -19,7 +23,10 @@ class EraseUser(Command):
     user: Id
 
     def check(self, target: Target) -> Record:
-        return _user(self.user, target)
+        exact = _user(self.user, target)
+        if isinstance(users := target.ledger.user_cache, UserCache) and users.stocked:
+            users.table.named(exact["user"])  # an erasure must not be promised where the table cannot be read
+        return exact
 
     def apply(self, target: Target) -> Outcome:
         if isinstance(target.model, Recommender):
@@ -43,7 +50,7 @@ class ExportUser(Query):
     def check(self, target: Target) -> Record:
         return _user(self.user, target)
 
-    def ask(self, target: Target) -> Record:
+    def ask(self, target: Target) -> Record | Deferred:
         model = target.model
         shop = isinstance(model, Recommender)
         held = (
@@ -51,13 +58,17 @@ class ExportUser(Query):
             if isinstance(model, Recommender)
             else target.ledger.export(self.user)
         )
-        if self.log:
-            target.sync()
-            held["log"] = lines_about(target.path, spellings(self.user) if shop else [self.user])
-        return held
+        if not self.log:
+            return held
+        target.sync()
+        return Deferred(partial(_with_log, held, target.path, spellings(self.user) if shop else [self.user]))
 
     def reply(self, result: Record) -> Record:
-        return {"type": "export", "data": result}
+        return {"type": "export", "data": replies.exact(result)}
+
+
+def _with_log(held: Record, folder: Path, names: list[TaskId]) -> Record:
+    return held | {"log": lines_about(folder, names)}
 
 
 def _user(user: Id, target: Target) -> Record:

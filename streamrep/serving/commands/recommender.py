@@ -20,6 +20,7 @@ from streamrep.serving.commands import decision_lines, replies
 from streamrep.serving.commands.agent import Reward, checked_reward
 from streamrep.serving.commands.base import Command, Issued, Outcome, Query, Request, Target
 from streamrep.serving.commands.fields import Many, Named, Whole, Worth
+from streamrep.serving.commands.replies import exact
 from streamrep.serving.holdout import BESTSELLERS
 from streamrep.storage.decision_log import Record
 
@@ -36,11 +37,11 @@ class _ForSlate(Request):
     recent_items: Many[Id] = []  # noqa: RUF012
 
     def check(self, target: Target) -> Record:
-        exact: Record = {"user": requests.as_user(self.user), "k": requests.as_count(self.k, "k")}
+        checked: Record = {"user": requests.as_user(self.user), "k": requests.as_count(self.k, "k")}
         for name in self.model_fields_set.intersection(_RULES):
             value = getattr(self, name)
-            exact[name] = None if value is None and name not in _NEVER_NONE else _RULES[name](value)
-        return exact
+            checked[name] = None if value is None and name not in _NEVER_NONE else _RULES[name](value)
+        return checked
 
 
 def _as_set(ids: object, name: str) -> list[str]:
@@ -96,7 +97,9 @@ class Recommend(_ForSlate, Command):
         return [Recommendation(d.id, d.item, d.propensity, d.score) for d in outcome.issued]  # type: ignore[arg-type]
 
     def reply(self, result: Any) -> Record:
-        places = [{"id": p.id, "item": p.item, "propensity": p.propensity, "score": p.score} for p in result]
+        places = [
+            {"id": p.id, "item": exact(p.item), "propensity": p.propensity, "score": p.score} for p in result
+        ]
         return {"type": "slate", "decisions": places}
 
     def _issued(self, slate: list[Recommendation]) -> list[Issued]:
@@ -190,7 +193,7 @@ class Preview(_ForSlate, Query):
         return target.recommender.preview(**self.arguments())
 
     def reply(self, result: Any) -> Record:
-        return {"type": "items", "items": [entry._asdict() for entry in result]}
+        return {"type": "items", "items": [{"item": exact(item), "score": score} for item, score in result]}
 
 
 class Similar(Query):
@@ -206,7 +209,7 @@ class Similar(Query):
         return target.recommender.similar(self.item, self.k)
 
     def reply(self, result: Any) -> Record:
-        return {"type": "items", "items": [entry._asdict() for entry in result]}
+        return {"type": "items", "items": [{"item": exact(item), "score": score} for item, score in result]}
 
 
 class Explain(Query):
@@ -233,4 +236,4 @@ class Explain(Query):
 
     def reply(self, result: Any) -> Record:
         lists = {name: [entry._asdict() for entry in getattr(result, name)] for name in ("past", "reasons")}
-        return {"type": "explanation", **asdict(result), **lists}
+        return cast(Record, exact({"type": "explanation", **asdict(result), **lists}))

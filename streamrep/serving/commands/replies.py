@@ -7,7 +7,17 @@ from pydantic import BaseModel, ConfigDict, create_model
 
 from streamrep.core import records
 from streamrep.core.ids import Id
+from streamrep.core.text_parsing import MAX_EXACT
 from streamrep.recommender import Recommendation
+
+
+def exact(value: Any) -> Any:
+    """JSON's values, with each integer that JavaScript would round as text. Ids are compared as text."""
+    if type(value) is int:
+        return value if -MAX_EXACT < value < MAX_EXACT else str(value)
+    if isinstance(value, dict):
+        return {name: exact(part) for name, part in value.items()}
+    return list(map(exact, value)) if isinstance(value, list) else value
 
 
 class _Form(BaseModel):

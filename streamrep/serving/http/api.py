@@ -3,18 +3,24 @@
 import functools
 import inspect
 import operator
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field, create_model
 
 from streamrep.core.errors import InputError
+from streamrep.core.inputs import MAX_SLATE
 from streamrep.serving.commands import Request
-from streamrep.serving.http.middleware import Operation, failure_of
-from streamrep.serving.http.request_queue import Service
+from streamrep.serving.http.middleware import Operation, as_json, failure_of
+from streamrep.serving.http.request_queue import Answer, Service
 from streamrep.serving.json_requests import parse, public_requests
 from streamrep.storage.decision_log import Record
 
-MAX_BATCH = 1_000
+#: The most requests in a batch, and the most places in all of its slates.
+MAX_BATCH, MAX_PLACES = 1_000, 500_000
+
+#: A request as its parts, or why it is refused.
+_Entry: TypeAlias = Sequence[Request] | InputError
 
 
 class Error(BaseModel):
@@ -30,7 +36,8 @@ def operations(service: Service) -> list[Operation]:
     found = [_command(service, name, kind) for name, kind in kinds.items()]
     any_request = functools.reduce(operator.or_, kinds.values())
     any_reply = functools.reduce(operator.or_, (kind.reply_form for kind in kinds.values()), Error)
-    listed = Annotated[list[any_request], Field(max_length=MAX_BATCH)]  # type: ignore[valid-type]
+    typed = Annotated[any_request, Field(json_schema_extra={"required": ["type"]})]  # type: ignore[valid-type]
+    listed = Annotated[list[typed], Field(max_length=MAX_BATCH)]
     lazy: Any = {"defer_build": True, "extra": "forbid"}
     body = create_model("Batch", __config__=lazy, requests=(listed, ...))
     reply = create_model("Replies", __config__=lazy, replies=(list[any_reply], ...))  # type: ignore[valid-type]
@@ -39,30 +46,69 @@ def operations(service: Service) -> list[Operation]:
 
 
 def _command(service: Service, name: str, kind: type[Request]) -> Operation:
-    summary = inspect.cleandoc(kind.__doc__ or "")
-    return Operation(
-        name, f"/v1/{name}", lambda fields: service.ask(parse(fields, kind)), kind, kind.reply_form, summary
-    )
+    def parts(fields: Any) -> Sequence[Request]:
+        return parse(fields, kind).in_parts(service.embeds)
+
+    async def answer(body: bytes) -> Record:
+        return await service.ask(*await service.read(body, parts))
+
+    return Operation(name, f"/v1/{name}", answer, kind, kind.reply_form, inspect.cleandoc(kind.__doc__ or ""))
 
 
-async def _batch(service: Service, body: Any) -> Record:
+async def _batch(service: Service, body: bytes) -> bytes:
+    """Once the service has taken its first request, it takes them all."""
+    entries = await service.read(body, functools.partial(_entries, service.embeds))
+    service.refuse_if_behind()
+    replies = []
+    for run in _runs(entries):
+        answers = iter(await service.submit([entry[0] for entry in run if _is_whole(entry)]))  # type: ignore[index]
+        for entry in run:
+            replies.append(as_json(await _reply(service, entry, next(answers) if _is_whole(entry) else None)))
+    return b'{"replies":[%b]}' % b",".join(replies)
+
+
+async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Record:
+    if isinstance(entry, InputError):
+        return failure_of(entry, "/v1/batch")[1]
+    if answer is None:
+        answer = await service.in_turn(entry)
+    try:
+        return await service.settled(answer)
+    except Exception as error:
+        return failure_of(error, "/v1/batch")[1] | ({} if entry[-1].key is None else {"key": entry[-1].key})
+
+
+def _entries(embeds: bool, body: Any) -> list[_Entry]:
     if not isinstance(body, dict) or body.keys() != {"requests"} or not isinstance(body["requests"], list):
         raise InputError("requests: a batch is an object with this one field, a list")
     if len(body["requests"]) > MAX_BATCH:
         raise InputError(f"requests has {len(body['requests']):,} entries; the limit is {MAX_BATCH:,}")
-    parsed = list(map(_parsed, body["requests"]))
-    answers = iter(await service.offer([request for request in parsed if isinstance(request, Request)]))
-    replies = []
-    for request in parsed:
-        reply, key = (next(answers), request.key) if isinstance(request, Request) else (request, None)
-        if isinstance(reply, Exception):
-            reply = failure_of(reply, "/v1/batch")[1] | ({} if key is None else {"key": key})
-        replies.append(reply)
-    return {"replies": replies}
+    entries: list[_Entry] = []
+    for fields in body["requests"]:
+        try:
+            entries.append(parse(fields).in_parts(embeds))
+        except InputError as error:
+            entries.append(error)
+    if (places := sum(map(_places, entries))) > MAX_PLACES:
+        raise InputError(f"requests asks for {places:,} places in all; the limit is {MAX_PLACES:,}")
+    return entries
 
 
-def _parsed(fields: Any) -> Request | InputError:
-    try:
-        return parse(fields)
-    except InputError as error:
-        return error
+def _is_whole(entry: _Entry) -> bool:
+    return not isinstance(entry, InputError) and len(entry) == 1
+
+
+def _places(entry: _Entry) -> int:
+    return 0 if isinstance(entry, InputError) else min(max(getattr(entry[0], "k", 0), 0), MAX_SLATE)
+
+
+def _runs(entries: list[_Entry]) -> Iterator[list[_Entry]]:
+    """Entries that are sent and answered together. One that has several parts ends its run."""
+    run, places = [], 0
+    for entry in entries:
+        run.append(entry)
+        places += _places(entry)
+        if places >= MAX_SLATE // 2 or not (_is_whole(entry) or isinstance(entry, InputError)):
+            yield run
+            run, places = [], 0
+    yield run

@@ -39,6 +39,7 @@ def build(service: Service, monitor: Monitor, access: Access, notices: list[str]
         app.add_exception_handler(kind, _refuse)
     schema = functools.cache(lambda: _schema(app, operations))
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", operation_id="health", openapi_extra={"security": []})
     async def health() -> dict[str, str]:
         """Succeeds once the state is loaded and the code compiled. It needs no key."""
@@ -46,6 +47,7 @@ def build(service: Service, monitor: Monitor, access: Access, notices: list[str]
             raise Unavailable("the service has failed, and is stopping")
         return {"status": "ok"}
 
+    @app.head("/metrics", include_in_schema=False)
     @app.get("/metrics", operation_id="metrics", response_class=Response)
     async def metrics() -> Response:
         """Prometheus's text format."""

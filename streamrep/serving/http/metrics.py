@@ -1,7 +1,6 @@
 """Traffic, latency and reward: as Prometheus metrics, and over time for the dashboard."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from river.stats import RollingQuantile
 
+from streamrep.ledger.clock import SteadyClock
 from streamrep.serving.commands.monitoring import Pulse
 from streamrep.serving.http.request_queue import Service
 from streamrep.storage.decision_log import Record
@@ -65,7 +65,8 @@ class Monitor:
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
         self._median, self._p99 = (RollingQuantile(q, _LATENCIES) for q in (0.5, 0.99))
-        self._point = Point(time.time())
+        self._clock = SteadyClock()
+        self._point = Point(self._clock.read(0.0)[0])
         self._spans = {name: deque[Point](maxlen=_POINTS) for name in SPANS}
         #: The model's latest `Pulse`.
         self.pulse: Record = {}
@@ -91,7 +92,7 @@ class Monitor:
         while True:
             await asyncio.sleep(min(SPANS.values()))
             await self.refresh()
-            point, self._point = self._point, Point(time.time())
+            point, self._point = self._point, Point(self._clock.read(0.0)[0])
             point.time, point.seconds = self._point.time, max(self._point.time - point.time, 0.001)
             if point.answered:
                 point.median, point.p99 = self._median.get(), self._p99.get()
@@ -101,9 +102,7 @@ class Monitor:
                 points[-1].extend(point)
 
     async def refresh(self) -> None:
-        (pulse,) = await self._service.submit([Pulse()])
-        if isinstance(pulse, Exception):
-            raise pulse
+        pulse = await self._service.settled((await self._service.submit([Pulse()]))[0])
         for name in ("requests", "rewards"):
             for arm, (before, now) in enumerate(zip(self.pulse.get(name, (0, 0)), pulse[name], strict=True)):
                 getattr(self._point, name)[arm] += now - before
@@ -135,6 +134,9 @@ class Monitor:
                 yield family(f"streamrep_{name}", f"`{name}` of the model's stats.", value)
         if not self.pulse:
             return
+        yield GaugeMetricFamily(
+            "streamrep_damaged_records", "Users' records that are set aside.", self.pulse["damaged"]
+        )
         slates = CounterMetricFamily("streamrep_slates", "Slates served since the start.", labels=["arm"])
         earned = GaugeMetricFamily(
             "streamrep_earned", "Their rewards, which may be negative.", labels=["arm"]

@@ -12,7 +12,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamrep.core.errors import InputError
 from streamrep.serving.http.access import Access, Refusal
 from streamrep.serving.http.request_queue import Unavailable
-from streamrep.serving.json_requests import decode
 
 MAX_BODY = 8_000_000
 
@@ -24,7 +23,7 @@ _PERSONALIZER_CODES = {400: "BadArgument", 404: "ResourceNotFound"}
 
 
 class Operation(NamedTuple):
-    """A route that takes JSON by POST. `answer` gets the decoded body, and the path's parameters by name."""
+    """A route that takes JSON by POST. `answer` gets the body, and the path's parameters by name."""
 
     name: str
     path: str
@@ -39,8 +38,7 @@ class Operation(NamedTuple):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["operation"] = self.name
-        body = await _read(receive)
-        reply = await self.answer(decode(body) if body else {}, **scope.get("path_params", {}))
+        reply = await self.answer(await _read(receive), **scope.get("path_params", {}))
         await _respond(send, self.status, reply)
 
 
@@ -108,6 +106,10 @@ def failure_of(error: Exception, path: str) -> tuple[int, dict[str, Any]]:
     return status, {"type": "error", "message": message}
 
 
+def as_json(reply: Any) -> bytes:
+    return to_json(reply, inf_nan_mode="null")
+
+
 async def _read(receive: Receive) -> bytes:
     pieces, size = [], 0
     while (message := await receive())["type"] == "http.request":
@@ -126,7 +128,7 @@ def _too_large() -> Refusal:
 async def _respond(send: Send, status: int, reply: Any) -> None:
     body, headers = b"", []
     if status != 204:
-        body = to_json(reply, inf_nan_mode="null")
+        body = reply if isinstance(reply, bytes) else as_json(reply)
         headers = [*_JSON, (b"content-length", b"%d" % len(body)), *_ADVICE.get(status, ())]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +17,13 @@ from streamrep.serving.json_requests import validated
 from streamrep.storage.decision_log import Record
 
 MAX_ACTIONS = 1_000
+#: The paths that Microsoft's clients call, and what each adds to the names of its operations.
+_PREFIXES = {
+    "/personalizer/v1.0/": "",
+    "/personalizer/v1.1-preview.1/": "_preview_1",
+    "/personalizer/v1.1-preview.3/": "_preview_3",
+    "/personalizer/": "_unversioned",
+}
 
 _Id = Annotated[str, Field(min_length=1, max_length=256)]
 
@@ -62,19 +70,17 @@ class ErrorResponse(_Body):
 
 
 def operations(service: Service) -> list[Operation]:
-    async def rank(body: Any) -> Record:
-        given = validated(RankRequest, body)
-        actions = {action.id: flatten(action.features) for action in given.actions}
-        if len(actions) < len(given.actions):
-            raise InputError("actions holds the same id twice")
-        event, context = given.event_id or uuid.uuid4().hex, flatten(given.context_features)
-        deferred = bool(given.defer_activation)
-        return await service.ask(Rank.of(event, actions, context, given.excluded_actions or [], deferred))
+    async def rank(body: bytes) -> Record:
+        return await service.ask(
+            *await service.read(body, lambda fields: _rank(fields).in_parts(service.embeds))
+        )
 
-    async def reward(body: Any, event: str) -> None:
-        await service.ask(RewardEvent.of(event, validated(RewardRequest, body).value))
+    async def reward(body: bytes, event: str) -> None:
+        await service.ask(
+            RewardEvent.of(event, (await service.read(body, partial(validated, RewardRequest))).value)
+        )
 
-    async def activate(_: Any, event: str) -> None:
+    async def activate(_: bytes, event: str) -> None:
         await service.ask(Activate.of(event))
 
     routes: list[tuple[str, str, Any, Any, Any, Any, int]] = [
@@ -84,9 +90,18 @@ def operations(service: Service) -> list[Operation]:
     ]
     return [
         Operation(f"personalizer_{name}{suffix}", prefix + path, *forms, kind.__doc__, status, ErrorResponse)  # type: ignore[call-arg]
-        for prefix, suffix in (("/personalizer/v1.0/", ""), ("/personalizer/", "_unversioned"))
+        for prefix, suffix in _PREFIXES.items()
         for name, path, *forms, kind, status in routes
     ]
+
+
+def _rank(fields: Any) -> Rank:
+    given = validated(RankRequest, fields)
+    actions = {action.id: flatten(action.features) for action in given.actions}
+    if len(actions) < len(given.actions):
+        raise InputError("actions holds the same id twice")
+    event, context = given.event_id or uuid.uuid4().hex, flatten(given.context_features)
+    return Rank.of(event, actions, context, given.excluded_actions or [], bool(given.defer_activation))
 
 
 def flatten(features: list[Named] | None) -> Named:

@@ -3,27 +3,35 @@
 import asyncio
 import logging
 import time
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from streamrep.serving.commands import Request
-from streamrep.serving.journal.journal import Journal
-from streamrep.serving.json_requests import attempt, reply_to
+from streamrep.serving.commands.base import Deferred
+from streamrep.serving.journal.journal import Journal, folder_of
+from streamrep.serving.json_requests import attempt, decode, reply_to
 from streamrep.serving.shards.recommender import Result, ShardedRecommender
 from streamrep.storage.decision_log import Record
 
 #: New requests are turned away while this many wait, or while one has waited this many seconds.
 MAX_WAITING, MAX_WAIT = 10_000, 2.0
-_MAX_TURN = 64
+#: A turn has this many requests at most, and none is begun after it has taken this many seconds.
+_MAX_TURN, _TURN_SECONDS = 64, 0.015
+_LONG_BODY = 32_000
+#: Shards are sent a turn all at once, so one of these fills it, as does a slate of this many places.
+_SLOW, _PLACES = ("erase_user", "export_user", "add_items", "check_items", "similar"), 2_000
 
-#: A reply, an `InputError`, or a fault of this package that changed nothing.
-Answer: TypeAlias = Record | Exception
+#: A reply, an `InputError` or a fault of this package that changed nothing, or the work that gives a reply.
+Answer: TypeAlias = Record | Exception | Deferred
 #: Work that runs beside the server, such as a source of requests. It is cancelled when the server stops.
 BackgroundTask: TypeAlias = Callable[["Service"], Awaitable[None]]
 
+_Result = TypeVar("_Result")
 _LOG = logging.getLogger("streamrep.serve")
 
 
@@ -34,21 +42,43 @@ class Unavailable(Exception):
 class Backend(Protocol):
     """What holds the model."""
 
+    @property
+    def path(self) -> Path:
+        """Its folder."""
+
+    @property
+    def embeds(self) -> bool:
+        """Whether it makes sentence embeddings of the items."""
+
     def begin(self, requests: Sequence[Request]) -> Callable[[], list[Answer]]:
-        """Start on the requests, on the event loop. Another thread calls the result, which waits for the disk
-        and gives each request's reply or refusal.
+        """Start on the first of the requests, as many as suit one turn, on the event loop.
+
+        Another thread calls the result, which waits for the disk and gives each one's reply or refusal.
         """
 
-    def backup(self, folder: Path) -> None:
-        """Write a consistent copy of the state into a new folder, while another thread goes on answering."""
+    def backup(self, folder: Path) -> list[str]:
+        """Copy the state to a new folder, while another thread goes on answering. Returns any damage."""
 
 
 class JournalBackend(NamedTuple):
     journal: Journal
 
+    @property
+    def path(self) -> Path:
+        return folder_of(self.journal).path
+
+    @property
+    def embeds(self) -> bool:
+        return folder_of(self.journal).target.embeds
+
     def begin(self, requests: Sequence[Request]) -> Callable[[], list[Answer]]:
+        results = []
         with self.journal.batch(sync=False):
-            results = [attempt(self.journal, request, read=True) for request in requests]
+            end = time.perf_counter() + _TURN_SECONDS
+            for request in requests:
+                results.append(attempt(self.journal, request, read=True))
+                if time.perf_counter() > end:
+                    break
 
         def finish() -> list[Answer]:
             self.journal.sync()
@@ -56,30 +86,42 @@ class JournalBackend(NamedTuple):
 
         return finish
 
-    def backup(self, folder: Path) -> None:
-        self.journal.backup(folder)
+    def backup(self, folder: Path) -> list[str]:
+        return self.journal.backup(folder)
 
 
 class ShardsBackend(NamedTuple):
     shards: ShardedRecommender
 
+    @property
+    def path(self) -> Path:
+        return self.shards.path
+
+    @property
+    def embeds(self) -> bool:
+        return self.shards.embeds
+
     def begin(self, requests: Sequence[Request]) -> Callable[[], list[Answer]]:
-        wait = self.shards.begin(requests, read=True)
+        sizes = (_PLACES if each.type in _SLOW else getattr(each, "k", 0) for each in requests)
+        wait = self.shards.begin(requests[: 1 + bisect_left(list(accumulate(sizes)), _PLACES)], read=True)
         return lambda: _answers(requests, wait())
 
-    def backup(self, folder: Path) -> None:
-        self.shards.backup(folder)
+    def backup(self, folder: Path) -> list[str]:
+        return self.shards.backup(folder)
 
 
 def _answers(requests: Sequence[Request], results: list[Result]) -> list[Answer]:
-    pairs = zip(requests, results, strict=True)
+    pairs = zip(requests, results, strict=False)
     return [
         result if isinstance(result, Exception) else reply_to(request, *result) for request, result in pairs
     ]
 
 
 class _Waiting(NamedTuple):
+    """One caller's requests, and the answers to the first of them."""
+
     requests: Sequence[Request]
+    answered: list[Answer]
     answers: "asyncio.Future[list[Answer]]"
     since: float
 
@@ -87,7 +129,7 @@ class _Waiting(NamedTuple):
 class Service:
     """Requests go to the backend in short turns. Between those, and while the disk is awaited, the loop takes
     more or turns them away. The model itself runs on the loop, since two threads that take turns at the
-    interpreter are slower than one.
+    interpreter are slower than one. A caller whose requests outlast a turn goes to the back of the queue.
 
     Attributes:
         waiting: How many requests have been taken and not yet answered.
@@ -96,11 +138,14 @@ class Service:
     """
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.waiting = backend, 0
+        self.backend, self.embeds, self.waiting = backend, backend.embeds, 0
         self.failure: Exception | None = None
         self.collectors: list[Callable[[], Iterable[Any]]] = []
         self._queue = deque[_Waiting]()
-        self._thread = ThreadPoolExecutor(1, "streamrep")
+        self._thread, self._aside = (
+            ThreadPoolExecutor(1, "streamrep"),
+            ThreadPoolExecutor(1, "streamrep-aside"),
+        )
         self._worker: asyncio.Task[None] | None = None
 
     @property
@@ -113,30 +158,50 @@ class Service:
         if self.failure is not None:
             raise Unavailable("the service has failed, and is stopping")
         loop = asyncio.get_running_loop()
-        self._queue.append(entry := _Waiting(requests, loop.create_future(), time.monotonic()))
+        self._queue.append(entry := _Waiting(requests, [], loop.create_future(), time.monotonic()))
         self.waiting += len(requests)
         if self._worker is None:
             self._worker = loop.create_task(self._work())
         return entry.answers
 
-    def offer(self, requests: Sequence[Request]) -> "asyncio.Future[list[Answer]]":
-        """`submit`, unless the service has fallen behind."""
+    def refuse_if_behind(self) -> None:
         if self.behind:
             raise Unavailable("the service is behind, and did not take this request; send it again later")
-        return self.submit(requests)
 
-    async def ask(self, request: Request) -> Record:
-        """`offer` one request, and raise its refusal."""
-        (reply,) = await self.offer([request])
+    async def read(self, body: bytes, parse: Callable[[Any], _Result]) -> _Result:
+        """What `parse` makes of a body of JSON. A long one is read in another thread."""
+        if len(body) < _LONG_BODY:
+            return parse(decode(body) if body else {})
+        return await self.aside(lambda: parse(decode(body)))
+
+    async def ask(self, *parts: Request) -> Record:
+        """One request's reply, unless the service has fallen behind. Its refusal is raised."""
+        self.refuse_if_behind()
+        return await self.settled(await self.in_turn(parts))
+
+    async def in_turn(self, parts: Sequence[Request]) -> Answer:
+        """The last part's answer, or the first refusal."""
+        for part in parts:
+            (answer,) = await self.submit([part])
+            if isinstance(answer, Exception):
+                break
+        return answer
+
+    async def settled(self, reply: Answer) -> Record:
         if isinstance(reply, Exception):
             raise reply
-        return reply
+        return await self.aside(reply.work) if isinstance(reply, Deferred) else reply
+
+    async def aside(self, work: Callable[[], _Result]) -> _Result:
+        """Do long work that needs no state in another thread, one job at a time."""
+        return await asyncio.get_running_loop().run_in_executor(self._aside, work)
 
     async def close(self) -> None:
         """Finish what has been taken."""
         if self._worker is not None:
             await self._worker
         self._thread.shutdown()
+        self._aside.shutdown(cancel_futures=True)
 
     async def _work(self) -> None:
         loop, queue = asyncio.get_running_loop(), self._queue
@@ -144,18 +209,30 @@ class Service:
             turn, requests = [], list[Request]()
             while queue and len(requests) < _MAX_TURN:
                 turn.append(queue.popleft())
-                requests += turn[-1].requests
+                requests += turn[-1].requests[len(turn[-1].answered) :][:_MAX_TURN]
             try:
                 answers = await loop.run_in_executor(self._thread, self.backend.begin(requests))
             except Exception as error:
                 self._fail(error, [*turn, *queue])
                 break
-            self.waiting, start = self.waiting - len(requests), 0
-            for entry in turn:
-                if not entry.answers.cancelled():
-                    entry.answers.set_result(answers[start : start + len(entry.requests)])
-                start += len(entry.requests)
+            self.waiting -= len(answers)
+            self._hand_out(turn, answers)
         self._worker = None
+
+    def _hand_out(self, turn: list[_Waiting], answers: list[Answer]) -> None:
+        start, untouched = 0, []
+        for entry in turn:
+            own = answers[start : start + min(len(entry.requests) - len(entry.answered), _MAX_TURN)]
+            entry.answered.extend(own)
+            start += len(own)
+            if len(entry.answered) == len(entry.requests):
+                if not entry.answers.cancelled():
+                    entry.answers.set_result(entry.answered)
+            elif own:
+                self._queue.append(entry._replace(since=time.monotonic()))
+            else:
+                untouched.append(entry)
+        self._queue.extendleft(reversed(untouched))
 
     def _fail(self, error: Exception, unanswered: list[_Waiting]) -> None:
         _LOG.critical("the model failed", exc_info=error)

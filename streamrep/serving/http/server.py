@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import uvicorn
 
 from streamrep.core.errors import InputError, StateError
+from streamrep.serving.http import connections
 from streamrep.serving.http.access import Access
 from streamrep.serving.http.app import build
 from streamrep.serving.http.metrics import Monitor
@@ -49,18 +50,18 @@ def run(
 ) -> None:
     """Serve until SIGTERM or SIGINT, and answer what has been taken. A companion that fails stops it too."""
     service = Service(backend)
-    monitor = Monitor(service)
+    monitor, protocol = Monitor(service), connections.protocol()
     config = uvicorn.Config(
         build(service, monitor, access, [] if notices is None else notices),
         interface="asgi3",
-        http="httptools",
+        http=protocol,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,  # longer than most proxies', so that they are the ones to close
+        timeout_keep_alive=int(connections.IDLE),
         timeout_graceful_shutdown=_GRACE,
     )
     server = uvicorn.Server(config)
@@ -76,6 +77,7 @@ def run(
         listener.listen(config.backlog)
         ready()
         tasks = [asyncio.ensure_future(companion(service)) for companion in (monitor.watch, *background)]
+        tasks.append(asyncio.ensure_future(connections.close_expired(protocol)))
         for task in tasks:
             task.add_done_callback(ended)
         try:

@@ -27,12 +27,14 @@ from streamrep.ledger.user_checkpoints import Snapshot
 from streamrep.recommender.policy_state import FeatureState
 from streamrep.recommender.state import RecommenderState
 from streamrep.serving.journal.idempotency_keys import Held
+from streamrep.serving.journal.outbox import Outbox
 from streamrep.serving.service_state import ServiceState
 from streamrep.storage import files, log_erasure, segments, statefile
 from streamrep.storage.codec import refusing
-from streamrep.storage.decision_log import FORMAT, Log, Record, dumps
+from streamrep.storage.decision_log import FORMAT, Log, Record, sealed_lines
 from streamrep.storage.disk import explain_failure
 from streamrep.storage.forking import in_child
+from streamrep.storage.log_position import SYNCED
 from streamrep.storage.schema import Shared, Within
 from streamrep.storage.segments import Extent, Retention
 from streamrep.storage.statefile import Section
@@ -41,8 +43,9 @@ from streamrep.storage.user_table import Row, UserTable
 CHECKPOINT, USERS = "checkpoint", "users.db"
 #: A shard's latest evidence, which is kept for a repeated request.
 EVIDENCE = "evidence"
+#: The start of the name of a checkpoint's changed users; and the folder of what a repair has taken out.
+CHANGES, SET_ASIDE = "changes-", "set-aside"
 
-_CHANGES = "changes-"
 #: A checkpoint of about this many bytes is written by the call that it falls due in.
 _SMALL, _TASK_BYTES = 256_000, 200
 #: These bound the work of a start after a crash, and the memory of users who wait to be written.
@@ -72,6 +75,8 @@ class Checkpoint:
     generation: Annotated[int, Within(0)] = 0
     #: When the log's latest run began.
     run_began: float = 0.0
+    #: While a queue has a backlog, the time up to which it has been read.
+    read_until: float | None = None
 
     @property
     def copies_rows(self) -> bool:
@@ -84,7 +89,6 @@ class Checkpointer:
 
     Attributes:
         turn: Held from `begin` to the end of what it returns, and by a backup. Its holder waits for no call.
-        segment: The number of the active segment.
         erased: The users whose lines may still be in the log, in the order of their erasure.
         calls, busy: How many calls have been logged since the last snapshot, and the seconds that they took.
     """
@@ -94,7 +98,7 @@ class Checkpointer:
     ) -> None:
         self.state, self.user_cache, self.log, self.path = state, user_cache, log, log.path.parent
         self._least, self._retention = least, retention if state.keep_log else Retention(0, 0)
-        self.turn, self.segment = threading.Lock(), state.segment
+        self.turn, self.outbox, log.segment = threading.Lock(), Outbox(self.path), state.segment
         self.erased: list[TaskId] = []
         self.calls, self.busy, self.extent = 0, 0.0, Extent()
         self.written, self.stored, self.longest_pause = 0, 0, 0.0
@@ -148,19 +152,22 @@ class Checkpointer:
         log = self.log.size + self.extent.total if self.erased else self.log.size - self._start
         return log + self._size + _TASK_BYTES * len(self.user_cache.unsaved) < _SMALL
 
-    def begin(self, in_place: bool | None = None, more: Iterable[Task] = ()) -> Callable[[], None]:
+    def begin(
+        self, in_place: bool | None = None, more: Iterable[Task] = (), seal: bool = False
+    ) -> Callable[[], None]:
         """Take a snapshot, under the model's lock and with the turn. Any thread may call what it returns.
 
         Args:
             in_place: Whether to write it now and not in a child process; by default, if it is small.
             more: Further open tasks, for a new folder's table.
+            seal: Whether the log must go on in a new segment.
         """
         started, state, user_cache = time.perf_counter(), self.state, self.user_cache
         suffix, erased, now = f".{secrets.token_hex(4)}.tmp", list(self.erased), state.ledger.now
         try:
             user_cache.release()
             in_place = self._is_small() if in_place is None else in_place
-            listing = self._place(bool(erased))
+            listing = self._place(bool(erased) or seal)
             user_cache.begin_period()  # after the fork, each task that it touches would copy a page
 
             def write() -> Record:
@@ -191,27 +198,21 @@ class Checkpointer:
         try:
             if isinstance(error, OSError) and error.errno and error.filename not in named:
                 explain_failure(error, self.path / CHECKPOINT)
-            self.sweep(suffix)
+            files.sweep(self.path, suffix)
         finally:
             self.turn.release()
 
-    def sweep(self, suffix: str = ".tmp") -> None:
-        """Delete what an unfinished write has left. Once the folder is open, others have such files too."""
-        for scratch in self.path.glob(f".*{suffix}"):
-            scratch.unlink(missing_ok=True)
-
-    def _place(self, erasing: bool) -> bool:
+    def _place(self, sealing: bool) -> bool:
         """Note how much log the checkpoint covers, sealing it if need be. Returns whether a run begins."""
         state, log, new = self.state, self.log, not self.state.generation and not self.calls
         begins_run = self._ends_run() and not new
         state.generation, state.size, state.crc = state.generation + 1, log.size, log.crc
-        if begins_run or erasing or not (state.keep_log or new):
-            log.rotate(sealed := segments.sealed_path(self.path, self.segment))
-            self.segment, state.size = self.segment + 1, 0
+        if begins_run or sealing or not (state.keep_log or new):
+            log.rotate(sealed := segments.sealed_path(self.path, log.segment))
             self.begin_log()
-            if self._retention.seconds < math.inf:
-                os.utime(sealed, (max(state.ledger.now, 0),) * 2)
-        state.segment = self.segment
+            state.size = 0
+            os.utime(sealed, (min(max(state.ledger.now, 0), 2**32),) * 2)
+        state.segment = log.segment
         if begins_run:
             state.run_began, self.extent = state.ledger.now, self.extent._replace(run=0)
         return begins_run or (new and state.keep_log)
@@ -221,7 +222,8 @@ class Checkpointer:
 
     def _header(self) -> Record:
         state, ledger = self.state, self.state.ledger
-        header = {"type": "header", "format": FORMAT, "policy": type(ledger.policy).__name__}
+        header = {"type": "header", "format": FORMAT, "state_format": statefile.FORMAT_VERSION}
+        header["policy"] = type(ledger.policy).__name__
         extent = {"first_id": ledger.next_id, "keep_log": state.keep_log}
         about = {} if state.recommender is None else state.recommender.about()
         return header | ledger.settings.model_dump() | extent | about
@@ -229,7 +231,7 @@ class Checkpointer:
     def _write(self, suffix: str, erased: list[TaskId], listing: bool, more: Iterable[Task]) -> Record:
         """Write every new file under a scratch name. This is all that a child does."""
         state, started = self.state, time.process_time()
-        changes, moves = self.path / f"{_CHANGES}{state.generation}", []
+        changes, moves = self.path / f"{CHANGES}{state.generation}", []
 
         def put(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
             moves.append([str(scratch := target.with_name(f".{target.name}{suffix}")), str(target)])
@@ -243,8 +245,10 @@ class Checkpointer:
             for_users += time.process_time()
             if listing and state.recommender is not None and not state.copies_rows:
                 added = ({"type": "add_items", "start": True} | part for part in state.recommender.listing())
-                lines = (f"{dumps(line)}\n".encode() for line in chain([self._header()], added))
-                put(segments.items_path(self.path, state.segment), lines)
+                put(
+                    segments.items_path(self.path, state.segment),
+                    sealed_lines(chain([self._header()], added)),
+                )
             put(self.path / CHECKPOINT, statefile.chunks([*shared, ("index", snapshot.index())]))
         cost = time.process_time() - started - for_users
         copies = log_erasure.clean_copies(self.path, erased, state.segment, suffix) if state.keep_log else []
@@ -255,11 +259,10 @@ class Checkpointer:
         user_cache, ledger = self.user_cache, self.state.ledger
         # Without a timeout, only the rows of ended tasks can be deleted, so only those need holding.
         held = [
-            task.serial
-            for task in snapshot.held
-            if ledger.settings.task_timeout or not task.listed or task.closed
+            task.serial for task in snapshot.held if ledger.timeout_of(task) or not task.listed or task.closed
         ]
-        yield "about", {"now": ledger.now, "afresh": not user_cache.stocked, "erased": erased, "held": held}
+        about = {"now": ledger.now, "afresh": not user_cache.stocked, "erased": erased, "held": held}
+        yield "about", about | {"damaged": sorted(user_cache.set_aside)}
 
         def further() -> Iterator[Row]:
             for serial, task in zip(count(user_cache.next_serial), more):
@@ -294,24 +297,32 @@ class Checkpointer:
             for copy, segment in copies or ():
                 Path(copy).replace(segment)
                 files.sync_folder(self.path)
-            if about["erased"] and (self.path / EVIDENCE).exists():
-                files.write_atomically(self.path / EVIDENCE, b"")
+            if about["erased"]:
+                self._erase_elsewhere(about["erased"])
         self.extent = self._retention.trim(self.path, state.segment, now)
-        if stale := list(self.path.glob(f"{_CHANGES}*")):
+        if stale := list(self.path.glob(f"{CHANGES}*")):
             files.sync_folder(self.path)
             for path in stale:
                 path.unlink()
             files.sync_folder(self.path)
 
+    def _erase_elsewhere(self, names: list[TaskId]) -> None:
+        """Whose a damaged record is cannot be told, so all that a repair has set aside goes."""
+        self.outbox.erase(names)
+        if (self.path / EVIDENCE).exists():
+            files.write_atomically(self.path / EVIDENCE, b"")
+        if (self.path / SET_ASIDE).exists():
+            shutil.rmtree(self.path / SET_ASIDE)
+
     def copy_to(self, folder: Path) -> None:
         """With the turn: copy all that a start needs, and the retained log."""
         self.log.sync()
-        length, table = self.log.path.stat().st_size, self.user_cache.table
+        synced, table = self.log.synced, self.user_cache.table
         for path in self.path.iterdir():
-            if path.name.startswith((CHECKPOINT, EVIDENCE, _CHANGES, "decisions", "items-")):
+            if path.name.startswith((CHECKPOINT, EVIDENCE, CHANGES, "decisions", "items-")):
                 shutil.copy2(path, folder)
-        # It may end within a call that came meanwhile, which a start drops as it would after a crash.
-        os.truncate(folder / self.log.path.name, length)
+        os.truncate(folder / self.log.path.name, synced.size)
+        (folder / SYNCED).write_bytes(synced.packed())
         table.copy_to(folder / USERS)
         with suppress(FileNotFoundError):
             shutil.copymode(table.path, folder / USERS)
@@ -323,12 +334,13 @@ def merge_changes(folder: Path, table: UserTable, generation: int) -> tuple[Reco
 
     Returns their head, and how many users.
     """
-    if not (changes := folder / f"{_CHANGES}{generation}").exists():
+    if not (changes := folder / f"{CHANGES}{generation}").exists():
         return None
     with refusing(f"{changes} is damaged"):
         sections = (node for _, node in statefile.read(changes))
         about, rows = next(sections), chain.from_iterable(map(_rows_of, sections))
-        return about, table.merge(generation, rows, about["now"], about["held"], about["afresh"])
+        now, held, damaged = about["now"], about["held"], about.get("damaged", [])
+        return about, table.merge(generation, rows, now, held, about["afresh"], damaged)
 
 
 def _rows_of(batch: Any) -> Iterator[Row]:

@@ -1,11 +1,13 @@
 """Open a state folder: its checkpoint, its table of users, and the log that came after them."""
 
+import logging
+import math
 import os
-import secrets
 import shutil
 import time
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,12 +24,15 @@ from streamrep.recommender import loading
 from streamrep.recommender.recommender import Recommender, recommender_over, state_of
 from streamrep.serving.commands.base import Target
 from streamrep.serving.commands.recovery import redo
+from streamrep.serving.commands.upkeep import SkipIds
+from streamrep.serving.journal import copies, verification
 from streamrep.serving.journal.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer, merge_changes
 from streamrep.serving.journal.idempotency_keys import IdempotencyKeys, digest
-from streamrep.storage import files, segments, statefile
+from streamrep.storage import files, log_check, segments, statefile
 from streamrep.storage.codec import refusing
-from streamrep.storage.decision_log import Log, Record
+from streamrep.storage.decision_log import GAP, Log, Record
 from streamrep.storage.log_erasure import spellings
+from streamrep.storage.log_position import read_position
 from streamrep.storage.migrations import format1_folder
 from streamrep.storage.plain_data import Plain
 from streamrep.storage.schema import Scope
@@ -52,7 +57,13 @@ def _model_of(parts: dict[str, Any]) -> Model:
 
 
 class Folder:
-    """Lock a folder and bring its state up to the end of its log, or begin it with `start`."""
+    """Lock a folder and bring its state up to the end of its log, or begin it with `start`.
+
+    With `salvage`, the damaged lines of the log are passed over, and the log goes on in a new segment.
+
+    Attributes:
+        shards: How many shards the service has, of which this is one.
+    """
 
     def __init__(
         self,
@@ -63,26 +74,29 @@ class Folder:
         retention: Retention,
         now: float,
         offsets: dict[str, str | int],
+        salvage: bool = False,
     ) -> None:
         self.path, self._least, self._retention = path, checkpoint_bytes, retention
-        self._table = UserTable(path / USERS)
+        self._table, self._salvage, self.shards = UserTable(path / USERS), salvage, 1
         if start is None and not has_state(path) and not (path / ACTIVE).exists():
             raise _no_state(path)
         if path.is_file():
             raise InputError(f"{path} is a file, but the state needs a folder")
-        if has_state(path) and not (path / ACTIVE).exists() and not segments.sealed(path):
-            raise StateError(f"{path} is damaged: it has a {CHECKPOINT}, but no {ACTIVE}")
+        if has_state(path) and not (salvage or (path / ACTIVE).exists() or segments.sealed(path)):
+            raise StateError(f"{path} is damaged: it has a {CHECKPOINT}, but no {ACTIVE}{_advice(path)}")
         path.mkdir(parents=True, exist_ok=True)
-        self._had_log = (path / ACTIVE).exists()
+        self._had_log = salvage or (path / ACTIVE).exists()
         self.log = Log(path / ACTIVE)
         try:
             if has_state(path):
                 self._recover(start, keep_log)
             else:
                 self._create(start, keep_log is not False, now, offsets)
-        except BaseException:
+        except BaseException as error:
             self._table.close(0)
             self.log.close()
+            if isinstance(error, StateError) and "is damaged" in str(error):
+                raise StateError(f"{error}{_advice(path)}") from error
             raise
 
     def _create(self, start: Model | None, keep_log: bool, now: float, offsets: dict[str, str | int]) -> None:
@@ -134,10 +148,17 @@ class Folder:
             raise StateError(f"{self.path} is damaged: it has a {CHECKPOINT}, but no {ACTIVE}")
         self.checkpoints.complete(state.ledger.now)
         self._attach_user_cache(parts.get("index"))
-        self._replay()
+        self._salvage_log() if self._salvage else self._replay()
+        self.checkpoints.outbox.drop_unless_stored(state.offsets)
         # One rename upgrades the folder. It comes before any new line, which an older release might misread.
-        if file.version < statefile.FORMAT_VERSION:
-            self.checkpoint()
+        if file.version < statefile.FORMAT_VERSION or self._salvage:
+            self.checkpoint(seal=self._salvage)
+        if (shards := copies.shards_of_copy(self.path)) is not None:
+            skip = SkipIds.of(copies.first_unused_id(state.ledger.next_id, shards))
+            skip.apply(self.target)
+            self.log.append([skip.line() | {"time": state.ledger.now}])
+            self.log.sync()
+            (self.path / copies.COPY).unlink()
 
     def _adopt(self, state: Checkpoint, model: Model, scope: Scope) -> None:
         self.state, self.idempotency_keys = state, IdempotencyKeys(state.receipts)
@@ -149,7 +170,7 @@ class Folder:
         self.target = Target(
             model, self.path, state.keep_log, state.desk, self.log.sync, self.checkpoints.erased
         )
-        self.checkpoints.sweep()
+        files.sweep(self.path)
 
     def _attach_user_cache(self, index: Plain) -> None:
         """Put the users in the user cache: from the checkpoint's index, or without one, from memory."""
@@ -160,6 +181,7 @@ class Folder:
             return
         if index["next_serial"]:
             self.checkpoints.stored = self._count_users(self.state.generation)
+            user_cache.set_aside = self._table.set_aside()
         with refusing(f"{self.path / CHECKPOINT} is damaged: its content is not a valid state"):
             user_checkpoints.restore(user_cache, index)
 
@@ -185,27 +207,49 @@ class Folder:
         """Go through the segments sealed after the checkpoint's snapshot, and then the active one."""
         log, checkpoints, start = self.log, self.checkpoints, self.state.size
         log.crc = self.state.crc
-        while (path := segments.sealed_path(self.path, checkpoints.segment)).exists():
+        while (path := segments.sealed_path(self.path, log.segment)).exists():
             self._redo(log.calls(path, start, log.crc))
-            checkpoints.segment, start, log.size = checkpoints.segment + 1, 0, 0
+            log.segment, start, log.size = log.segment + 1, 0, 0
         # After a crash, a folder of format 1 may still have the log that its checkpoint was to replace.
         if start or not log.ends_with(log.crc):
             self._redo(log.calls(log.path, start, log.crc))
+        if log.synced < read_position(self.path):
+            raise StateError(f"{log.path} is damaged: it is cut short, and lacks calls that were answered")
         log.cut()
         if not log.size:
             checkpoints.begin_log()
             log.sync()
+
+    def _salvage_log(self) -> None:
+        """A call that needs a lost one, such as a slate of an item whose line was lost, is passed over."""
+        log, first = self.log, self.state.segment
+        numbers = [number for number in segments.sealed(self.path) if number >= first]
+        for place, path in enumerate([*(segments.sealed_path(self.path, n) for n in numbers), log.path]):
+            start = self.state.size if not place and numbers[:1] in ([], [first]) else 0
+            for call in log_check.intact_calls(path, start, None, path == log.path):
+                with suppress(InputError, StateError, LookupError):
+                    self._redo([call])
+        log.segment = max([first, *(number + 1 for number in numbers)])
+        log.size, log.crc = log_check.end_of(log.path)
+        log.cut()
 
     def _redo(self, calls: Iterable[list[Record]]) -> None:
         ledger, checkpoints, started = self.state.ledger, self.checkpoints, time.perf_counter()
         for call in calls:
             if call[0]["type"] == OFFSETS:
                 self.state.offsets.update(call[0]["offsets"])
-            elif call[0]["type"] != "header":
-                ledger.now = max(ledger.now, call[0]["time"])
+            elif call[0]["type"] not in ("header", GAP):
+                ledger.now, ledger.sent = max(ledger.now, call[0]["time"]), call[0].get("sent")
+                self.hold_timeouts(call[0].get("read_until"))
                 self.idempotency_keys.remember(call, redo(call, self.target))
                 checkpoints.calls += 1
-        checkpoints.busy += time.perf_counter() - started
+        checkpoints.busy, ledger.sent = checkpoints.busy + time.perf_counter() - started, None
+
+    def hold_timeouts(self, read_until: float | None) -> None:
+        """End no wait after that time, since a queue may have its reward. With None, nothing holds them."""
+        ledger, self.state.read_until = self.state.ledger, read_until
+        ledger.read_until = math.inf if read_until is None else read_until
+        ledger.behind |= read_until is not None
 
     def _erased(self, name: TaskId) -> None:
         names = [name] if self.state.recommender is None else spellings(name)
@@ -226,24 +270,26 @@ class Folder:
                     "other settings need a new folder"
                 )
 
-    def checkpoint(self, more: Iterable[Task] = ()) -> None:
+    def checkpoint(self, more: Iterable[Task] = (), seal: bool = False) -> None:
         """Write one in this process, while no call can be made."""
         self.checkpoints.turn.acquire()
-        self.checkpoints.begin(in_place=True, more=more)()
+        self.checkpoints.begin(in_place=True, more=more, seal=seal)()
         self.checkpoints.user_cache.release()
 
-    def copy_to(self, folder: Path) -> None:
-        """`folder` appears whole or not at all."""
+    def copy_to(self, folder: Path) -> list[str]:
+        """`folder` appears whole or not at all. Returns what is damaged in it."""
         folder.parent.mkdir(parents=True, exist_ok=True)
-        (scratch := folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.tmp")).mkdir()
-        try:
+        with files.scratch_folder(folder, self.path.resolve()) as scratch:
             shutil.copymode(self.path, scratch)
             with self.checkpoints.turn:
                 self.checkpoints.copy_to(scratch)
+            copies.mark_as_copy(scratch, self.shards)
+            damage = list(map(str, verification.verify(scratch)))
             scratch.replace(folder)
             files.sync_folder(folder.parent)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        for finding in damage:
+            logging.getLogger("streamrep").warning("the backup has damage, as the folder does: %s", finding)
+        return damage
 
     def close(self) -> None:
         """Free the folder, once no checkpoint is being written to it."""
@@ -258,6 +304,10 @@ def _ignore(name: TaskId) -> None:
 
 def has_state(path: str | os.PathLike[str]) -> bool:
     return Path(path, CHECKPOINT).exists()
+
+
+def _advice(path: Path) -> str:
+    return f". Run streamrep check {path} to see what can be saved"
 
 
 def _no_state(path: Path) -> InputError:

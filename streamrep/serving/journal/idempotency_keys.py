@@ -47,10 +47,10 @@ class IdempotencyKeys:
         return [Issued(*fields) for fields in answer]
 
     def remember(self, call: list[Record], issued: Sequence[Issued]) -> None:
-        if "key" not in call[0]:
+        if "request" not in call[0]:
             return
         held, answer = self._held, _answer(issued)
-        held[digest(call[0]["key"])] = call[0]["request"], answer
+        held[call[0].get("key_hash") or digest(call[0]["key"])] = call[0]["request"], answer
         self._weight += _weight(answer)
         while self._weight > _MOST and len(held) > 1:
             self._weight -= _weight(held.popitem(last=False)[1][1])

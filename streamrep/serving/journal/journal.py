@@ -6,22 +6,30 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from streamrep.agent import Agent
 from streamrep.core import inputs
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.settings_table import CHECKPOINT_BYTES
 from streamrep.ledger.base_agent import BaseAgent, lock_of
+from streamrep.ledger.clock import SteadyClock
 from streamrep.recommender import Recommender
 from streamrep.serving.commands import Command, Outcome, Query, Request, Script
-from streamrep.serving.commands.agent import Advance
+from streamrep.serving.commands.base import Deferred
+from streamrep.serving.commands.upkeep import Advance, SetClock
 from streamrep.serving.journal.folder import OFFSETS, Folder
+from streamrep.serving.journal.idempotency_keys import digest
+from streamrep.serving.journal.outbox import Offsets
 from streamrep.serving.request_methods import Calls
 from streamrep.storage.decision_log import Record
+from streamrep.storage.files import SCRATCH
 from streamrep.storage.segments import Retention
 
-Offsets: TypeAlias = Mapping[str, str | int]
+#: Timeouts wait for a queue once it is this many seconds behind.
+_BACKLOG = 1.0
+#: They wait for this long at most.
+_LONGEST_HOLD = 86_400.0
 
 
 class Journal(Calls):
@@ -42,7 +50,7 @@ class Journal(Calls):
         retention_bytes: About how much of the log is kept; by default all of it. The oldest goes first.
         retention_days: For about how long the log is kept; by default for ever.
         offsets: How far `start` has read each queue, for a new folder.
-        clock: The time in seconds, for the log and the timeouts.
+        clock: Gives the time in seconds, for the log and the timeouts, in the place of the system's clock.
     """
 
     def __init__(
@@ -55,7 +63,7 @@ class Journal(Calls):
         retention_bytes: int | None = None,
         retention_days: float | None = None,
         offsets: Offsets | None = None,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
     ) -> None:
         if not isinstance(start, Agent | Recommender | None):
             raise InputError(f"start must be an Agent or a Recommender, not {type(start).__name__}")
@@ -65,12 +73,16 @@ class Journal(Calls):
             _size(checkpoint_bytes, "checkpoint_bytes"),
             _retention(retention_bytes, retention_days),
         )
+        steady = SteadyClock(clock)
         self._folder = Folder(
-            Path(folder), start, keep_log, least, retention, clock(), _as_offsets(offsets or {})
+            Path(folder), start, keep_log, least, retention, steady.date(), _as_offsets(offsets or {})
         )
         self._target, self._log = self._folder.target, self._folder.log
         self._checkpoints = self._folder.checkpoints
-        self._lock, self._clock = lock_of(self.agent), clock
+        self._lock, self._target.ledger.clock = lock_of(self.agent), steady
+        self._ahead = self._target.ledger.ahead
+        #: The time up to which a queue's consumer has read, if there is one.
+        self._read_until: float | None = None
         self._depth, self._finished = 0, False
         #: Within `consuming`, how many commands have been applied there.
         self._consumed: int | None = None
@@ -104,7 +116,8 @@ class Journal(Calls):
     def run(self, request: Request, offsets: Offsets | None = None) -> Any:
         """Check a request and apply it. A command is logged, unless it is refused, and waits for the disk."""
         with self.batch() if offsets is None else self.consuming(offsets):
-            return run_in_batch(self, request)
+            result = run_in_batch(self, request)
+        return result.work() if isinstance(result, Deferred) else result
 
     @contextmanager
     def batch(self, *, sync: bool = True) -> Iterator[None]:
@@ -201,18 +214,19 @@ class Journal(Calls):
             if self._log.closed and not self._log.inherited:
                 self._free()
 
-    def backup(self, folder: str | os.PathLike[str]) -> None:
+    def backup(self, folder: str | os.PathLike[str]) -> list[str]:
         """Copy the state, with every call answered so far, to a new folder. Other threads' calls go on.
 
-        To restore it, open the copy as a state folder.
+        To restore it, open the copy as a state folder. Returns a line for each damaged file, if there is any.
         """
         path = Path(folder).resolve()
         if path.is_file() or (path.is_dir() and any(path.iterdir())):
             raise InputError(f"{os.fspath(folder)} is in use; a backup needs a new or empty folder")
-        if path.is_relative_to(self._folder.path.resolve()):
+        own = self._folder.path.resolve()
+        if path.is_relative_to(own) and not path.parent.name.endswith(SCRATCH):
             raise InputError(f"{os.fspath(folder)} is within the state folder; a backup needs one outside it")
         self.checkpoint()
-        self._folder.copy_to(path)
+        return self._folder.copy_to(path)
 
     def close(self) -> None:
         """Write a checkpoint and free the folder."""
@@ -245,16 +259,16 @@ class Journal(Calls):
             self._folder.close()
 
     def _apply(self, command: Command) -> Outcome:
-        stamp, started = {}, time.perf_counter()
+        stamp, started = Record(), time.perf_counter()
         if command.key is not None:
-            stamp = {"key": command.key, "request": (checksum := command.checksum())}
+            stamp = {"key_hash": digest(command.key), "request": (checksum := command.checksum())}
             if (issued := self._folder.idempotency_keys.find(command, checksum)) is not None:
                 return Outcome(issued=issued)
-        now = self._tick()
+        when = self._tick()
         try:
             outcome = command.apply(self._target)
             lines = [command.line()] if outcome.lines is None else outcome.lines
-            if call := [line | {"time": now} for line in lines]:
+            if call := [line | when for line in lines]:
                 call[0] |= stamp
                 self._append(call, self._consumed is not None)
                 self._folder.idempotency_keys.remember(call, outcome.issued)
@@ -273,20 +287,31 @@ class Journal(Calls):
         self._log.append(call, joined)
         self._checkpoints.calls += 1
 
-    def _tick(self) -> float:
-        """Apply the timeouts. If any fell due, that is logged apart, since the call may yet be refused."""
-        ledger, now = self._target.ledger, inputs.as_number(self._clock(), "the clock's time")
-        before = ledger.waiting, len(ledger.tasks)
+    def _tick(self) -> Record:
+        """Apply the timeouts, and give the fields that say when a call is made.
+
+        If any fell due, that is logged apart, since the call may yet be refused.
+        """
+        ledger, joined = self._target.ledger, self._consumed is not None
+        now, before, held = ledger.read_clock(), (ledger.waiting, len(ledger.tasks)), self._read_until
+        when: Record = {"time": now}
+        if held is not None and held < now - _BACKLOG:
+            when["read_until"] = max(held, now - _LONGEST_HOLD)
+        self._folder.hold_timeouts(when.get("read_until"))
+        sent, ledger.sent = ledger.sent, None
         try:
+            if ledger.ahead != self._ahead:
+                self._append([SetClock.of(ledger.ahead).line() | when], joined)
+                self._ahead = ledger.ahead
             ledger.advance(now)
             if before != (ledger.waiting, len(ledger.tasks)):
-                self._append(
-                    [Advance.of(read=False).line() | {"time": ledger.now}], self._consumed is not None
-                )
+                self._append([Advance.of(read=False).line() | when], joined)
         except BaseException:
             self._log.stop()
             raise
-        return ledger.now
+        if sent is not None and sent < now:
+            ledger.sent = when["sent"] = sent
+        return when
 
 
 def _size(value: Any, name: str) -> int:
@@ -329,3 +354,28 @@ def run_in_batch(journal: Journal, request: Request) -> Any:
 def folder_of(journal: Journal) -> Folder:
     """For the package's own layers, like the agent's `ledger_of`."""
     return journal._folder
+
+
+class QueueClock:
+    """How far a queue has been read, so that its rewards count by their own times. For its consumer."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._ledger = journal, journal._target.ledger
+        journal._read_until = self._until = journal._folder.state.read_until or self._ledger.now
+
+    def now(self) -> float:
+        """The date, by the journal's clock."""
+        with self._journal._lock:
+            return self._ledger.read_clock() - self._ledger.ahead
+
+    def has_read(self, date: float) -> None:
+        self._journal._read_until = self._until = max(self._until, min(date, self.now()) + self._ledger.ahead)
+
+    @contextmanager
+    def sent_at(self, date: float | None) -> Iterator[None]:
+        """Within a batch. A message cannot be from before all had been read, whatever its sender says."""
+        self._ledger.sent = None if date is None else max(date + self._ledger.ahead, self._until)
+        try:
+            yield
+        finally:
+            self._ledger.sent = None

@@ -1,7 +1,6 @@
 """What a queue's client must do, and the URL that names one."""
 
 import importlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -9,7 +8,7 @@ from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 from streamrep.core.errors import InputError
-from streamrep.serving.journal.journal import Offsets
+from streamrep.serving.journal.outbox import Letter, Offsets
 
 #: The seconds that a server has to answer.
 TIMEOUT = 5.0
@@ -30,20 +29,10 @@ class Message(NamedTuple):
     #: The offsets that say it has been read.
     offsets: Offsets
     body: bytes
+    #: When it was sent, in Unix seconds, if the queue says.
+    sent: float | None
     #: Why it holds no command, if the client can tell.
     fault: str | None = None
-
-
-class Letter(NamedTuple):
-    """A message to publish. Those with one key stay in order."""
-
-    topic: str
-    key: str | None
-    text: str
-
-    def cut_short(self) -> "Letter":
-        notice = {"type": "error", "message": "too large for the queue", "begins": self.text[:1_000]}
-        return self._replace(text=json.dumps(notice | {"source": json.loads(self.text)["source"]}))
 
 
 class Broker(Protocol):
@@ -53,6 +42,10 @@ class Broker(Protocol):
     lag: int
     lost: int
 
+    @property
+    def read_until(self) -> float:
+        """While there is a lag, a time by which every message that was sent has been read."""
+
     def connect(self, offsets: Offsets) -> None:
         """Be ready to read what comes after those offsets."""
 
@@ -60,7 +53,7 @@ class Broker(Protocol):
         """The next messages, once those of the last call are stored. It waits only while there is none."""
 
     def publish(self, letters: Sequence[Letter], batch: str) -> None:
-        """Return once the server has them all. A repeat has the same `batch`."""
+        """Return once the server has them all. A repeat has the same `batch`, and sends only what is left."""
 
     def close(self) -> None: ...
 

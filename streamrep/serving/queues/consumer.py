@@ -3,95 +3,53 @@
 import codecs
 import json
 import logging
+import math
 import secrets
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streamrep.core.errors import InputError, StateError
 from streamrep.serving.commands import Request
-from streamrep.serving.journal.journal import Journal, Offsets, folder_of
+from streamrep.serving.journal.journal import Journal, QueueClock, folder_of
+from streamrep.serving.journal.outbox import Letter, key_for
 from streamrep.serving.json_requests import answer, decode, parse
-from streamrep.serving.queues.broker import Address, Broker, Letter, Message, QueueError
-from streamrep.serving.queues.outbox import Outbox
+from streamrep.serving.queues.broker import Address, Broker, Message, QueueError
 from streamrep.storage.decision_log import Record
 
 MAX_MESSAGE = 8_000_000
 
-#: A batch holds the model's lock, so it is kept short.
 _BATCH, _WAIT = 200, 0.1
+#: A batch holds the model's lock, so beside HTTP it ends after this many seconds.
+_BATCH_SECONDS = 0.02
 _MAX_QUOTED, _MAX_ANNOUNCED = 100_000, 10_000
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
 _LOG = logging.getLogger("streamrep.queue")
 
-Answers = Sequence[Record | Exception]
-
-
-class Fatal(Exception):
-    """The request of that source broke the model, with the error that is this one's cause."""
-
-
-class Sink(Protocol):
-    """What holds the model."""
-
-    @property
-    def path(self) -> Path:
-        """Its folder."""
-
-    @property
-    def offsets(self) -> Offsets: ...
-
-    def consume(
-        self, requests: dict[str, Request], offsets: Offsets, keep: Callable[[Answers], None]
-    ) -> None:
-        """Apply requests, given by source. Hand their answers to `keep`, and only then store the offsets."""
-
-
-class JournalSink(NamedTuple):
-    journal: Journal
-
-    @property
-    def path(self) -> Path:
-        return folder_of(self.journal).path
-
-    @property
-    def offsets(self) -> Offsets:
-        return self.journal.offsets
-
-    def consume(
-        self, requests: dict[str, Request], offsets: Offsets, keep: Callable[[Answers], None]
-    ) -> None:
-        with self.journal.consuming(offsets):
-            keep([self._answer(*each) for each in requests.items()])
-
-    def _answer(self, source: str, request: Request) -> Record | Exception:
-        try:
-            return answer(self.journal, request)
-        except (OSError, StateError):
-            raise
-        except Exception as error:
-            if folder_of(self.journal).log.closed:
-                raise Fatal(source) from error
-            return error
-
 
 class Consumer:
-    """One thread runs it. Others may call `announce`, `stop` and `collect`."""
+    """One thread runs it. Others may call `announce`, `stop` and `collect`.
 
-    def __init__(self, sink: Sink, broker: Broker, address: Address) -> None:
-        self._sink, self._broker, self.address, self._topics = sink, broker, address, address.topics
-        self._outbox = Outbox(sink.path, sink.offsets)
+    Attributes:
+        shared: Whether other clients wait on the journal, so that long work must be done in parts.
+    """
+
+    def __init__(self, journal: Journal, broker: Broker, address: Address) -> None:
+        self._journal, self._broker, self.address, self._topics = journal, broker, address, address.topics
+        self._outbox, self._clock, self.shared = (
+            folder_of(journal).checkpoints.outbox,
+            QueueClock(journal),
+            False,
+        )
         self._stopping, self._counts = False, Counter[str]()
         self._announced, self._unsent = deque[Letter](), ("", list[Letter]())
         self._connected, self._lost = False, 0
 
     def connect(self) -> None:
-        self._broker.connect(self._sink.offsets)
+        self._broker.connect(self._journal.offsets)
         self._connected = True
 
     def run(self, drain: bool = False) -> None:
@@ -150,12 +108,17 @@ class Consumer:
 
     def _turn(self) -> int:
         self._publish()
-        messages = self._broker.read(_BATCH, _WAIT)
+        started, messages = self._clock.now(), self._broker.read(_BATCH, _WAIT)
         if (lost := self._broker.lost - self._lost) > 0:
             _LOG.warning("%s: %s messages were deleted before they were read", self.address, f"{lost:,}")
             self._lost += lost
-        if messages:
-            self._apply(messages)
+        waiting = deque((message, self._parse(message)) for message in messages)
+        while waiting:
+            self._apply(waiting)
+            if waiting:
+                self._publish()
+        behind = self._broker.lag or len(messages) == _BATCH
+        self._clock.has_read(self._broker.read_until if behind else started)
         return len(messages)
 
     def _publish(self) -> None:
@@ -171,46 +134,61 @@ class Consumer:
             self._broker.publish(waiting, self._unsent[0])
             self._unsent = "", []
 
-    def _apply(self, messages: list[Message]) -> None:
-        offsets = {name: offset for message in messages for name, offset in message.offsets.items()}
-        parsed = {message.source: self._parse(message) for message in messages}
-        requests = {source: each for source, each in parsed.items() if isinstance(each, Request)}
-
-        def keep(answers: Answers) -> None:
-            letters, given = [], iter(answers)
-            for message in messages:
-                request = parsed[message.source]
-                reply = next(given) if isinstance(request, Request) else request
+    def _apply(self, waiting: deque[tuple[Message, list[Request] | Exception]]) -> None:
+        """Apply some of them as one batch. Their letters are stored first, and then their offsets."""
+        first, parts = waiting[0]
+        while isinstance(parts, list) and len(parts) > 1:  # after a crash, these are safe to do again
+            if isinstance(reply := self._answer(first, parts.pop(0)), Exception):
+                waiting[0] = first, (parts := reply)
+        letters, offsets, sources = [], dict[str, str | int](), list[str]()
+        with self._journal.consuming(offsets):
+            end = time.perf_counter() + (_BATCH_SECONDS if self.shared else math.inf)
+            while waiting and (not sources or (time.perf_counter() < end and not _has_parts(waiting[0][1]))):
+                message, parts = waiting.popleft()
+                request = parts[0] if isinstance(parts, list) else None
+                reply = parts if isinstance(parts, Exception) else self._answer(message, parts[0])
                 if isinstance(reply, Exception):
-                    letters.append(self._dead_letter(message, getattr(request, "key", None), reply))
-                else:
-                    assert isinstance(request, Request)
+                    letters.append(self._dead_letter(message, request and request.key, reply))
+                elif request is not None:
                     letters += self._letters(message.source, request, reply)
+                offsets |= message.offsets
+                sources.append(message.source)
             self._outbox.put(letters, offsets)
-
-        try:
-            self._sink.consume(requests, offsets, keep)
-        except Fatal as error:
-            self._outbox.blame(source := error.args[0], f"it stopped the process with {error.__cause__!r}")
-            raise StateError(
-                f"message {source} failed with {error.__cause__!r}; a restart makes it a dead letter"
-            ) from error
-        self._counts["messages"] += len(messages)
-        for source in parsed.keys() & self._outbox.fatal.keys():
+        self._counts["messages"] += len(sources)
+        for source in self._outbox.fatal.keys() & sources:
             del self._outbox.fatal[source]
 
-    def _parse(self, message: Message) -> Request | InputError:
+    def _answer(self, message: Message, request: Request) -> Record | Exception:
+        try:
+            with self._journal.batch(), self._clock.sent_at(message.sent):
+                return answer(self._journal, request)
+        except Exception as error:
+            if not folder_of(self._journal).log.closed:
+                return error
+            if isinstance(error, OSError | StateError):
+                raise
+            self._outbox.blame(message.source, f"it stopped the process with {error!r}")
+            raise StateError(
+                f"message {message.source} failed with {error!r}; a restart makes it a dead letter"
+            ) from error
+
+    def _parse(self, message: Message) -> list[Request] | Exception:
+        """The parts of its request."""
         if fault := message.fault or self._outbox.fatal.get(message.source):
             return InputError(fault)
         if len(message.body) > MAX_MESSAGE:
             return InputError(f"the message is too long; the limit is {MAX_MESSAGE:,} bytes")
         try:
-            return parse(decode(message.body.removeprefix(codecs.BOM_UTF8)))
+            request = parse(decode(message.body.removeprefix(codecs.BOM_UTF8)))
+            return (
+                list(request.in_parts(folder_of(self._journal).target.embeds)) if self.shared else [request]
+            )
         except InputError as error:
             return error
 
     def _letters(self, source: str, request: Request, reply: Record, replied: bool = True) -> list[Letter]:
         topics, stamp, user = self._topics, {"source": source}, getattr(request, "user", None)
+        user = None if request.type == "erase_user" else user
         if reply.get("type") == "stats":
             reply = reply | {"lag": self._broker.lag}
         events = reply.get("events", ()) if topics.events else ()
@@ -228,7 +206,9 @@ class Consumer:
         return _letter(self._topics.dead_letters, None, fields | ({} if key is None else {"key": key}))
 
 
+def _has_parts(parsed: list[Request] | Exception) -> bool:
+    return isinstance(parsed, list) and len(parsed) > 1
+
+
 def _letter(topic: str, key: object, fields: Record) -> Letter:
-    return Letter(
-        topic, None if key is None else ascii(str(key))[1:-1], json.dumps(fields, separators=(",", ":"))
-    )
+    return Letter(topic, key_for(key), json.dumps(fields, separators=(",", ":")))

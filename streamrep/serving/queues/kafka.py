@@ -4,17 +4,20 @@ A folder holds every user, so it must see every partition. It assigns itself the
 so no rebalance can take one away, or move it to the group's offset.
 """
 
+import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from streamrep.core.errors import InputError
-from streamrep.serving.journal.journal import Offsets
-from streamrep.serving.queues.broker import TIMEOUT, Address, Letter, Message, QueueError
+from streamrep.serving.journal.outbox import Letter, Offsets
+from streamrep.serving.queues.broker import TIMEOUT, Address, Message, QueueError
 
 #: The seconds between looks for new partitions, which also tell whether the cluster answers.
 _SURVEY = 5.0
@@ -24,6 +27,8 @@ _CONSUMER = {"enable.auto.commit": False, "auto.offset.reset": "error", "enable.
 _PRODUCER = {"enable.idempotence": True, "acks": "all"}
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
+_LOG = logging.getLogger("streamrep.queue")
+
 
 class Client:
     def __init__(self, address: Address) -> None:
@@ -31,12 +36,12 @@ class Client:
             raise InputError("--queue: write kafka://HOST:PORT, and then options such as ?commands=TOPIC")
         if fixed := address.options.keys() & {*_CONSUMER, *_PRODUCER, "transactional.id"}:
             raise InputError(f"--queue: {fixed.pop()} cannot be changed")
-        self._topic, self._trouble = address.topics.commands, ""
-        self._settings = {"bootstrap.servers": servers, "log_level": 0, **address.options}
+        self._topic, self._outputs, self._trouble = address.topics.commands, address.topics[1:], ""
+        self._settings: dict[str, Any] = {"bootstrap.servers": servers, "log_level": 0, **address.options}
         self._settings["error_cb"] = self._note
         try:
             self._consumer: Any = Consumer(_CONSUMER_DEFAULTS | self._settings | _CONSUMER)
-            self._producer = self._new_producer()
+            self._producer, self._admin = self._new_producer(), AdminClient(self._settings)
         except KafkaException as error:
             raise InputError(f"--queue: {error.args[0].str()}") from None
         #: For each partition: the next offset to read, that as of the last `read`, and its end.
@@ -45,15 +50,32 @@ class Client:
         self._ends: dict[int, int] = {}
         self._gaps: dict[int, int] = {}
         self._surveyed, self.lost = 0.0, 0
+        #: The topic's id, which a topic that is made anew does not share; and each partition's latest time.
+        self._id, self._sent = "", dict[int, float]()
+        #: The batch that was last tried, and those of its letters that the server has.
+        self._batch, self._delivered = "", set[Letter]()
 
     @property
     def lag(self) -> int:
         return sum(max(end - self._next.get(number, end), 0) for number, end in list(self._ends.items()))
 
+    @property
+    def read_until(self) -> float:
+        lagging = (number for number, end in self._ends.items() if end > self._next.get(number, end))
+        return min((self._sent.get(number, 0.0) for number in lagging), default=0.0)
+
     def connect(self, offsets: Offsets) -> None:
         with self._failing():
             self._consumer.unassign()
-            starts = {number: self._start(number, offsets) for number in self._partitions()}
+            partitions, self._id = self._survey()
+            self._check_outputs()
+            if self._is_anew(str(offsets.get(self._name("id"), "")), self._id):
+                _LOG.warning("the topic %s was made anew, so it is read from its start", self._topic)
+                offsets, self._gaps = dict.fromkeys(map(self._name, partitions), 0), {}
+            starts = {number: self._start(number, offsets) for number in partitions}
+            # They go with the first message, so that no offset in an earlier topic is left beside this id.
+            self._unstored: dict[str, str | int] = {self._name(n): start for n, start in starts.items()}
+            self._unstored |= {self._name("id"): self._id}
             self._next, self._stored = starts, dict(starts)
             self._consumer.assign(self._places(starts))
 
@@ -61,7 +83,10 @@ class Client:
         self._stored = dict(self._next)
         with self._failing():
             if time.monotonic() > self._surveyed + _SURVEY:
-                if new := {n: self._start(n, {}) for n in self._partitions() if n not in self._next}:
+                partitions, id = self._survey()
+                if self._is_anew(self._id, id):
+                    raise QueueError(f"the topic {self._topic} was made anew")
+                if new := {n: self._start(n, {}) for n in partitions if n not in self._next}:
                     self._next |= new
                     self._consumer.incremental_assign(self._places(new))
                 self._commit()
@@ -75,15 +100,16 @@ class Client:
         return messages
 
     def publish(self, letters: Sequence[Letter], batch: str) -> None:
-        errors: list[Any] = []
+        """A letter that is too large even alone would hold up the rest, so a notice goes in its place."""
+        if batch != self._batch:
+            self._batch, self._delivered = batch, set()
         with self._failing():
             try:
-                for letter in letters:
-                    self._send(letter, errors)
-                self._producer.flush()  # `message.timeout.ms` bounds it
-                if errors:
-                    raise KafkaException(errors[0])
-            except (KafkaException, BufferError):
+                for letter in self._send([each for each in letters if each not in self._delivered]):
+                    if self._send([letter]) and self._send([letter.cut_short()]):
+                        raise QueueError(f"the topic {letter.topic} cannot be written: it takes no message")
+                    self._delivered.add(letter)
+            except (QueueError, BufferError):
                 # After a fatal error, an idempotent producer refuses everything.
                 self._producer.purge()
                 self._producer = self._new_producer()
@@ -101,19 +127,24 @@ class Client:
         closing.start()
         closing.join(TIMEOUT)
 
-    def _send(self, letter: Letter, errors: list[Any], whole: bool = True) -> None:
-        """A letter that is too large would hold up all the rest for ever, so a notice goes in its place."""
+    def _send(self, letters: list[Letter]) -> list[Letter]:
+        """Returns those that were refused as too large, which may be said of a whole batch."""
+        errors: dict[Letter, Any] = {}
 
-        def delivered(error: Any, _: object = None) -> None:
-            if error is not None and whole and error.code() in _TOO_LARGE:
-                self._send(letter.cut_short(), errors, False)
-            elif error is not None:
-                errors.append(error)
+        def delivered(letter: Letter, error: Any, _: object = None) -> None:
+            self._delivered.add(letter) if error is None else errors.setdefault(letter, error)
 
-        try:
-            self._producer.produce(letter.topic, letter.text.encode(), letter.key, on_delivery=delivered)
-        except KafkaException as error:
-            delivered(error.args[0])
+        for letter in letters:
+            try:
+                told = partial(delivered, letter)
+                self._producer.produce(letter.topic, letter.text.encode(), letter.key, on_delivery=told)
+            except KafkaException as error:
+                delivered(letter, error.args[0])
+        self._producer.flush()  # `message.timeout.ms` bounds it
+        for letter, failure in errors.items():
+            if failure.code() not in _TOO_LARGE:
+                raise QueueError(f"the topic {letter.topic} cannot be written: {failure.str()}")
+        return [letter for letter in letters if letter in errors]
 
     def _message(self, found: Any) -> Message | None:
         number, offset, error = found.partition(), found.offset(), found.error()
@@ -125,16 +156,33 @@ class Client:
         self._next[number] = offset + (error is None)
         if error is not None:
             return None
-        return Message(
-            f"{self._topic}:{number}:{offset}", {self._name(number): offset + 1}, found.value() or b""
-        )
+        offsets, self._unstored = self._unstored | {self._name(number): offset + 1}, {}
+        if sent := max(found.timestamp()[1], 0) / 1_000:
+            self._sent[number] = sent
+        return Message(f"{self._topic}:{number}:{offset}", offsets, found.value() or b"", sent or None)
 
-    def _partitions(self) -> list[int]:
-        topic = self._consumer.list_topics(self._topic, TIMEOUT).topics[self._topic]
-        if topic.error is not None:
-            raise KafkaException(topic.error)
+    def _survey(self) -> tuple[list[int], str]:
+        """The topic's partitions, and its id with its cluster's. Only a controller tells a topic's id."""
+        cluster = self._consumer.list_topics(self._topic, TIMEOUT)
+        if (topic := cluster.topics[self._topic]).error is not None:
+            raise QueueError(f"the topic {self._topic} cannot be read: {topic.error.str()}")
+        id = ""
+        if cluster.controller_id in cluster.brokers:
+            asked = self._admin.describe_topics(TopicCollection([self._topic]), request_timeout=TIMEOUT)
+            uuid = asked[self._topic].result().topic_id
+            id = str(uuid) if uuid.get_least_significant_bits() else ""  # before Kafka 2.8 it is 0
         self._surveyed, self._trouble = time.monotonic(), ""
-        return list(topic.partitions)
+        return list(topic.partitions), f"{cluster.cluster_id or ''} {id}"
+
+    def _is_anew(self, earlier: str, now: str) -> bool:
+        pairs = zip(earlier.rpartition(" ")[::2], now.rpartition(" ")[::2], strict=True)
+        return any(old and new and old != new for old, new in pairs)
+
+    def _check_outputs(self) -> None:
+        """Asking as the producer has the cluster create them, if it does that."""
+        for name in filter(None, self._outputs):
+            if (error := self._producer.list_topics(name, TIMEOUT).topics[name].error) is not None:
+                raise QueueError(f"the topic {name} cannot be written: {error.str()}")
 
     def _start(self, number: int, offsets: Offsets) -> int:
         marks = self._consumer.get_watermark_offsets(TopicPartition(self._topic, number), TIMEOUT)
@@ -160,8 +208,8 @@ class Client:
     def _places(self, offsets: dict[int, int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, number, offset) for number, offset in offsets.items()]
 
-    def _name(self, number: int) -> str:
-        return f"kafka:{self._topic}:{number}"
+    def _name(self, part: int | str) -> str:
+        return f"kafka:{self._topic}:{part}"
 
     def _new_producer(self) -> Any:
         return Producer(_PRODUCER_DEFAULTS | self._settings | _PRODUCER)

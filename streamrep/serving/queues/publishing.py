@@ -14,15 +14,15 @@ class Publishing:
     """`backend`, with its decisions and events published. `run` is the service's companion."""
 
     def __init__(self, backend: Backend, consumer: Consumer) -> None:
-        self._backend, self._consumer = backend, consumer
+        self._backend, self._consumer, consumer.shared = backend, consumer, True
 
     def begin(self, requests: Sequence[Request]) -> Callable[[], list[Answer]]:
         return partial(self._announce, requests, self._backend.begin(requests))
 
     def _announce(self, requests: Sequence[Request], finish: Callable[[], list[Answer]]) -> list[Answer]:
         answers = finish()
-        for request, reply in zip(requests, answers, strict=True):
-            if request.public and not isinstance(reply, Exception):
+        for request, reply in zip(requests, answers, strict=False):
+            if request.public and isinstance(reply, dict):
                 self._consumer.announce(request, reply)
         return answers
 

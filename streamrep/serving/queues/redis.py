@@ -12,8 +12,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from streamrep.core.errors import InputError
-from streamrep.serving.journal.journal import Offsets
-from streamrep.serving.queues.broker import TIMEOUT, Address, Letter, Message, QueueError
+from streamrep.serving.journal.outbox import Letter, Offsets
+from streamrep.serving.queues.broker import TIMEOUT, Address, Message, QueueError
 
 _START = "0-0"
 #: The seconds between looks at the stream's length, while there is more to read.
@@ -51,6 +51,15 @@ class Client:
         self._names = f"redis:{self._stream}", f"redis-count:{self._stream}"
         self._last, self._count = _START, 0
         self.lag = self.lost = 0
+
+    @property
+    def read_until(self) -> float:
+        return self._sent or 0.0
+
+    @property
+    def _sent(self) -> float | None:
+        """An entry's id begins with the server's time in milliseconds, unless its sender chose another."""
+        return seconds if (seconds := _order(self._last)[0] / 1_000) > 1e9 else None
 
     def connect(self, offsets: Offsets) -> None:
         self._last = str(offsets.get(self._names[0], _START))
@@ -93,10 +102,10 @@ class Client:
         offsets: Offsets = {self._names[0]: self._last, self._names[1]: self._count}
         source = f"{self._stream}:{self._last}"
         if len(fields) == 1:
-            return Message(source, offsets, next(iter(fields.values())))
+            return Message(source, offsets, next(iter(fields.values())), self._sent)
         text = {name.decode(errors="replace"): part.decode(errors="replace") for name, part in fields.items()}
         return Message(
-            source, offsets, to_json(text), "an entry must have one field, with the command as JSON"
+            source, offsets, to_json(text), None, "an entry must have one field, with the command as JSON"
         )
 
     def _survey(self) -> None:

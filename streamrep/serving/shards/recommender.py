@@ -1,8 +1,11 @@
 """A recommender over Ray actors: it sends each request to its shard, and starts merges."""
 
+import glob
 import itertools
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, cast
@@ -19,13 +22,14 @@ from streamrep.recommender.recommender import state_of
 from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving.commands import Command, Request
 from streamrep.serving.commands.agent import Reward
+from streamrep.serving.commands.base import Deferred
 from streamrep.serving.commands.recommender import Recommend
 from streamrep.serving.journal.journal import Journal
 from streamrep.serving.request_methods import Calls, Events, Key
 from streamrep.serving.shards.actors import Layout
 from streamrep.serving.shards.router import LEAD, MAX_BATCH, Router
 from streamrep.serving.shards.shard import count_in, path_of
-from streamrep.storage.files import sync_folder
+from streamrep.storage.files import SCRATCH, sweep, sync_folder
 
 #: What a request returned and the events that came with it, or why it was refused.
 Result: TypeAlias = tuple[Any, Events] | Exception
@@ -33,6 +37,7 @@ Result: TypeAlias = tuple[Any, Events] | Exception
 _FIRST_MERGE = 100
 #: Trends move fast, so choices are passed on this many times for each whole merge.
 _PASSES = 25
+_POLL = 0.05
 
 
 class ShardedRecommender(Router, Calls):
@@ -60,7 +65,7 @@ class ShardedRecommender(Router, Calls):
         merge_every: int = 5_000,
         **options: Any,
     ) -> None:
-        path = Path(folder).resolve()
+        self.path = path = Path(folder).resolve()
         held = count_in(path)
         layout = Layout(shards=held or 4 if shards is None else shards, merge_every=merge_every)
         if held is None:
@@ -71,6 +76,8 @@ class ShardedRecommender(Router, Calls):
 
     def _open(self) -> None:
         self._call_all("prepare")
+        self.embeds: bool = self._call_all("embeds")[0]
+        sweep(self.path)
 
     def run(self, request: Request) -> Any:
         return self._run_all([request])[0]
@@ -132,10 +139,21 @@ class ShardedRecommender(Router, Calls):
             self._start_merge(whole=True)
             self._merging()
 
-    def backup(self, folder: str | os.PathLike[str]) -> None:
-        """Copy each shard, with every call answered so far, into a new folder that every machine can see."""
-        path, shards = Path(folder).resolve(), range(self._count)
-        self._start("backup", {shard: (path_of(path, shard, self._count),) for shard in shards})()
+    def backup(self, folder: str | os.PathLike[str]) -> list[str]:
+        """Copy each shard, with every call answered so far, into a new folder that every machine can see.
+
+        Returns a line for each damaged file, if there is any.
+        """
+        left = {n: (path_of(Path(folder).resolve(), n, self._count),) for n in range(self._count)}
+        self._start("begin_backup", left)()
+        damage = []
+        while left:
+            time.sleep(_POLL)
+            for shard, lines in self._start("backup_damage", left)().items():
+                if lines is not None:
+                    damage += lines
+                    del left[shard]
+        return damage
 
     def checkpoint(self) -> None:
         """As a journal's, on every shard."""
@@ -146,7 +164,7 @@ class ShardedRecommender(Router, Calls):
         for result in self.begin(requests)():
             if isinstance(result, Exception):
                 raise result
-            results.append(result[0])
+            results.append(result[0].work() if isinstance(result[0], Deferred) else result[0])
         return results
 
     def _start_merge(self, whole: bool) -> None:
@@ -200,7 +218,9 @@ def _divide(folder: Path, start: Recommender | None, shards: int, options: dict[
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
         raise InputError(f"{folder} is in use; shards need a new or empty folder")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+    for earlier in folder.parent.glob(f".{glob.escape(folder.name)}.*.shards{SCRATCH}"):
+        shutil.rmtree(earlier)
+    with tempfile.TemporaryDirectory(f".shards{SCRATCH}", f".{folder.name}.", folder.parent) as scratch:
         for number, part in enumerate(shard_merging.split(start, shards)):
             Journal(path_of(Path(scratch, "shards"), number, shards), part, **options).close()
         Path(scratch, "shards").replace(folder)

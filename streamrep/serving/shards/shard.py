@@ -1,10 +1,11 @@
 """One shard: the body of a Ray actor. A call that changes it has a key, so Ray may safely send it twice."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from streamrep.agent import Agent
-from streamrep.core.errors import InputError
+from streamrep.core.errors import InputError, StateError
 from streamrep.core.records import Representation, Stats
 from streamrep.ledger.base_agent import lock_of
 from streamrep.recommender import shard_merging
@@ -31,6 +32,7 @@ class Shard:
         self._folder, self._number, self._count, self._start = folder, number, count, start
         self._options = options
         self._opened: Journal | None = None
+        self._backups: dict[Path, Future[list[str]]] = {}
 
     @property
     def _journal(self) -> Journal:
@@ -40,6 +42,7 @@ class Shard:
                 raise InputError(f"{self._folder} was started with {count} shards, not {self._count}")
             path = path_of(self._folder, self._number, self._count)
             self._opened = Journal(path, self._start, **self._options)
+            folder_of(self._opened).shards = self._count
         return self._opened
 
     @property
@@ -80,8 +83,24 @@ class Shard:
     def representation(self) -> Representation:
         return self._journal.agent.representation
 
-    def backup(self, folder: Path) -> None:
-        self._journal.backup(folder)
+    def begin_backup(self, folder: Path) -> None:
+        """In a thread, since an actor takes one call at a time."""
+        with_thread = ThreadPoolExecutor(1)
+        self._backups[folder] = with_thread.submit(self._journal.backup, folder)
+        with_thread.shutdown(wait=False)
+
+    def backup_damage(self, folder: Path) -> list[str] | None:
+        """What is damaged in the backup, or None until it is complete."""
+        if (backup := self._backups.get(folder)) is None:
+            raise StateError(f"shard {self._number} stopped during the backup")
+        return (
+            [f"{folder.name}/{line}" for line in self._backups.pop(folder).result()]
+            if backup.done()
+            else None
+        )
+
+    def embeds(self) -> bool:
+        return self._shop.embed is not None
 
     def checkpoint(self) -> None:
         self._journal.checkpoint()

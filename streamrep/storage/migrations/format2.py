@@ -3,9 +3,29 @@
 A recommender with the default policy held another model. format2_catalogue.py reads what that had learned.
 """
 
-from collections.abc import Iterable, Iterator
+import json
+import mmap
+import re
+from collections.abc import Collection, Iterable, Iterator
 
+from streamrep.storage.columns import by_column, by_row
 from streamrep.storage.plain_data import Plain
+
+_KEY = re.compile(rb',"key":("(?:[^"\\]|\\.)*"|-?\d+)(?=,"request":\d)')
+
+
+def is_unchained(first_line: bytes) -> bool:
+    """Whether a segment of the log is from before format 3, when an erasure broke its chain of checksums."""
+    return first_line.startswith(b'{"type":"header"') and b'"state_format":' not in first_line
+
+
+def keys_that_name(text: mmap.mmap, names: Collection[object]) -> Iterator[tuple[int, int, bytes]]:
+    """Such a segment has its calls' keys as they were given. These spans are those that hold a name."""
+    if is_unchained(text[: text.find(b"\n")]):
+        parts = [json.dumps(str(name))[1:-1].encode() for name in names]
+        for match in _KEY.finditer(text):
+            if any(part in match[1] for part in parts):
+                yield *match.span(), b""
 
 
 def sections(old: Iterable[tuple[str, Plain]]) -> Iterator[tuple[str, Plain]]:
@@ -13,4 +33,6 @@ def sections(old: Iterable[tuple[str, Plain]]) -> Iterator[tuple[str, Plain]]:
         if name == "agent":
             ids = node.get("expired", {"keys": []})["keys"]
             node = node | {"$kind": "ledger.decisions", "expired": {"keys": ids, "values": [None] * len(ids)}}
+        elif name == "index":
+            node["heads"]["shown_only"] = by_column([False] * len(by_row(node["serials"])))
         yield name, node

@@ -4,12 +4,14 @@ That model was additive: reward = level + chance of a like + qualityᵢ + cᵤ +
 as (reward − anchor) / unit. Here they are in the caller's units again.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrep.core.text import short_hash
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.storage import user_table
 from streamrep.storage.columns import by_row
@@ -102,7 +104,7 @@ class Catalogue:
         self.count, self.rng, self.draw = self._model["count"], learner["rng"], learner["draw"]
         self.items, self.contexts, self.features = (
             shop["catalogue"],
-            shop["situations"],
+            _hashed(shop["situations"]),
             self._model["features"],
         )
         self.offered, self.items["owed"] = (
@@ -229,7 +231,14 @@ class Catalogue:
             int, {serial: 1 + place for place, serial in enumerate(by_row(index["serials"]))}
         )
         rows = table.all_open() if index["next_serial"] else ()
-        people = [(places[serial], self._person(user_table.unpack(blob))) for serial, blob in rows]
+        people = []
+        for serial, blob in rows:
+            try:
+                record = user_table.unpack(blob)
+            except ValueError:
+                logging.getLogger("streamrep").warning("a user's record is damaged, and is left out")
+            else:
+                people.append((places[serial], self._person(record)))
         people.sort(key=lambda entry: (entry[1].head["seen"], entry[0]))
         return (person for _, person in people)
 
@@ -277,3 +286,10 @@ class Catalogue:
             kept * unit * (entries["taught_total"] - self._own[rows] * entries["taught_weight"]),
             posterior,
         )
+
+
+def _hashed(contexts: Plain) -> Plain:
+    """The encoder of contexts had the text of each name, category and term, where it now has a hash."""
+    for mapping in contexts["slots"], contexts["scales"], contexts["names"], *contexts["names"]["values"]:
+        mapping["keys"] = list(map(short_hash, mapping["keys"]))
+    return contexts

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import httpx
 import pytest
@@ -95,3 +97,23 @@ def command(tmp_path):
             return process
 
         yield start
+
+
+@pytest.fixture
+def node():
+    """Run a script of tests/javascript, and give what it printed."""
+    folder = Path(__file__).parents[2] / "javascript"
+    if not os.environ.get("STREAMREP_TEST_NODE") and not (
+        shutil.which("node") and (folder / "node_modules").exists()
+    ):
+        pytest.skip("it needs Node.js, and npm install in tests/javascript")
+
+    def run(*arguments):
+        plain = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        done = subprocess.run(
+            ["node", *arguments], cwd=folder, env=plain, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == 0, done.stderr + done.stdout
+        return done.stdout
+
+    return run

@@ -17,6 +17,8 @@ from streamrep.serving.json_requests import public_requests
 class Held:
     """A backend that waits for `go` before it answers a client, and notes how many came in each turn."""
 
+    embeds = False
+
     def __init__(self, backend):
         self.backend, self.turns = backend, []
         self.entered, self.go = threading.Event(), threading.Event()

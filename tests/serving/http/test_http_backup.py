@@ -1,9 +1,11 @@
 """A backup is taken while clients go on, and a service restored from it has all that came before."""
 
 import io
+import shutil
 import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 
 def test_a_backup_under_traffic_is_restored(serve, tmp_path, monkeypatch):
@@ -19,7 +21,7 @@ def test_a_backup_under_traffic_is_restored(serve, tmp_path, monkeypatch):
         during = pool.map(lambda number: ask(client, number), range(20, 200))
         archive = client.get("/v1/backup")
         assert {reply["type"] for reply in during} == {"slate"}
-    assert not list(scratch.iterdir())
+    assert not [*scratch.iterdir(), *(tmp_path / "shop").glob(".*")]
     with tarfile.open(fileobj=io.BytesIO(archive.content)) as tar:
         (tmp_path / "restored").mkdir()
         for member in tar:
@@ -33,9 +35,9 @@ def test_a_backup_under_traffic_is_restored(serve, tmp_path, monkeypatch):
     assert restored.post("/v1/stats").json()["decisions"] == 400
 
 
-def test_a_backup_with_no_room_fails_alone(serve, tmp_path, monkeypatch):
+def test_a_backup_with_no_room_fails_alone(serve, monkeypatch):
     client = serve()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1_000))
     reply = client.get("/v1/backup")
-    assert (reply.status_code, "missing" in reply.json()["message"]) == (503, True)
+    assert (reply.status_code, "1,000 free" in reply.json()["message"]) == (503, True)
     assert client.post("/v1/recommend", json={"user": "ana"}).status_code == 200

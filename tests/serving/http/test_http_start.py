@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -93,3 +95,14 @@ def test_the_demo_has_visitors_and_stops_cleanly(command):
     assert (overview["items"], overview["holdout"]["model"]["reward"] > 0) == (240, True)
     server.terminate()
     assert (server.wait(60), server.log()) == (0, "")
+
+
+def test_embedding_without_its_extra_is_one_line_that_names_it(tmp_path):
+    (items := tmp_path / "items.csv").write_text("id,title\n1,Green tea\n")
+    program = "import sys; sys.modules['onnxruntime'] = None; from streamrep.cli import main; main()"
+    arguments = "serve", "--port", "0", "--state", tmp_path / "state", "--items", items, "--embed"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "`text` extra" in done.stderr.splitlines()[-1]

@@ -1,8 +1,9 @@
 """Personalizer's loop, through Microsoft's own client and as raw requests."""
 
 import json
+import random
 import shutil
-from collections import Counter
+from collections import Counter, deque
 
 import pytest
 from azure.ai.personalizer import PersonalizerClient
@@ -125,3 +126,58 @@ def test_an_action_that_no_request_has_any_more_retires_but_the_shops_own_items_
             rank(journal, f"day {day}", {"b": {}})
         assert journal.recommender.items == ["a", "b"]
         assert [entry.item for entry in journal.preview(None, where={"kind": "tea"})] == ["a"]
+
+
+@pytest.mark.parametrize("deferred", [False, True])
+@pytest.mark.parametrize("context", [{}, {"time": "day"}], ids=["no context", "a context"])
+def test_a_late_reward_is_learned_against_the_features_at_its_rank(tmp_path, context, deferred):
+    draw, waiting, hits = random.Random(0), deque(), []
+    start = Recommender(seed=0, reward_timeout=600, default_reward=0)
+    with Journal(tmp_path / "state", start) as journal, journal.batch():
+        for turn in range(400):
+            best = draw.choice("abcd")
+            actions = {
+                id: {"offer": "sale" if id == best else "none", "price": draw.random()} for id in "abcd"
+            }
+            hits.append(
+                journal.run(Rank.of(str(turn), actions, context, [], deferred))["rewardActionId"] == best
+            )
+            waiting.append((str(turn), float(hits[-1])))
+            if len(waiting) > 10:
+                journal.run(Activate.of(waiting[0][0]))
+                journal.run(RewardEvent.of(*waiting.popleft()))
+    assert sum(hits[-200:]) >= 192
+
+
+def test_arrays_of_any_length_and_any_number_of_names_are_taken(serve):
+    client = serve(Recommender(seed=0))
+    for turn in range(5):
+        own = {f"name {turn} {n}": n if n % 2 else "word" for n in range(1_100 if turn == 4 else 300)}
+        actions = [
+            {"id": f"{turn} {n}", "features": [{"grams": [100] * (n + turn + 1)}, own]} for n in range(3)
+        ]
+        body = {"actions": actions, "contextFeatures": [own, {"screen": [1.0] * (turn + 1)}]}
+        reply = client.post("/personalizer/v1.1-preview.3/rank", json=body)
+        assert (reply.status_code, len(reply.json()["ranking"])) == (201, 3)
+        event = reply.json()["eventId"]
+        assert client.post(f"/personalizer/v1.0/events/{event}/reward", json={"value": 1}).status_code == 204
+
+
+def test_many_actions_are_ranked_in_parts_and_a_bad_one_adds_none(serve):
+    client = serve(Recommender(seed=0))
+    actions = [{"id": f"a{n}", "features": [{"n": n, "kind": "tea"}]} for n in range(1_000)]
+    bad = {"actions": [*actions[1:], {"id": "z", "features": [{"n": 1e300}]}]}
+    assert client.post("/personalizer/rank", json=bad).status_code == 400
+    assert client.journal.recommender.items == []
+    first, again = (
+        client.post("/personalizer/rank", json={"actions": actions, "eventId": "e"}) for _ in "12"
+    )
+    assert (len(first.json()["ranking"]), again.json()) == (1_000, first.json())
+    assert client.journal.agent.stats.decisions == 1
+
+
+def test_microsofts_javascript_client(serve, node):
+    server = serve(Recommender(seed=0), key="secret")
+    said = json.loads(node("personalizer.mjs", str(server.base_url), "secret"))
+    assert said == {"statuses": ["201", "204", "201", "204", "204"], "ranked": 2, "refusal": "BadArgument"}
+    assert server.journal.agent.stats.rewards == 2

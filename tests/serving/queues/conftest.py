@@ -15,7 +15,7 @@ import pytest
 from streamrep import Agent
 from streamrep.serving.journal.journal import Journal
 from streamrep.serving.queues.broker import Address, broker_for
-from streamrep.serving.queues.consumer import Consumer, JournalSink
+from streamrep.serving.queues.consumer import Consumer
 
 _MOCK = """
 import sys, confluent_kafka
@@ -162,7 +162,7 @@ def consuming(tmp_path):
             contextlib.closing(broker_for(address)) as broker,
             Journal(tmp_path / "state", Agent(2, 0)) as journal,
         ):
-            consumer = Consumer(JournalSink(journal), broker, address)
+            consumer = Consumer(journal, broker, address)
             consumer.journal, consumer.broker = journal, broker
             consumer.metric = lambda name: next(
                 family.samples[0].value for family in consumer.collect() if family.name.endswith(name)

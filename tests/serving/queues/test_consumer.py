@@ -8,9 +8,9 @@ import pytest
 
 from streamrep import Agent, InputError, StateError
 from streamrep.serving.bootstrap import Sources, open_folder
-from streamrep.serving.queues import outbox
+from streamrep.serving.journal import outbox
 from streamrep.serving.queues.broker import Address, QueueError, broker_for
-from streamrep.serving.queues.consumer import Consumer, JournalSink
+from streamrep.serving.queues.consumer import Consumer
 
 CHOOSE = {"type": "choose", "task": "ana", "candidates": [[1, 0], [0, 1]]}
 LEARN = {"type": "learn", "action": [1, 0], "reward": 1}
@@ -169,7 +169,7 @@ def test_a_folder_that_takes_over_goes_on_from_the_same_message(kafka_queue, con
         {"max_tasks": 9} | {"checkpoint_bytes": 10**6},
         False,
     ) as journal:
-        Consumer(JournalSink(journal), broker, old.address).run(drain=True)
+        Consumer(journal, broker, old.address).run(drain=True)
     broker.close()
     assert [reply["id"] for reply in kafka_queue.read("replies")] == [0, 1]
 
@@ -196,7 +196,7 @@ def test_a_rebalance_of_its_group_changes_nothing(kafka_queue, consuming, until)
 def test_a_reply_too_large_for_kafka_holds_up_no_other(kafka_queue, drain):
     kafka_queue.send(CHOOSE | {"candidates": [[1, 0]] * 200, "size": 200}, CHOOSE)
     drain(f"{kafka_queue.url}?message.max.bytes=4000")
-    notice, reply = kafka_queue.read("replies")
+    notice, reply = sorted(kafka_queue.read("replies"), key=lambda reply: reply["source"])
     assert (notice["message"], notice["source"]) == ("too large for the queue", "streamrep.commands:0:0")
     assert reply["id"] == 200
 

@@ -71,8 +71,11 @@ class Crosses:
         self.shared[:, 1] *= 0.9
         self.own[:, 1] *= 0.9
 
-    def update(self, impressions: Records, context: Records, x: FeatureRows, variance: float) -> None:
-        self.own = lengthened(self.own, len(x.spans))
+    def update(
+        self, impressions: Records, context: Records, x: FeatureRows, items: int, variance: float
+    ) -> None:
+        """`x` has a row for each impression."""
+        self.own = lengthened(self.own, items)
         self.shared = lengthened(self.shared, int(context["slot"].max()) + 1)
         _update(impressions, context, x, variance, self.shared, self.own)
 
@@ -114,8 +117,8 @@ def _update(
         for moving in range(2):
             for t in range(len(context)):
                 slot, value = context[t]["slot"], context[t]["value"]
-                for place in range(x.spans[row, 0] - 1, x.spans[row, 1]):
-                    if place < x.spans[row, 0]:
+                for place in range(x.spans[n, 0] - 1, x.spans[n, 1]):
+                    if place < x.spans[n, 0]:
                         table, k, size, prior = own, integer(slot % ITEM_SLOTS), value, variance * _OWN
                     else:
                         table, k = shared[slot], integer(x.columns[place] % CROSSED)

@@ -3,17 +3,18 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.recommender.model.arrays import Floats, Records, Rows
 from streamrep.recommender.model.choice_model import ChoiceModel
+from streamrep.recommender.model.feature_versions import FeatureVersions
 from streamrep.recommender.model.item_features import ItemFeatures
 from streamrep.recommender.model.response import residuals, responses, scoring
 from streamrep.recommender.model.response.baseline import Baseline
-from streamrep.recommender.model.response.crosses import Crosses
+from streamrep.recommender.model.response.crosses import NO_CONTEXT, Crosses
 from streamrep.recommender.model.response.examination import Examination
 from streamrep.recommender.model.response.factors import NO_TASTE, Factors
 from streamrep.recommender.model.response.impressions import CROSSES, FACTORS, IMPRESSION, RIDGE, TERMS
@@ -33,6 +34,13 @@ _REVISITED, _REVISITS = 5_000, 24
 _SITUATED = np.isin(np.arange(TERMS + 1), [CROSSES, RIDGE])[:TERMS]
 
 
+class Occasion(NamedTuple):
+    """How some impressions came about: their context, and the first decision of their slate, if any."""
+
+    context: Records = NO_CONTEXT
+    slate: int | None = None
+
+
 @dataclass(slots=True, eq=False)
 class ResponseModel:
     baseline: Baseline = field(default_factory=Baseline)
@@ -42,6 +50,7 @@ class ResponseModel:
     crosses: Crosses = field(default_factory=Crosses)
     ridge: Ridge = field(default_factory=Ridge)
     weights: Weights = field(default_factory=Weights)
+    versions: FeatureVersions = field(default_factory=FeatureVersions)
     #: How many rewards have been learned, and the count at which the next refit is due.
     rewards: Annotated[int, Within(0)] = 0
     due: Annotated[int, Within(0)] = 0
@@ -171,7 +180,7 @@ class ResponseModel:
         return out
 
     def learn(
-        self, user: User, audience: int, impressions: Records, context: Records, now: float, counted: bool
+        self, user: User, audience: int, impressions: Records, occasion: Occasion, now: float, counted: bool
     ) -> None:
         """Learn from one impression with its reward, or from those of a slate that earned nothing."""
         off, baseline, features = self.without, self.baseline, self._features
@@ -195,9 +204,10 @@ class ResponseModel:
             self.examination.update(impressions, len(features.spans), size)
         if "weights" not in off:
             self.weights.update(impressions, self.reach, size)
-        if len(context):
+        if len(context := occasion.context):
             if "crosses" not in off:
-                self.crosses.update(impressions, context, features.view, baseline.variance)
+                x = self.versions.as_shown(rows, occasion.slate, features)
+                self.crosses.update(impressions, context, x, len(features.spans), baseline.variance)
             if self.ridge.active and "ridge" not in off:
                 self.ridge.update(impressions, context, dispersion, level)
         if user.key and counted and not rewarded:

@@ -13,6 +13,7 @@ their floor lies three widths below the lowest, which makes every ratio so near 
 import statistics
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -38,6 +39,10 @@ def bounded(value: float) -> float:
     The first clicks come before the silence around them, and can make the level far too high for a while.
     """
     return value if value <= 1 else 2 - 1 / value
+
+
+def _rounded(number: float, rounding: str) -> float:
+    return float(Context(2, rounding).create_decimal(repr(float(number))))
 
 
 class Admitted(NamedTuple):
@@ -163,10 +168,14 @@ class Units:
         commonest = Counter(each for _, each in self.findings).most_common(1)[0][1]
         return commonest < 0.9 * len(self.findings) or reward <= (self.default or 0.0)
 
-    def erase(self, user: int) -> None:
+    def erase(self, user: int) -> Admitted:
+        """An end of a range may be the amount that they alone paid, so each is widened to two digits."""
         for rewards in self.findings, *(span.recent for span in self.ranges.values()):
             for given in [given for given in rewards if given[0] == user]:
                 rewards.remove(given)
+        for span in self.ranges.values():
+            span.low, span.high = _rounded(span.low, ROUND_FLOOR), _rounded(span.high, ROUND_CEILING)
+        return self._settle()
 
     def _classify(self, count: float, lowest: float, between: bool) -> None:
         self.numbers, self.lowest = 0.999 * self.numbers + count, 0.999 * self.lowest + lowest
