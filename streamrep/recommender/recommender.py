@@ -303,7 +303,8 @@ class Recommender:
         """All that is held on a user, in JSON's values."""
         name = str(as_id(user, "user"))
         with self._lock:
-            return self._state.export(name)
+            held = self._state.export(name)
+        return held | {"pending": list(held["pending"])}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the agent, the items and what users have seen, atomically."""

@@ -5,9 +5,10 @@ old as rewards usually are. As many rewards have then come early as are still to
 bias nothing, and the end of a wait has nothing left to teach.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -226,14 +227,17 @@ class SlateLedger(Ledger):
         for page in self.slates.pages:
             page.times += seconds
 
-    def pending_of(self, name: str) -> list[dict[str, Any]]:
-        """A user's decisions that await a reward, each with its id, time, row and place."""
-        return [
-            {"id": slate.first + place, "time": slate.time, "row": row, "place": place}
+    def pending_of(self, name: str) -> Iterator[tuple[int, float, int, int]]:
+        """The id, time, row and place of each of a user's decisions that now awaits a reward."""
+        slates = [
+            (slate.first, slate.time, slate.places["row"].copy(), slate.places["flags"] & OPEN)
             for slate in self.slates.all_of_user(key_of(name))
-            for place, (row, flags) in enumerate(slate.places[["row", "flags"]].tolist())
-            if flags & OPEN
         ]
+        return (
+            (first + place, time, rows.item(place), place)
+            for first, time, rows, waiting in slates
+            for place in np.flatnonzero(waiting).tolist()
+        )
 
     def _forget_visitors(self, most: int) -> None:
         """Those on the disk go at a checkpoint. Until either has gone, it is not found."""

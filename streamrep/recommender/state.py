@@ -170,7 +170,7 @@ class RecommenderState(ABC):
     def erase(self, user: str) -> None: ...
 
     def export(self, user: str) -> dict[str, Any]:
-        """All that is held on the user, in JSON's values."""
+        """All that is held on the user, in JSON's values. `pending` may be a generator."""
         return self.ledger.export(user)
 
     # Only the default model has the calls below.

@@ -31,10 +31,10 @@ def export(ledger: SlateLedger, ids: list[Id | None], user: str) -> dict[str, An
     chosen = (state.choices if len(state.choices) else model.choice.log.rows(key_of(user)))["item"].tolist()
     for profile in exported["profiles"]:
         profile["seen_items"] = [ids[row] for row in dict.fromkeys([*chosen, *state.seen.tolist()])]
-    exported["pending"] = [
-        {"id": each["id"], "time": each["time"], "action": {"item": ids[each["row"]], "place": each["place"]}}
-        for each in ledger.pending_of(user)
-    ]
+    exported["pending"] = (
+        {"id": number, "time": time, "action": {"item": ids[row], "place": place}}
+        for number, time, row, place in ledger.pending_of(user)
+    )
     exported["attributes"] = dict(state.attributes or {})
     exported["likes"] = [ids[row] for row in dict.fromkeys(chosen)]
     return exported

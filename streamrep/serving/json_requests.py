@@ -37,13 +37,13 @@ def decode(text: bytes) -> Any:
         raise InputError(f"invalid JSON: {str(error).replace('line 1 column', 'column')}") from None
 
 
-def parse(fields: Any, kind: type[Request] | None = None) -> Request:
+def parse(fields: Any, kind: type[Request] | None = None, longest: int = MAX_CANDIDATES) -> Request:
     """A request from decoded JSON. Without `kind`, its field `type` says which."""
     if not isinstance(fields, dict):
         raise InputError("a request must be a JSON object")
     for name, value in fields.items():
-        if isinstance(value, list) and len(value) > MAX_CANDIDATES:
-            raise InputError(f"{name[:80]} has {len(value):,} entries; the limit is {MAX_CANDIDATES:,}")
+        if isinstance(value, list | dict) and len(value) > longest:
+            raise InputError(f"{name[:80]} has {len(value):,} entries; the limit is {longest:,}")
     if kind is None and isinstance(fields.get("type"), str):
         kind = REQUESTS.get(fields["type"])
     if kind is None or not kind.public:

@@ -14,6 +14,8 @@ from weakref import WeakValueDictionary
 from streamrep.storage.disk import sync_file
 
 SCRATCH, _ELSEWHERE = ".tmp", "scratch-elsewhere"
+#: A long file is synced after each piece of this size, since the log's own sync would wait for all of it.
+_PIECE = 4_000_000
 
 
 @dataclass
@@ -68,9 +70,23 @@ def write_new(path: Path, chunks: Iterable[bytes | memoryview], like: Path) -> N
     """Write and sync a file that does not exist yet, with the permissions of another. It takes no lock."""
     with path.open("xb") as file:
         shutil.copymode(like, path)
-        file.writelines(chunks)
+        synced = 0
+        for chunk in chunks:
+            data = memoryview(chunk).cast("B")
+            for start in range(0, len(data), _PIECE):
+                file.write(data[start : start + _PIECE])
+                if file.tell() - synced >= _PIECE:
+                    sync_file(file.fileno())
+                    synced = file.tell()
         file.flush()
         sync_file(file.fileno())
+
+
+def copy(path: Path, folder: Path) -> None:
+    """With its permissions and its time."""
+    with path.open("rb") as file:
+        write_new(folder / path.name, iter(lambda: file.read(_PIECE), b""), like=path)
+    shutil.copystat(path, folder / path.name)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from streamrep.core.ids import Id, as_id
 from streamrep.core.types import TaskId
 from streamrep.ledger.user_cache import UserCache
 from streamrep.recommender import Recommender
+from streamrep.recommender.recommender import state_of
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Command, Deferred, Outcome, Query, Target
 from streamrep.storage.decision_log import Record
@@ -50,25 +51,21 @@ class ExportUser(Query):
     def check(self, target: Target) -> Record:
         return _user(self.user, target)
 
-    def ask(self, target: Target) -> Record | Deferred:
-        model = target.model
-        shop = isinstance(model, Recommender)
-        held = (
-            model.export_user(self.user)
-            if isinstance(model, Recommender)
-            else target.ledger.export(self.user)
-        )
-        if not self.log:
-            return held
-        target.sync()
-        return Deferred(partial(_with_log, held, target.path, spellings(self.user) if shop else [self.user]))
+    def ask(self, target: Target) -> Deferred:
+        if isinstance(target.model, Recommender):
+            held, names = state_of(target.model).export(str(self.user)), spellings(self.user)
+        else:
+            held, names = target.ledger.export(self.user), [self.user]
+        if self.log:
+            target.sync()
+        return Deferred(partial(_completed, held, target.path, names if self.log else []))
 
     def reply(self, result: Record) -> Record:
         return {"type": "export", "data": replies.exact(result)}
 
 
-def _with_log(held: Record, folder: Path, names: list[TaskId]) -> Record:
-    return held | {"log": lines_about(folder, names)}
+def _completed(held: Record, folder: Path, names: list[TaskId]) -> Record:
+    return held | {"pending": list(held["pending"])} | ({"log": lines_about(folder, names)} if names else {})
 
 
 def _user(user: Id, target: Target) -> Record:

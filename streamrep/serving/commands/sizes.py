@@ -9,6 +9,8 @@ from streamrep.core.errors import InputError
 
 #: The most values in one request. A number in a list counts as a fifth, and so do 20 characters of text.
 MAX_VALUES = 25_000
+#: The most items of a request that has parts, over HTTP. Their types are checked all at once.
+MAX_ENTRIES = 200_000
 #: The most values in one part of a request, and one text that is embedded counts as this many.
 PART, EMBEDDED = 1_000, 500
 

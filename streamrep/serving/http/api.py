@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, create_model
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_SLATE
 from streamrep.serving.commands import Request
-from streamrep.serving.http.middleware import Operation, as_json, failure_of
+from streamrep.serving.commands.sizes import MAX_ENTRIES
+from streamrep.serving.http.middleware import Operation, as_json, as_json_slowly, failure_of
 from streamrep.serving.http.request_queue import Answer, Service
 from streamrep.serving.json_requests import parse, public_requests
 from streamrep.storage.decision_log import Record
@@ -47,10 +48,11 @@ def operations(service: Service) -> list[Operation]:
 
 def _command(service: Service, name: str, kind: type[Request]) -> Operation:
     def parts(fields: Any) -> Sequence[Request]:
-        return parse(fields, kind).in_parts(service.embeds)
+        return parse(fields, kind, MAX_ENTRIES).in_parts(service.embeds)
 
-    async def answer(body: bytes) -> Record:
-        return await service.ask(*await service.read(body, parts))
+    async def answer(body: bytes) -> Record | bytes:
+        reply = await service.ask(*await service.read(body, parts))
+        return await _encoded(service, reply) if "data" in reply else reply
 
     return Operation(name, f"/v1/{name}", answer, kind, kind.reply_form, inspect.cleandoc(kind.__doc__ or ""))
 
@@ -63,8 +65,14 @@ async def _batch(service: Service, body: bytes) -> bytes:
     for run in _runs(entries):
         answers = iter(await service.submit([entry[0] for entry in run if _is_whole(entry)]))  # type: ignore[index]
         for entry in run:
-            replies.append(as_json(await _reply(service, entry, next(answers) if _is_whole(entry) else None)))
+            reply = await _reply(service, entry, next(answers) if _is_whole(entry) else None)
+            replies.append(await _encoded(service, reply))
     return b'{"replies":[%b]}' % b",".join(replies)
+
+
+async def _encoded(service: Service, reply: Record) -> bytes:
+    """An export has no limit on its size."""
+    return await service.aside(lambda: as_json_slowly(reply)) if "data" in reply else as_json(reply)
 
 
 async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Record:
@@ -86,7 +94,7 @@ def _entries(embeds: bool, body: Any) -> list[_Entry]:
     entries: list[_Entry] = []
     for fields in body["requests"]:
         try:
-            entries.append(parse(fields).in_parts(embeds))
+            entries.append(parse(fields, None, MAX_ENTRIES).in_parts(embeds))
         except InputError as error:
             entries.append(error)
     if (places := sum(map(_places, entries))) > MAX_PLACES:

@@ -110,6 +110,15 @@ def as_json(reply: Any) -> bytes:
     return to_json(reply, inf_nan_mode="null")
 
 
+def as_json_slowly(reply: Any) -> bytes:
+    """For another thread. Each call of `to_json` holds the interpreter, so a long reply takes many."""
+    if isinstance(reply, dict):
+        return b"{%b}" % b",".join(
+            to_json(name) + b":" + as_json_slowly(part) for name, part in reply.items()
+        )
+    return b"[%b]" % b",".join(map(as_json, reply)) if isinstance(reply, list) else as_json(reply)
+
+
 async def _read(receive: Receive) -> bytes:
     pieces, size = [], 0
     while (message := await receive())["type"] == "http.request":

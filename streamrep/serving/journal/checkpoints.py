@@ -320,7 +320,7 @@ class Checkpointer:
         synced, table = self.log.synced, self.user_cache.table
         for path in self.path.iterdir():
             if path.name.startswith((CHECKPOINT, EVIDENCE, CHANGES, "decisions", "items-")):
-                shutil.copy2(path, folder)
+                files.copy(path, folder)
         os.truncate(folder / self.log.path.name, synced.size)
         (folder / SYNCED).write_bytes(synced.packed())
         table.copy_to(folder / USERS)

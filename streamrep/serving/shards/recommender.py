@@ -22,7 +22,6 @@ from streamrep.recommender.recommender import state_of
 from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving.commands import Command, Request
 from streamrep.serving.commands.agent import Reward
-from streamrep.serving.commands.base import Deferred
 from streamrep.serving.commands.recommender import Recommend
 from streamrep.serving.journal.journal import Journal
 from streamrep.serving.request_methods import Calls, Events, Key
@@ -164,7 +163,7 @@ class ShardedRecommender(Router, Calls):
         for result in self.begin(requests)():
             if isinstance(result, Exception):
                 raise result
-            results.append(result[0].work() if isinstance(result[0], Deferred) else result[0])
+            results.append(result[0])
         return results
 
     def _start_merge(self, whole: bool) -> None:

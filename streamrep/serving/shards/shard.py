@@ -12,6 +12,7 @@ from streamrep.recommender import shard_merging
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.warm_up import warm_up
 from streamrep.serving.commands import Request
+from streamrep.serving.commands.base import Deferred
 from streamrep.serving.journal.journal import Journal, folder_of
 from streamrep.serving.json_requests import attempt
 
@@ -23,6 +24,13 @@ def path_of(folder: Path, number: int, count: int) -> Path:
 def count_in(folder: Path) -> int | None:
     """How many shards the folder was started with, if any."""
     return next((int(path.name.rpartition("-")[2]) for path in folder.glob("shard-*-of-*[0-9]")), None)
+
+
+def _worked_out(result: Any) -> Any:
+    """Deferred work cannot be sent to the caller."""
+    return (
+        (result[0].work(), result[1]) if type(result) is tuple and isinstance(result[0], Deferred) else result
+    )
 
 
 class Shard:
@@ -61,7 +69,8 @@ class Shard:
         """As `run`, but each is refused by itself."""
         journal = self._journal
         with journal.batch():
-            return [attempt(journal, request, read) for request in requests]
+            results = [attempt(journal, request, read) for request in requests]
+        return [_worked_out(result) for result in results]
 
     def prepare(self) -> None:
         """Open a recommender's journal, and have its kernels ready."""

@@ -274,6 +274,7 @@ class ResponseModel:
         )
         self.factors.variance = baseline.variance
         shown = self.quality.shown[:, 0] + self.quality.shown[:, 1]
+        shown[list(self.versions.earlier)] = 0  # what these earned, they earned with other features
         rows = np.flatnonzero(shown > 1e-3)
         if len(rows := rows[np.argsort(-shown[rows], kind="stable")[:_REFIT_ITEMS]]):
             rows = features.within(rows, _REFIT_FEATURES)

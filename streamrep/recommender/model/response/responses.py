@@ -57,6 +57,7 @@ def updated(
     """The responses with those impressions last, whose `influence` is filled in.
 
     `situated` has the weight of each term of the lift that comes from the context, and 0 for the others.
+    More than `KEPT` impressions must be of different items.
     """
     room = np.empty(len(responses) + len(impressions), RESPONSE)
     count = _update(responses, impressions, now / DAY, situated, engagement, room)
@@ -73,15 +74,15 @@ def _update(
     engagement: float,
     room: Records,
 ) -> int:
-    count = len(responses)
+    count = earlier = len(responses)
     for e in range(count):
         room[e] = responses[e]
     for n in range(len(impressions)):
         shown, found = impressions[n], count
-        for e in range(count):
+        for e in range(earlier if len(impressions) > KEPT else count):
             found = e if room[e]["item"] == shown["row"] else found
         if found < count:
-            room[count] = room[found]
+            room[count], earlier = room[found], earlier - 1
             for e in range(found, count):
                 room[e] = room[e + 1]
         else:
