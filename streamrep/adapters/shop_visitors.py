@@ -28,7 +28,8 @@ class Demo:
     """The shop begins with no history, so that all that it knows is learned on the screen."""
 
     def __init__(self, given: dict[str, Any]) -> None:
-        settings, self._options = split(given)
+        settings = split(given)[0]
+        self._options = {name: given[name] for name in given.keys() - settings.keys()}
         self._world, self._stopped = SampleShop(settings.get("seed", 0)), threading.Event()
         self.notices = ["This is a generated shop with simulated visitors. Their tastes will soon shift."]
         self._settings: dict[str, Any] = {"reward_timeout": 1.0} | settings

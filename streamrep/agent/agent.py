@@ -90,7 +90,6 @@ class Agent(BaseAgent):
     def _attach(self, ledger: DecisionLedger) -> None:
         super().__init__(ledger)
         self._dim = ledger.learner.space.dim
-        self._floor = ledger.settings.min_exploration
 
     @property
     def dim(self) -> int:
@@ -119,7 +118,9 @@ class Agent(BaseAgent):
                 if candidates is None:
                     index, propensity, action = None, 1.0, ledger.learner.aim(record.state)
                 else:
-                    index, propensity, action = ledger.learner.pick(record.state, candidates, self._floor)
+                    index, propensity, action = ledger.learner.pick(
+                        record.state, candidates, self._ledger.settings.min_exploration
+                    )
                 ledger.touch(record)
                 return Decision(ledger.issue(record, action), index, propensity, record.name, action, dim)
         except BaseException as error:
@@ -177,7 +178,7 @@ class Agent(BaseAgent):
             record, scores = self._score(rows, task)
             ledger.touch(record)
             uniforms, slate = ledger.learner.rng.random(size), []
-            for index, propensity in select_several(scores, self._floor, uniforms):
+            for index, propensity in select_several(scores, self._ledger.settings.min_exploration, uniforms):
                 action = row_of(rows, index)
                 number = ledger.issue(record, action)
                 slate.append(Decision(number, index, propensity, record.name, action, self._dim))
@@ -191,7 +192,7 @@ class Agent(BaseAgent):
         """
         rows = inputs.as_candidates(candidates, self._dim)
         with self._lock:
-            return distribution(self._score(rows, task)[1], self._floor)
+            return distribution(self._score(rows, task)[1], self._ledger.settings.min_exploration)
 
     @_interruptible
     def choose_many(self, candidates: Any, tasks: Iterable[TaskId]) -> list[Decision]:
@@ -215,7 +216,9 @@ class Agent(BaseAgent):
                 ledger.tick()
             find, new = ledger.find if ledger.behind else ledger.tasks.get, dict[TaskId, Task]()
             records = [find(name) or new.setdefault(name, ledger.new_task(name)) for name in names]
-            picks = ledger.learner.pick_many([record.state for record in records], sets, self._floor)
+            picks = ledger.learner.pick_many(
+                [record.state for record in records], sets, self._ledger.settings.min_exploration
+            )
             ledger.touch_many(records)
             numbers = ledger.issue_many(records, picks[2])
             return list(map(Decision, numbers, picks[0], picks[1], names, picks[2], repeat(self._dim)))

@@ -30,6 +30,12 @@ VISITOR_TIMEOUT = 30 * 86_400.0
 _BELIEVED = 900.0
 
 
+def expiry(seen: float, shown_only: bool, timeout: float | None) -> float | None:
+    """When a task that was last used then is forgotten, if ever."""
+    timeout = min(timeout or math.inf, VISITOR_TIMEOUT) if shown_only else timeout
+    return None if timeout is None else seen + timeout
+
+
 @dataclass(slots=True, eq=False)
 class Ledger(Reports, ABC):
     """A model's whole state.
@@ -116,14 +122,11 @@ class Ledger(Reports, ABC):
             return None
         return task
 
-    def timeout_of(self, task: Task) -> float | None:
-        timeout = self.settings.task_timeout
-        if task.shown_only and self.user_cache is not None:
-            return min(timeout or math.inf, VISITOR_TIMEOUT)
-        return timeout
+    def expiry_of(self, task: Task) -> float | None:
+        return expiry(task.seen, task.shown_only and self.user_cache is not None, self.settings.task_timeout)
 
     def has_timed_out(self, task: Task) -> bool:
-        return (timeout := self.timeout_of(task)) is not None and task.seen + timeout <= self.now
+        return (time := self.expiry_of(task)) is not None and time <= self.now
 
     def rebuilt_state(self, name: TaskId) -> Any:
         """The state of a task whose record is damaged, from whatever else is known of it."""
@@ -251,14 +254,14 @@ class Ledger(Reports, ABC):
         self.count("evicted_tasks")
         self.close(name)
 
-    def in_time(self, made: float) -> bool:
+    def in_time(self, made: float, wait: float | None = None) -> bool:
         """Whether this call's reward is within the wait of a decision from that time."""
-        timeout = self.settings.reward_timeout
+        timeout = wait or self.settings.reward_timeout
         return timeout is None or made > (self.now if self.sent is None else self.sent) - timeout
 
-    def wait_is_over(self, made: float) -> bool:
+    def wait_is_over(self, made: float, wait: float | None = None) -> bool:
         """Whether no reward can still come in time for a decision from that time."""
-        timeout = self.settings.reward_timeout
+        timeout = wait or self.settings.reward_timeout
         return timeout is not None and made <= min(self.now, self.read_until) - timeout
 
     def note_overflow(self, decisions: int, made: float) -> None:

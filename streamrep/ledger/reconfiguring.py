@@ -13,7 +13,40 @@ _DECADE = 3_650 * _DAY
 
 
 def retune(ledger: Ledger, changes: dict[str, Any]) -> None:
-    """Change the settings of a ledger. An agent reads them when made, so make or copy one afterwards."""
+    """Change the settings of a loaded ledger. A new timeout puts it on the system clock."""
+    ledger.settings = _settings(ledger, changes)
+    if changes.keys() & {"reward_timeout", "task_timeout"}:
+        ledger.wall_clock = ledger.settings.timed
+        start_clock(ledger, time.time())
+    ledger.expire_surplus()
+    ledger.evict_surplus()
+
+
+def checked(ledger: Ledger, changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes as the settings would hold them."""
+    settings = _settings(ledger, changes)
+    return {name: getattr(settings, name) for name in changes}
+
+
+def change(ledger: Ledger, changes: dict[str, Any]) -> None:
+    """Change the settings of a ledger that is in use. It keeps the clock that it has."""
+    before, ledger.settings = ledger.settings, _settings(ledger, changes)
+    if ledger.settings.timed:
+        need_clock(ledger)
+    if ledger.user_cache is not None and before.task_timeout != ledger.settings.task_timeout:
+        ledger.user_cache.retimed += 1
+    ledger.expire_surplus()
+    ledger.evict_surplus()
+
+
+def need_clock(ledger: Ledger) -> None:
+    """One that has no clock yet takes the system's."""
+    if not (ledger.wall_clock or ledger.now) and ledger.user_cache is None:
+        ledger.wall_clock = True
+        start_clock(ledger, time.time())
+
+
+def _settings(ledger: Ledger, changes: dict[str, Any]) -> AgentSettings:
     held = ledger.settings.model_dump()
     for name in ("dim", "seed"):
         if changes.get(name, held[name]) != held[name]:
@@ -22,12 +55,7 @@ def retune(ledger: Ledger, changes: dict[str, Any]) -> None:
     unchosen = "max_pending" not in changes and held["max_pending"] == default_pending(held["reward_timeout"])
     if unchosen or wanted["max_pending"] is None:
         wanted["max_pending"] = default_pending(wanted["reward_timeout"])
-    ledger.settings = settings = AgentSettings(**wanted)
-    if changes.keys() & {"reward_timeout", "task_timeout"}:
-        ledger.wall_clock = settings.timed
-        start_clock(ledger, time.time())
-    ledger.expire_surplus()
-    ledger.evict_surplus()
+    return AgentSettings(**wanted)
 
 
 def start_clock(ledger: Ledger, now: float) -> None:

@@ -9,7 +9,7 @@ from streamrep.ledger.eviction import REGULAR
 from streamrep.ledger.task_model import TaskModel
 from streamrep.storage.codec import codec_of
 from streamrep.storage.plain_data import readable
-from streamrep.storage.schema import Within
+from streamrep.storage.schema import Scope, Within
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +61,9 @@ def exported(
 class Store(Protocol):
     """Keeps tasks on the disk. `user_cache.UserCache` describes the methods."""
 
+    scope: Scope
+    retimed: int
+
     def erase(self, name: TaskId) -> None: ...
 
     def cached(self, task: Task) -> Task: ...
@@ -72,5 +75,7 @@ class Store(Protocol):
     def whole(self, task: Task) -> Task: ...
 
     def resident(self) -> list[Task]: ...
+
+    def rows(self) -> Iterator[Task | None]: ...
 
     def stored(self) -> Iterator[Task]: ...

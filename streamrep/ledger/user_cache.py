@@ -85,6 +85,7 @@ class UserCache(OrderedDict[TaskId, Task]):
         unsaved: By serial, the tasks that may differ from their rows, or that the learner's queues hold.
         period: How many snapshots have been taken.
         changed: How many tasks have been used in this period.
+        retimed: How many changes of `task_timeout` the table's rows have yet to follow.
         set_aside, dropped: The serials of the rows that are damaged, and of those that were, until erased.
     """
 
@@ -97,7 +98,7 @@ class UserCache(OrderedDict[TaskId, Task]):
         self.proxy, self.stocked = weakref.proxy(self), False
         self.away = weakref.WeakValueDictionary[TaskId, CachedTask]()
         self.unsaved: dict[int, CachedTask] = {}
-        self.next_serial = self.period = self.changed = 0
+        self.next_serial = self.period = self.changed = self.retimed = 0
         self.set_aside, self.dropped = set[int](), set[int]()
         self._written: list[CachedTask] = []
         self._queued: dict[int, Any] = {}
@@ -187,6 +188,13 @@ class UserCache(OrderedDict[TaskId, Task]):
     def resident(self) -> list[Task]:
         """The open tasks that are not listed, but whose heads are in memory."""
         return [task for task in self.away.values() if self.is_open(task)]
+
+    def rows(self) -> Iterator[Task | None]:
+        """For each row of the table, its task as it now is, or None. Calls may be made between two rows."""
+        for serial, blob in self.table.all_open() if self.stocked else ():
+            task = self.unsaved.get(serial) or self.read(serial, None, blob)
+            task = self.whole(task) if isinstance(task, CachedTask) else task
+            yield None if task is None or task.closed or self.has_timed_out(task) else task
 
     def stored(self) -> Iterator[Task]:
         """The other open tasks, one at a time."""

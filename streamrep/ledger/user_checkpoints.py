@@ -87,15 +87,10 @@ class Snapshot:
 
     def row(self, serial: int, task: Task) -> Row:
         ledger = self._user_cache.ledger
-        record, timeout = (
-            user_table.pack(self._user_cache.codec.encode(task, self._scope.copy())),
-            ledger.timeout_of(task),
-        )
+        record = user_table.pack(self._user_cache.codec.encode(task, self._scope.copy()))
         if task.closed:
             return Row(serial, None, ledger.now, record)
-        return Row(
-            serial, user_table.hash_of(task.name), None if timeout is None else task.seen + timeout, record
-        )
+        return Row(serial, user_table.hash_of(task.name), ledger.expiry_of(task), record)
 
 
 @collector_paused()

@@ -22,6 +22,7 @@ from streamrep.recommender.slate_ledger import SlateLedger
 from streamrep.recommender.state import NEEDS_CATALOGUE, RecommenderState
 
 _OWN = "rewards", "positions", "text", "embed", "signals", "without"
+_COLLECTIONS = list, tuple, set, frozenset
 
 
 def build(
@@ -56,13 +57,7 @@ def _with_default_model(
     signals: Any = (),
     without: Any = (),
 ) -> CatalogueState:
-    text = [text] if isinstance(text, str) else text
-    if not isinstance(text, list | tuple | set | frozenset) or not all(
-        isinstance(name, str) for name in text
-    ):
-        raise InputError("text must be a list of attributes' names")
-    if not isinstance(embed, bool | str):
-        raise InputError("embed must be True, or the name or folder of a model, as a string")
+    text, embed = as_text_names(text), as_embedding(embed)
     kinds = {} if rewards is None else as_kinds(rewards)
     if kinds and settings.get("default_reward") is None:
         settings["default_reward"] = 0.0
@@ -70,16 +65,29 @@ def _with_default_model(
         raise InputError("signals must be a list of instances of streamrep.signals.Signal")
     if len(set(names := [signal.name for signal in (*BUILT_IN, *signals)])) < len(names):
         raise InputError("signals: each needs a name that no other signal has")
-    if not isinstance(without, list | tuple | set | frozenset) or not all(
-        name in (*names, *PARTS) for name in without
-    ):
-        raise InputError(f"without must be a list of some of {', '.join([*names, *PARTS])}")
     held, policy = (
         AgentSettings.of(**settings),
-        ModelSettings(rewards=kinds, positions=positions, without=sorted(without)),
+        ModelSettings(rewards=kinds, positions=positions, without=as_parts(without, names)),
     )
     model = Model.of(policy, held.seed, copy.deepcopy(list(signals)))
     ledger = SlateLedger(held, policy, model, wall_clock=held.timed)
-    return CatalogueState(
-        ledger, Items(model), text=sorted(text), embed=DEFAULT_MODEL if embed is True else embed or None
-    )
+    return CatalogueState(ledger, Items(model), text=text, embed=embed)
+
+
+def as_text_names(text: Any) -> list[str]:
+    text = [text] if isinstance(text, str) else text
+    if not isinstance(text, _COLLECTIONS) or not all(isinstance(name, str) for name in text):
+        raise InputError("text must be a list of attributes' names")
+    return sorted(text)
+
+
+def as_embedding(embed: Any) -> str | None:
+    if not isinstance(embed, bool | str | None):
+        raise InputError("embed must be True, or the name or folder of a model, as a string")
+    return DEFAULT_MODEL if embed is True else embed or None
+
+
+def as_parts(without: Any, signals: list[str]) -> list[str]:
+    if not isinstance(without, _COLLECTIONS) or not all(name in (*signals, *PARTS) for name in without):
+        raise InputError(f"without must be a list of some of {', '.join([*signals, *PARTS])}")
+    return sorted(without)

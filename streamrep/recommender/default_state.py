@@ -13,9 +13,9 @@ from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.records import Events
 from streamrep.ledger.base_agent import BaseAgent
-from streamrep.ledger.reconfiguring import start_clock
+from streamrep.ledger.reconfiguring import need_clock
 from streamrep.ledger.tasks import Task
-from streamrep.recommender import explanations, history_rows, selection, user_data
+from streamrep.recommender import explanations, history_rows, selection, user_data, user_merging
 from streamrep.recommender.catalogue import descriptions
 from streamrep.recommender.catalogue.context_encoder import ContextEncoder, Encoded
 from streamrep.recommender.catalogue.items import Items
@@ -30,7 +30,10 @@ from streamrep.recommender.model.query import NO_ROWS
 from streamrep.recommender.model.response.crosses import NO_CONTEXT
 from streamrep.recommender.model.response.units import bounded
 from streamrep.recommender.model.user import User, key_of, segments_of
-from streamrep.recommender.selection import Rules
+from streamrep.recommender.pages import Pages, StoredPages
+from streamrep.recommender.placements import Placements
+from streamrep.recommender.rules import Rules
+from streamrep.recommender.selection import Selection
 from streamrep.recommender.slate_ledger import SlateLedger
 from streamrep.recommender.state import Feedback, Recommendation, RecommenderState, Request
 from streamrep.storage.schema import Shared, stored, transient
@@ -57,6 +60,8 @@ class CatalogueState(RecommenderState):
     #: The names of the attributes that are running text, and the model that embeds it, if any.
     text: list[str] = field(default_factory=list)
     embed: str | None = None
+    placements: Placements = field(default_factory=Placements)
+    pages: StoredPages = field(default_factory=Pages)
     on_reward: OnReward | None = transient()
 
     def before_saving(self) -> None:
@@ -110,7 +115,13 @@ class CatalogueState(RecommenderState):
             "items": "attributes",
             "rewards": policy.rewards,
             "positions": policy.positions,
+            "waits": {
+                name: self.ledger.queues[number].wait for name, number in self.placements.numbers.items()
+            },
         }
+
+    def defaults_of(self, placement: str | None) -> dict[str, Any]:
+        return self.placements.defaults_of(placement)
 
     def listing(self) -> Iterator[dict[str, Any]]:
         return descriptions.listing(self.catalogue)
@@ -120,14 +131,13 @@ class CatalogueState(RecommenderState):
         self.catalogue.check(items, described)
         if not items:
             return
-        if expires is not None and expires > _UNIX and not (ledger.wall_clock or ledger.now):
-            ledger.wall_clock = True
-            start_clock(ledger, time.time())
-        self.expire()
+        if expires is not None and expires > _UNIX:
+            need_clock(ledger)
+        now = self.expire()
         descriptions.size(self, features)
         if len(rows := self.catalogue.recycle(items)):
             ledger.withdraw_rows(rows)
-        self.catalogue.add(items, described, expires, ledger.settings.dim)
+        self.catalogue.add(items, described, expires, ledger.settings.dim, now)
 
     def update(self, item: str, changes: Any) -> None:
         row = self.catalogue.row_of(item)
@@ -159,9 +169,8 @@ class CatalogueState(RecommenderState):
 
     def preview(self, request: Request) -> list[Scored]:
         _, _, ask, rules = self._prepare(request)
-        return list(
-            map(Scored, *self._outward(ask, selection.fill(self.catalogue, ask, rules, request.k, 0.0)[0]))
-        )
+        chosen = selection.fill(self.catalogue, ask, rules, request.strategy, request.k, 0.0)
+        return list(map(Scored, *self._outward(ask, chosen)))
 
     def similar(self, item: str, k: int) -> list[Scored]:
         self.expire()
@@ -177,19 +186,15 @@ class CatalogueState(RecommenderState):
         ledger, model, catalogue = self.ledger, self.model, self.catalogue
         ledger.tick()
         task, encoded, ask, rules = self._prepare(request, ledger.now)
-        if request.bestsellers:
-            impressions, propensities = selection.bestsellers(catalogue, ask, rules, request.k), None
-            items, scores = self._outward(ask, impressions)[0], impressions["score"].tolist()
-        else:
-            impressions, propensities = selection.fill(
-                catalogue, ask, rules, request.k, ledger.settings.min_exploration
-            )
-            items, scores = self._outward(ask, impressions)
+        chosen = selection.fill(
+            catalogue, ask, rules, request.strategy, request.k, ledger.settings.min_exploration
+        )
+        (impressions, propensities, _), (items, scores) = chosen, self._outward(ask, chosen)
         if shown is not None and [place.item for place in shown] != items:
             impressions = model.assess(
-                ask, np.array([catalogue.row_of(str(place.item)) for place in shown], np.int32)
+                ask, np.array([catalogue.row_of(str(p.item)) for p in shown], np.int32)
             )
-            items, scores = self._outward(ask, impressions)
+            items, scores = self._outward(ask, Selection(impressions))
         if not items:
             return []
         if shown is not None:
@@ -200,10 +205,15 @@ class CatalogueState(RecommenderState):
             ledger.touch(task)
             model.refresh(user := ask.user)
             user.see(rows)
-            user.ignored += 1
+            user.ignored += ask.placement == model.response.main
+        if request.page is not None:
+            self.pages.add(ask.user.key, request.page, rows, ledger.now)
+        placement = (
+            self.placements.open(request.placement or "", ledger) if ask.placement is None else ask.placement
+        )
         catalogue.shown(impressions)
         model.served(impressions)
-        first = ledger.issue(task, impressions, self._remember(encoded, ask.user))
+        first = ledger.issue(task, impressions, self._remember(encoded, ask.user), placement)
         model.keep_up()
         return list(
             map(Recommendation, range(first, first + len(items)), items, propensities or repeat(1.0), scores)
@@ -294,8 +304,25 @@ class CatalogueState(RecommenderState):
         return self.ledger.drain()
 
     def erase(self, user: str) -> None:
-        user_data.erase(self.ledger, user)
-        self.contexts.erase(key_of(user))
+        for name in *self.earlier_ids(user), user:
+            user_data.erase(self.ledger, name)
+            self.contexts.erase(key_of(name))
+            self.pages.move(key_of(name), None)
+
+    def earlier_ids(self, user: str) -> list[str]:
+        return [] if (task := self.ledger.find(user)) is None else list(task.state.earlier_ids or ())
+
+    def merge_users(self, user: str, into: str) -> None:
+        if user != into:
+            self.ledger.tick()
+            given = user_merging.belongings(self, user)
+            user_merging.give_up(self, user, into)
+            user_merging.receive(self, into, given)
+
+    def ask_of(self, user: User) -> Ask:
+        """A request of theirs with no rules."""
+        encoded = self._encode(user, None)
+        return Ask(user, self.expire(), encoded.terms if encoded else NO_CONTEXT)
 
     def export(self, user: str) -> dict[str, Any]:
         return user_data.export(self.ledger, self.catalogue.ids, user)
@@ -308,17 +335,21 @@ class CatalogueState(RecommenderState):
         elif catalogue.expires:
             catalogue.expire(self.ledger.date)
         inputs.slate_size(request.k, self.model.on_offer)
-        rules, task = Rules.of(request, catalogue), self.ledger.task(request.user)
-        encoded = self._encode(task.state, request.context)
+        task, placement = self.ledger.task(request.user), self.placements.number_of(request.placement)
+        user: User = task.state
+        on_page = NO_ROWS if request.page is None else self.pages.rows(user.key, request.page, now)
+        rules, encoded = Rules.of(request, catalogue, on_page), self._encode(user, request.context)
         recent = catalogue.find(request.recent_items).astype(np.int32) if request.recent_items else NO_ROWS
         context = encoded.terms if encoded else NO_CONTEXT
-        return task, encoded, Ask(task.state, now, context, recent, rules.barred, request.skip_seen), rules
+        ask = Ask(user, now, context, recent, rules.barred, request.skip_seen, request.skip_liked, placement)
+        return task, encoded, ask, rules
 
-    def _outward(self, ask: Ask, impressions: Records) -> tuple[list[Id], list[float]]:
-        ids = cast(list[Id], self.catalogue.ids)
-        floor, unit = self.model.units.floor, self.model.units.unit or 1.0
-        level = self.model.response.level(ask.user, audience_of(ask.user))
-        scores = [floor + unit * bounded(level * score) for score in impressions["score"].tolist()]
+    def _outward(self, ask: Ask, chosen: Selection) -> tuple[list[Id], list[float]]:
+        ids, impressions, scores = cast(list[Id], self.catalogue.ids), chosen.impressions, chosen.values
+        if scores is None:
+            floor, unit = self.model.units.floor, self.model.units.unit or 1.0
+            level = self.model.response.level(ask.user, audience_of(ask.user), ask.placement)
+            scores = [floor + unit * bounded(level * score) for score in impressions["score"].tolist()]
         return [ids[row] for row in impressions["row"].tolist()], scores
 
     def _encode(self, user: User, context: Values | None) -> Encoded | None:

@@ -6,8 +6,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from streamrep.core.ids import Id
-from streamrep.core.types import Vector
 from streamrep.recommender.catalogue.items import Items
+from streamrep.recommender.likeness import likeness
 from streamrep.recommender.model.model import Ask, Model, audience_of
 from streamrep.recommender.model.response.crosses import NO_CONTEXT
 from streamrep.recommender.model.response.units import bounded
@@ -71,30 +71,12 @@ class Explanation:
 
 
 def similar(items: Items, row: int, k: int) -> list[Scored]:
-    scores = _likeness(items.model, row)
+    scores = likeness(items.model, np.array([row], np.int32))
     rows = np.flatnonzero(items.model.offered & (scores > 1e-9))
     rows = rows[rows != row]
+    rows = rows[scores[rows] >= np.partition(scores[rows], -k)[-k]] if len(rows) > k else rows
     best = rows[np.argsort(-scores[rows], kind="stable")[:k]]
     return [Scored(cast(Id, items.ids[other]), float(scores[other])) for other in best.tolist()]
-
-
-def _likeness(model: Model, row: int) -> Vector:
-    """How like the item each row is, up to 1: a mean of the cosines of who chooses them, of their rewards and
-    of their attributes. Choices and rewards count as far as there are enough of them.
-    """
-    choice, factors = model.choice, model.response.factors
-    (vectors, shrinkage, scales), embedding = choice.affinity.geometry, choice.affinity.embedding
-    chosen = vectors @ (shrinkage * vectors[row]) * scales * scales[row]
-    trust = float(chosen[row])
-    chosen /= trust**0.5 or 1.0
-    np.add.at(chosen, embedding.neighbours[row], embedding.strengths[row])
-    loadings = factors.loadings[:, 0, 1:] @ factors.axes
-    sizes = np.sqrt((loadings**2).sum(axis=1) + 0.05 * factors.variance)
-    sure = float(loadings[row] @ loadings[row]) / sizes[row] ** 2
-    described = choice.attributes.cosines(row)
-    shares = trust, sure / 2, 0.5 * bool(described[row])
-    parts = np.minimum(chosen, 1), loadings @ loadings[row] / (sizes * sizes[row]), described
-    return np.dot(shares, parts) / (sum(shares) or 1.0)  # type: ignore[no-any-return]
 
 
 def explain(items: Items, ask: Ask, row: int) -> Explanation:
@@ -102,11 +84,14 @@ def explain(items: Items, ask: Ask, row: int) -> Explanation:
 
     def expected(ask: Ask) -> tuple[float, float]:
         """The item's expected reward above the floor, and its score."""
-        shown, level = model.assess(ask, rows)[0], model.response.level(ask.user, audience_of(ask.user))
+        shown, level = (
+            model.assess(ask, rows)[0],
+            model.response.level(ask.user, audience_of(ask.user), ask.placement),
+        )
         rate, unit = shown["chance"] * shown["quality"] * shown["lift"], model.units.unit or 1.0
         return unit * bounded(float(level * rate)), unit * bounded(float(level * shown["score"]))
 
-    stranger = Ask(User(user.key, model.recycled, model.switches), ask.now)
+    stranger = Ask(User(user.key, model.recycled, model.switches), ask.now, placement=ask.placement)
     quality = expected(stranger)[0]
     plain = expected(ask._replace(user=_without_attributes(user), context=NO_CONTEXT))[0]
     whole, score = expected(ask)

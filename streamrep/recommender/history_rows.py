@@ -87,7 +87,10 @@ def _learn_kinds(
 
     declared = model.settings.rewards
     worths = dict(zip(names, worths_of(names, declared), strict=True))
-    largest, numbers = max(map(abs, [*worths.values(), *declared.values()])), list(map(fold, declared))
+    largest, numbers = (
+        max(map(abs, [*worths.values(), *declared.values()])),
+        list(map(fold, model.settings.kinds or declared)),
+    )
     shares = learning.kind_worths(declared | worths)
     past = past._replace(values=np.array([shares[name] for name in names])[kind])
     if declared:

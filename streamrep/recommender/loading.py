@@ -210,7 +210,7 @@ def _learn_rewards(
         ridge.shift((context.low - units.floor) / unit)
         for term, gain in zip((CROSSES, RIDGE), context.gains, strict=True):
             response.weights.assume(term, gain, min(rewards.shown * level * each, 300))
-    response.examination.assume(*old.places(), model.count)
+    response.placements[0].examination.assume(*old.places(), model.count)
 
 
 def _await(ledger: SlateLedger, waiting: Iterable[Waiting]) -> None:
@@ -230,8 +230,8 @@ def _await(ledger: SlateLedger, waiting: Iterable[Waiting]) -> None:
         )
         impressions["row"][list(known)] = [decision.row for decision in known.values()]
         user = last.user if last.user in ledger.tasks else None
-        ledger.slates.add(
-            first, last.time, user, 0 if user is None else key_of(user), impressions, last.context
+        ledger.queues[0].slates.add(
+            first, last.time, user, 0 if user is None else key_of(user), impressions, last.context, 0
         )
         slate = ledger.slate_of(first)
         assert slate is not None
@@ -240,6 +240,6 @@ def _await(ledger: SlateLedger, waiting: Iterable[Waiting]) -> None:
             slate.places["flags"][place] |= EXPOSED * (decision.counted or bool(decision.kinds))
             if decision.kinds:
                 slate.page.kinds[decision.id] = sum(1 << kinds.index(kind) for kind in decision.kinds)
-        ledger.open_places += len(known)
+        ledger.open_places = ledger.queues[0].waiting = ledger.open_places + len(known)
         if len(decisions) > len(known):
             ledger.count("expired_decisions", len(decisions) - len(known))

@@ -79,16 +79,13 @@ class FeatureState(RecommenderState):
     def recommend(
         self, agent: Agent, request: Request, shown: list[Recommendation] | None = None
     ) -> list[Recommendation]:
-        if (
-            request.user is None
-            or request.context
-            or request.where
-            or request.limit_per
-            or request.recent_items
-        ):
-            raise InputError(
-                NEEDS_CATALOGUE.format("anonymous requests, context, where, limit_per and recent_items need")
-            )
+        plain = Request(request.user or "", request.k, request.eligible, request.exclude, request.skip_seen)
+        for name in Request.__slots__:
+            if (value := getattr(request, name)) != getattr(plain, name) and (value or name == "user"):
+                raise InputError(
+                    NEEDS_CATALOGUE.format(f"{'an anonymous request' if value is None else name} needs")
+                )
+        assert request.user is not None
         user, eligible, skip_seen = request.user, request.eligible, request.skip_seen
         catalogue, self.latest = self.catalogue, None
         if skip_seen:  # a user who has timed out has seen nothing

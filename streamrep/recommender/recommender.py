@@ -1,24 +1,28 @@
 """The agent in a recommender's terms: users, items, slates and feedback. See docs/guides/journal.md."""
 
+import copy
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, TypeAlias, Unpack, cast
 
 from streamrep.agent import Agent
 from streamrep.agent.agent import replace_ledger
-from streamrep.core.errors import StateError
+from streamrep.core.errors import InputError, StateError
 from streamrep.core.ids import Id, as_id, as_ids
 from streamrep.core.records import Event
 from streamrep.ledger import saving
 from streamrep.ledger.base_agent import BaseAgent, lock_of
 from streamrep.ledger.interrupts import interruptible
 from streamrep.ledger.reconfiguring import retune
-from streamrep.recommender import loading, requests
+from streamrep.recommender import configuration, loading, requests
+from streamrep.recommender.audience import Prospect, audience
 from streamrep.recommender.catalogue.feature_rows import is_frame, split
 from streamrep.recommender.construction import build
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.explanations import Explanation, Scored
-from streamrep.recommender.state import Feedback, Recommendation, RecommenderState, Request
+from streamrep.recommender.placements import Figures
+from streamrep.recommender.requests import UNSET, Rules, with_slate_signature
+from streamrep.recommender.state import NEEDS_CATALOGUE, Feedback, Recommendation, RecommenderState, Request
 from streamrep.storage import files, statefile
 
 Named: TypeAlias = Mapping[str, Any]
@@ -145,20 +149,11 @@ class Recommender:
             self._state.set_user(name, values or {})
 
     @_interruptible
-    def recommend(
-        self,
-        user: Id | None,
-        k: int = 1,
-        *,
-        eligible: Iterable[Id] | None = None,
-        exclude: Iterable[Id] = (),
-        skip_seen: bool = False,
-        context: Named | None = None,
-        where: Named | None = None,
-        limit_per: Mapping[str, int] | None = None,
-        recent_items: Iterable[Id] = (),
-    ) -> list[Recommendation]:
+    @with_slate_signature
+    def recommend(self, user: Id | None, k: int = UNSET, **rules: Unpack[Rules]) -> list[Recommendation]:
         """Up to `k` different items, best first; fewer, or none, if fewer are left.
+
+        An argument that is left out, or is None, is as the placement has it, if it has one.
 
         Args:
             user: None is an anonymous visitor, whose rewards teach the model and of whom nothing is kept.
@@ -166,16 +161,20 @@ class Recommender:
             exclude: Leave these out.
             skip_seen: Leave out the last 1,000 items or more that this user was shown or gave feedback on.
             context: Named values that describe the request, such as the device or the hour.
-            where: For each attribute, the value, the list of values, or the `min` and `max` that items need.
+            where: For each attribute, the value, the list of values, or the `min`, `max` and `not` to meet.
             limit_per: For each attribute, the most places that one of its values may have.
             recent_items: The item in view, or the basket, oldest first. They count as the user's latest
                 choices for this request alone. Unknown ids are skipped.
+            placement: The name of the place on the site, which has its own level, attention and figures.
+            strategy: `personal`, `similar`, `trending`, `bestsellers`, `again` or `new`.
+            skip_liked: Leave out what this user has chosen, but not what they were merely shown.
+            page: This user's slates with the same page never repeat an item.
+            boost: Rules such as `{"where": {"kind": "tea"}, "by": 2}`, which multiply those items' scores.
+            pin: The place, from 0, of each of some items. Every other rule comes first.
         """
-        request = requests.as_request(
-            user, k, eligible, exclude, skip_seen, context, where, limit_per, recent_items
-        )
+        arguments = requests.as_arguments(user=user, k=k, **rules)
         with self._lock:
-            return self._state.recommend(self._agent, request)
+            return self._state.recommend(self._agent, self._request(arguments))
 
     @_interruptible
     def observe(
@@ -225,25 +224,47 @@ class Recommender:
                 return self.observe(shown, reward, amount)
             return state.learn(self._agent, Feedback(name, label, worth, kind, values, place, at))
 
-    def preview(
-        self,
-        user: Id | None,
-        k: int = 1,
-        *,
-        eligible: Iterable[Id] | None = None,
-        exclude: Iterable[Id] = (),
-        skip_seen: bool = False,
-        context: Named | None = None,
-        where: Named | None = None,
-        limit_per: Mapping[str, int] | None = None,
-        recent_items: Iterable[Id] = (),
-    ) -> list[Scored]:
+    @with_slate_signature
+    def preview(self, user: Id | None, k: int = UNSET, **rules: Unpack[Rules]) -> list[Scored]:
         """What `recommend` would serve next, apart from `min_exploration`'s picks. Nothing changes."""
-        request = requests.as_request(
-            user, k, eligible, exclude, skip_seen, context, where, limit_per, recent_items
-        )
+        arguments = requests.as_arguments(user=user, k=k, **rules)
         with self._lock:
-            return self._state.preview(request)
+            return self._state.preview(self._request(arguments))
+
+    def _request(self, arguments: dict[str, Any]) -> Request:
+        return requests.as_request(arguments, self._state.defaults_of(arguments.get("placement")))
+
+    def audience(self, item: Id, k: int = 100) -> list[Prospect]:
+        """Up to `k` users who are most likely to want the item, best first. It looks at every user."""
+        if not isinstance(state := self._state, CatalogueState):
+            raise InputError(NEEDS_CATALOGUE.format("audience needs"))
+        return audience(state, self._lock, str(as_id(item, "item")), requests.as_count(k, "k"))
+
+    @_interruptible
+    def merge_users(self, user: Id, into: Id) -> None:
+        """Move a user's likes, attributes, seen items and waiting slates to another id, as at a sign-in."""
+        names = str(as_id(user, "user")), str(as_id(into, "into"))
+        with self._lock:
+            self._state.merge_users(*names)
+
+    @_interruptible
+    def configure(self, **settings: Any) -> dict[str, Any]:
+        """Change settings, and keep all that has been learned. Returns every setting.
+
+        `placements` maps a name to its `reward_timeout` and its defaults for the arguments of `recommend`, or
+        to None to remove it. Placements that it does not name stay as they are.
+        """
+        with self._lock:
+            ledger, state = self._state.ledger, self._state
+            configuration.apply(ledger, state, configuration.check(ledger, state, settings))
+            return copy.deepcopy(configuration.settings_of(ledger, state))
+
+    @property
+    def placements(self) -> dict[str | None, Figures]:
+        """Each placement's settings and figures. Requests that name none are under None."""
+        with self._lock:
+            state = self._state
+            return state.placements.figures(state.ledger) if isinstance(state, CatalogueState) else {}
 
     def similar(self, item: Id, k: int = 10) -> list[Scored]:
         """Up to `k` items on offer that are most like this one, in who likes them and in their attributes."""

@@ -1,12 +1,14 @@
 """The checks of a recommender's arguments, which come before any state changes."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypedDict, TypeVar
 
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id, as_ids
-from streamrep.recommender.catalogue.attributes import as_filter
+from streamrep.recommender.catalogue.filters import as_filter
 from streamrep.recommender.catalogue.named_values import (
     MAX_LABEL_LENGTH,
     MAX_NAMES,
@@ -14,35 +16,122 @@ from streamrep.recommender.catalogue.named_values import (
     as_quantity,
     as_values,
 )
-from streamrep.recommender.state import Request
+from streamrep.recommender.state import STRATEGIES, Boost, Request
 
-MAX_KINDS, MAX_RECENT = 64, 1_000
+MAX_KINDS, MAX_RECENT, MAX_BOOSTS, MAX_PINS, MAX_PLACEMENT_LENGTH = 64, 1_000, 20, 1_000, 100
 #: The most numbers, tags and characters of text in one context, or in one user's attributes.
 MAX_CONTEXT_SIZE = 16_384
+_LARGEST_BOOST = 1e6
+#: For any other argument, None is the same as leaving it out.
+_NEVER_LEFT_OUT = "user", "k", "exclude"
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def as_request(
-    user: Id | None,
-    k: int,
-    eligible: Iterable[Id] | None,
-    exclude: Iterable[Id],
-    skip_seen: bool,
-    context: Any,
-    where: Any,
-    limit_per: Any,
-    recent_items: Iterable[Id],
-) -> Request:
-    return Request(
-        as_user(user),
-        as_count(k, "k"),
-        None if eligible is None else as_ids(eligible, "eligible"),
-        () if type(exclude) is tuple and not exclude else as_ids(exclude, "exclude"),
-        bool(skip_seen),
-        as_context(context),
-        None if where is None else as_filter(where),
-        None if limit_per is None else as_limits(limit_per),
-        () if type(recent_items) is tuple and not recent_items else as_recent(recent_items),
-    )
+class _Unset:
+    def __repr__(self) -> str:
+        return "UNSET"
+
+
+#: An argument that was left out. It is then as the placement has it, or else has its usual default.
+UNSET: Any = _Unset()
+
+
+class Rules(TypedDict, total=False):
+    """The further arguments of `recommend` and `preview`."""
+
+    eligible: Iterable[Id] | None
+    exclude: Iterable[Id]
+    skip_seen: bool
+    context: Mapping[str, Any] | None
+    where: Mapping[str, Any] | None
+    limit_per: Mapping[str, int] | None
+    recent_items: Iterable[Id]
+    placement: str | None
+    strategy: str
+    skip_liked: bool
+    page: Id | None
+    boost: Sequence[Mapping[str, Any]] | None
+    pin: Mapping[Any, int] | None
+
+
+def with_slate_signature(method: _Method) -> _Method:
+    """Have `help` show each rule with its usual default. The method itself must know which were given."""
+    signature, usual = inspect.signature(method), Request(None)
+    own = [
+        each.replace(default=usual.k) if each.name == "k" else each for each in signature.parameters.values()
+    ]
+    rules = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=getattr(usual, name), annotation=kind)
+        for name, kind in Rules.__annotations__.items()
+    ]
+    more = own[-1:] * (own[-1].annotation is Any)
+    method.__signature__ = signature.replace(parameters=[*own[:-1], *rules, *more])  # type: ignore[attr-defined]
+    return method
+
+
+def as_arguments(**given: Any) -> dict[str, Any]:
+    """Those of the arguments of `recommend` that were given. JSON can hold them, and they check the same."""
+    checked = {}
+    for name, value in given.items():
+        if (check := SLATE_ARGUMENTS.get(name)) is None:
+            raise TypeError(f"a slate has no argument {name!r}; it takes {', '.join(SLATE_ARGUMENTS)}")
+        if value is not UNSET and (value is not None or name in _NEVER_LEFT_OUT):
+            checked[name] = check(value)
+    return checked
+
+
+def as_request(arguments: dict[str, Any], defaults: Mapping[str, Any]) -> Request:
+    """From checked arguments, and those of their placement."""
+    request = Request(**defaults | arguments) if defaults else Request(**arguments)  # type: ignore[operator]
+    if arguments.get("pin") and (last := max(arguments["pin"].values())) >= request.k:
+        raise InputError(f"pin: a slate of {request.k:,} has no place {last:,}; the first place is 0")
+    if request.strategy == "similar" and not request.recent_items:
+        raise InputError("recent_items: the strategy 'similar' needs at least one item to compare with")
+    return request
+
+
+def as_placement(name: Any) -> str:
+    if not isinstance(name, str) or not 0 < len(name) <= MAX_PLACEMENT_LENGTH or not name.isprintable():
+        raise InputError(
+            f"placement must be a name of 1 to {MAX_PLACEMENT_LENGTH} characters, not {name!r:.60}"
+        )
+    return str.__str__(name)
+
+
+def as_strategy(name: Any) -> str:
+    if not isinstance(name, str) or name not in STRATEGIES:
+        raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {name!r:.60}")
+    return str.__str__(name)
+
+
+def as_boosts(boosts: Any) -> list[Boost]:
+    if not isinstance(boosts, list | tuple) or len(boosts) > MAX_BOOSTS:
+        raise InputError(
+            f'boost must be a list of at most {MAX_BOOSTS} rules, such as {{"where": {{...}}, "by": 2}}'
+        )
+    checked: list[Boost] = []
+    for place, rule in enumerate(boosts):
+        if not isinstance(rule, Mapping) or rule.keys() != {"where", "by"}:
+            raise InputError(f'boost[{place}] must have "where" and "by", and nothing else')
+        if (
+            isinstance(rule["by"], bool)
+            or not 0 <= (by := inputs.as_number(rule["by"], f"boost[{place}]: by")) <= _LARGEST_BOOST
+        ):
+            raise InputError(f"boost[{place}]: by must be a factor from 0 to {_LARGEST_BOOST:,.0f}")
+        checked.append({"where": as_filter(rule["where"], f"boost[{place}]: where"), "by": by})
+    return checked
+
+
+def as_pins(pins: Any) -> dict[str, int]:
+    if not isinstance(pins, Mapping) or len(pins) > MAX_PINS:
+        raise InputError(f'pin must map at most {MAX_PINS:,} items to their places, as {{"t9": 0}} does')
+    checked = {
+        str(as_id(item, "each item of pin")): as_count(at, f"pin[{item!r:.60}]", 0)
+        for item, at in pins.items()
+    }
+    if len(set(checked.values())) < len(pins):
+        raise InputError("pin has two items in one place, or one item twice")
+    return checked
 
 
 def as_recent(items: Any) -> list[Id]:
@@ -119,3 +208,23 @@ def as_limits(limits: Any) -> dict[str, int]:
     ):
         raise InputError('limit_per must map attributes to numbers of places, as {"brand": 2} does')
     return {name: as_count(most, f"limit_per[{name[:60]!r}]") for name, most in limits.items()}
+
+
+#: The arguments of `recommend` and `preview`, each with its check.
+SLATE_ARGUMENTS: dict[str, Callable[[Any], Any]] = {
+    "user": as_user,
+    "k": partial(as_count, name="k"),
+    "eligible": partial(as_ids, name="eligible"),
+    "exclude": partial(as_ids, name="exclude"),
+    "skip_seen": bool,
+    "context": as_context,
+    "where": as_filter,
+    "limit_per": as_limits,
+    "recent_items": as_recent,
+    "placement": as_placement,
+    "strategy": as_strategy,
+    "skip_liked": bool,
+    "page": lambda page: str(as_id(page, "page")),
+    "boost": as_boosts,
+    "pin": as_pins,
+}

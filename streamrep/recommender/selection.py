@@ -1,18 +1,25 @@
-"""From a request's rules and the model's scores to a slate, with the true propensity of each place."""
+"""From a request's rules and a strategy's order to a slate, with the true propensity of each place."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from streamrep.recommender.catalogue.attribute_columns import Codes
+from streamrep.recommender import strategies
 from streamrep.recommender.catalogue.items import Items
 from streamrep.recommender.model import probes
 from streamrep.recommender.model.arrays import Mask, Records, Rows
 from streamrep.recommender.model.model import Ask, Model
-from streamrep.recommender.model.query import NO_ROWS
-from streamrep.recommender.model.response.impressions import CHANGE, CONTROL, IMPRESSION, PROBE, RANKED, TRIAL
-from streamrep.recommender.state import Request
+from streamrep.recommender.model.response.impressions import (
+    CHANGE,
+    CONTROL,
+    IMPRESSION,
+    PROBE,
+    PROMOTED,
+    RANKED,
+    TRIAL,
+)
+from streamrep.recommender.rules import Rules
 
 #: While new items are owed impressions, the best of them has the last place of one slate in this many.
 _TRIALS = 20
@@ -21,125 +28,176 @@ _TRIALS = 20
 _CHANGES, _IGNORED, _EXPECTED = 4, 10, 3
 
 
-@dataclass(slots=True)
-class Rules:
-    """A request's rules in terms of rows. `allowed` may be the model's own mask, and is only read."""
+class Selection(NamedTuple):
+    """A slate's impressions; their propensities, unless all are 1; and any values in the place of scores."""
 
-    allowed: Mask
-    barred: Rows
-    limits: list[tuple[Codes, int]]
-
-    @classmethod
-    def of(cls, request: Request, items: Items) -> "Rules":
-        """Raises `InputError` for a rule on an attribute that no item has."""
-        allowed = items.model.offered
-        if request.where and items.ids:
-            passing, allowed = items.attributes.matches(request.where), allowed.copy()
-            allowed[: len(passing)] &= passing
-        if request.eligible is not None:
-            rows, among, allowed = items.find(request.eligible), allowed, np.zeros(len(allowed), np.bool_)
-            allowed[rows] = among[rows]
-        limits = request.limit_per.items() if request.limit_per and items.ids else ()
-        barred = items.find(request.exclude).astype(np.int32) if request.exclude else NO_ROWS
-        return cls(allowed, barred, [(items.attributes.groups(name), most) for name, most in limits])
+    impressions: Records
+    propensities: list[float] | None = None
+    values: list[float] | None = None
 
 
-def fill(items: Items, ask: Ask, rules: Rules, k: int, floor: float) -> tuple[Records, list[float] | None]:
-    """The slate's impressions, and their propensities unless all are 1.
+class _Exploring(NamedTuple):
+    """Whether a new item has the last place; the ranked places' purpose; that of those drawn; and which."""
 
-    Each place takes the best item that the rules and earlier places leave, or with chance `floor` any.
+    trial: bool = False
+    usual: int = RANKED
+    others: int = RANKED
+    drawn: frozenset[int] = frozenset()
+
+
+_NOT_EXPLORING = _Exploring()
+
+
+def fill(items: Items, ask: Ask, rules: Rules, strategy: str, k: int, floor: float) -> Selection:
+    """Each place takes its pin, or the best item that is left, or with chance `floor` any.
+
     Nothing changes, except that a floor above 0 uses the model's generator.
     """
     model = items.model
     if not (k := min(k, model.on_offer)):
-        return np.zeros(0, IMPRESSION), None
-    wanted = min(k * (4 if rules.limits else 1), max(k, 1_000))
-    model.rank(ask, rules.allowed, wanted)
-    trial, (usual, others, drawn) = items.owing and model.draw % _TRIALS == 0, _purposes(model, ask, k)
-    if not (floor or trial or usual or drawn or rules.limits):
-        return model.best(k), None
-    reference, candidates, left = (
-        model.response.reference,
-        model.choice.query.rows.copy(),
-        _left(model, rules),
-    )
-
-    def best(allowed: Mask, count: int) -> list[np.void]:
-        model.rank(ask, allowed, count, reference)
-        return list(model.best(count)[::-1])
-
-    def only(row: int) -> np.void:
-        model.rank(ask, model.choice.nothing, 1, reference, np.array([row], np.int32))
-        return model.best(1)[0]  # type: ignore[no-any-return]
-
-    ranked, slate, propensities, counts = (
-        list(model.best(wanted)[::-1]),
-        list[np.void](),
-        [],
-        Counter[tuple[int, int]](),
-    )
-    while len(slate) < k:
-        while ranked and not left[ranked[-1]["row"]]:
-            ranked.pop()
-        if not (ranked := ranked or best(left, wanted - len(slate))):
-            break
-        place, propensity = ranked[-1], 1.0
-        place["purpose"] = usual
-        if len(slate) == k - 1 and trial and (owed := best(left & (items.owed > 0), 1)):
-            place, owed[0]["purpose"] = owed[0], TRIAL
-        elif len(slate) in drawn and len(rest := candidates[left[candidates]]):
-            place = only(rest[model.draw // (1_009 + len(slate)) % len(rest)])
-            place["purpose"] = others
-        if floor:
-            count, uniform, top = int(np.count_nonzero(left)), model.rng.random(), place["row"]
-            if uniform < floor:
-                place = only(np.flatnonzero(left)[min(int(uniform / floor * count), count - 1)])
-            propensity = floor / count + (1 - floor) * bool(place["row"] == top)
-        place["place"], left[place["row"]] = len(slate), False
-        slate.append(place)
-        propensities.append(propensity)
-        for rule, (codes, most) in enumerate(rules.limits):
-            if (code := int(codes[place["row"]])) >= 0:
-                counts[rule, code] += 1
-                if counts[rule, code] == most:
-                    left[: len(codes)] &= codes != code
-    return np.array(slate, IMPRESSION), propensities
+        return Selection(np.zeros(0, IMPRESSION))
+    exploring = _exploring(items, ask, k) if strategy == "personal" else _NOT_EXPLORING
+    if (
+        strategy == "personal"
+        and exploring is _NOT_EXPLORING
+        and not (floor or rules.limits or rules.boosts or rules.pins)
+    ):
+        model.rank(ask, rules.allowed, k)
+        return Selection(model.best(k))
+    return _Filling(items, ask, rules, strategy, k).fill(exploring, floor)
 
 
-def bestsellers(items: Items, ask: Ask, rules: Rules, k: int) -> Records:
-    """The items that were chosen most in all, which is their score. Earlier rows win ties."""
-    model, counts, chosen = items.model, Counter[tuple[int, int]](), list[int]()
-    model.rank(ask, model.choice.nothing, 0)
-    rows, sales = np.flatnonzero(_left(model, rules)), model.choice.trend.sales
-    if len(rows) > k and not rules.limits:
-        rows = rows[sales[rows] >= np.partition(sales[rows], -k)[-k]]
-    for row in rows[np.argsort(-sales[rows], kind="stable")].tolist():
-        groups = [
-            ((rule, int(codes[row])), most)
-            for rule, (codes, most) in enumerate(rules.limits)
-            if codes[row] >= 0
-        ]
-        if all(counts[group] < most for group, most in groups):
-            counts.update(group for group, _ in groups)
-            chosen.append(row)
-            if len(chosen) == k:
+class _Filling:
+    """The places are filled from one ranking while that lasts. Only then is the whole catalogue looked at."""
+
+    def __init__(self, items: Items, ask: Ask, rules: Rules, strategy: str, k: int) -> None:
+        self.items, self.model, self.ask, self.rules, self.strategy, self.k = (
+            items,
+            items.model,
+            ask,
+            rules,
+            strategy,
+            k,
+        )
+        self.allowed = strategies.among(strategy, items, ask, rules.allowed)
+        self.wanted = min(k * (4 if rules.limits else 1), max(k, 1_000)) + len(rules.pins)
+        self.ranking = strategies.rank(strategy, items, ask, rules, self.allowed, self.wanted, k)
+        self.reference, self.taken, self.counts = (
+            self.model.response.reference,
+            set[int](),
+            Counter[tuple[int, int]](),
+        )
+        self._left: Mask | None = None
+
+    def fill(self, exploring: _Exploring, floor: float) -> Selection:
+        model, marks = self.model, self.model.choice.query.arrays.marks
+        candidates = model.choice.query.rows.copy() if exploring.drawn else None
+        pins = {at: row for at, row in sorted(self.rules.pins.items()) if marks[row] > 0 and self._take(row)}
+        values = dict(zip(self.ranking.rows, self.ranking.values, strict=True))
+        rows, purposes, propensities, at = list[int](), list[int](), list[float](), 0
+        while len(rows) < self.k:
+            ranking, purpose, propensity = self.ranking, exploring.usual, 1.0
+            while at < len(ranking.rows) and not self._fits(ranking.rows[at]):
+                at += 1
+            if len(rows) in pins or (pins and (len(pins) >= self.k - len(rows) or not ranking.rows)):
+                row, purpose = pins.pop(min(pins)), PROMOTED
+            elif not ranking.rows:
                 break
-    impressions = model.assess(ask, np.array(chosen, np.int32))
-    impressions["score"] = sales[chosen]
-    return impressions
+            elif at == len(ranking.rows):
+                self.ranking, at = self._rank(self.left, self.wanted - len(rows)), 0
+                values.update(zip(self.ranking.rows, self.ranking.values, strict=True))
+                continue
+            else:
+                row, purpose = ranking.rows[at], PROMOTED if ranking.promoted[at] else purpose
+                if len(rows) == self.k - 1 and exploring.trial and (owed := self._owed()):
+                    row, purpose = owed[0], TRIAL
+                elif (
+                    candidates is not None
+                    and len(rows) in exploring.drawn
+                    and (rest := [*filter(self._fits, candidates.tolist())])
+                ):
+                    row, purpose = rest[model.draw // (1_009 + len(rows)) % len(rest)], exploring.others
+                if floor:
+                    count, uniform, top = int(np.count_nonzero(self.left)), model.rng.random(), row
+                    if uniform < floor:
+                        row = np.flatnonzero(self.left).item(min(int(uniform / floor * count), count - 1))
+                    purpose, propensity = (
+                        purpose if row == top else RANKED,
+                        floor / count + (1 - floor) * (row == top),
+                    )
+                self._take(row)
+            rows.append(row)
+            purposes.append(purpose)
+            propensities.append(propensity)
+        impressions = self._impressions(np.array(rows, np.int32))
+        impressions["purpose"] = purposes
+        if self.strategy not in ("personal", "again"):
+            return Selection(impressions, propensities, [values.get(row, 0.0) for row in rows])
+        for own, _, factor in self.rules.boosts:
+            impressions["score"][own[impressions["row"]]] *= factor
+        return Selection(impressions, propensities)
+
+    @property
+    def left(self) -> Mask:
+        """The rows that the rules and the places so far leave. The model's marks say what the user bars."""
+        if self._left is None:
+            self._left = self.allowed & (self.model.choice.query.arrays.marks >= 0)
+            self._left[list(self.taken)] = False
+            for (rule, code), count in self.counts.items():
+                self._close(rule, code, count)
+        return self._left
+
+    def _fits(self, row: int) -> bool:
+        if row in self.taken:
+            return False
+        return not self.counts or all(
+            self.counts[rule, codes.item(row)] < most for rule, (codes, most) in enumerate(self.rules.limits)
+        )
+
+    def _take(self, row: int) -> bool:
+        if not self._fits(row):
+            return False
+        self.taken.add(row)
+        if self._left is not None:
+            self._left[row] = False
+        for rule, (codes, _) in enumerate(self.rules.limits):
+            if (code := codes.item(row)) >= 0:
+                self.counts[rule, code] += 1
+                self._close(rule, code, self.counts[rule, code])
+        return True
+
+    def _close(self, rule: int, code: int, count: int) -> None:
+        codes, most = self.rules.limits[rule]
+        if self._left is not None and count == most:
+            self._left[: len(codes)] &= codes != code
+
+    def _rank(self, allowed: Mask, count: int) -> strategies.Ranking:
+        arguments = self.strategy, self.items, self.ask, self.rules, allowed
+        return strategies.rank(*arguments, count, min(count, self.k), self.reference)
+
+    def _owed(self) -> list[int]:
+        return self._rank(self.left & (self.items.owed > 0), 1).rows
+
+    def _impressions(self, rows: Rows) -> Records:
+        """The latest ranking has scored them all, unless some came from elsewhere."""
+        model = self.model
+        if (places := model.choice.query.arrays.marks[rows] - np.int32(1)).min(initial=0) < 0:
+            model.rank(self.ask, model.choice.nothing, 1, self.reference, rows)
+            places = np.arange(len(rows), dtype=np.int32)
+        return model.response.impressions(places)
 
 
-def _left(model: Model, rules: Rules) -> Mask:
-    """The rows that the rules allow, and that the latest ranking did not bar."""
-    return rules.allowed & (model.choice.query.arrays.marks >= 0)
-
-
-def _purposes(model: Model, ask: Ask, k: int) -> tuple[int, int, set[int]]:
-    """The purpose of a slate's ranked places and of those that are drawn at random, and which those are."""
-    if model.probes.active:
+def _exploring(items: Items, ask: Ask, k: int) -> _Exploring:
+    model = items.model
+    trial = bool(items.owing) and model.draw % _TRIALS == 0
+    if model.probes.running and model.probes.active and ask.placement == model.response.main:
         chances = np.random.default_rng(model.draw).random(k)
-        return CONTROL, PROBE, set(np.flatnonzero(chances < probes.SHARE).tolist())
-    ignored = ask.user.ignored
-    ignores = ignored >= _IGNORED and ignored * (model.outages.usual or 1.0) >= _EXPECTED
-    due = ignores and model.draw // 101 % _CHANGES == 0 and model.has("probes")
-    return RANKED, CHANGE, {k - 1} if due else set()
+        return _Exploring(trial, CONTROL, PROBE, frozenset(np.flatnonzero(chances < probes.SHARE).tolist()))
+    if ask.user.ignored >= _IGNORED and _needs_a_change(model, ask):
+        return _Exploring(trial, RANKED, CHANGE, frozenset({k - 1}))
+    return _Exploring(trial) if trial else _NOT_EXPLORING
+
+
+def _needs_a_change(model: Model, ask: Ask) -> bool:
+    usual = model.response.placements[model.response.main].outages.usual or 1.0
+    return ask.user.ignored * usual >= _EXPECTED and model.draw // 101 % _CHANGES == 0 and model.has("probes")

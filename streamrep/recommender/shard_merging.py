@@ -66,6 +66,9 @@ def split(shop: Recommender, shards: int) -> Iterator[Recommender]:
         model.choice.outbox = Outbox(number, [0] * shards) if shards > 1 else None
         if number:
             ledger.rewards, ledger.counts = 0, {}  # so that the shards' counters add up
+            for queue in ledger.queues:
+                queue.served = queue.impressions = queue.rewards = 0
+                queue.earned = 0.0
             response.disown(np.ones(len(model.offered)))
         yield part
 

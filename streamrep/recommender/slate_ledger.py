@@ -1,13 +1,15 @@
 """A recommender's ledger, in which a slate is one record and is learned from in one call.
 
 A reward teaches as it arrives. Where silence is a reward, the rest of a slate is counted once the slate is as
-old as rewards usually are. As many rewards have then come early as are still to come, so the slates that wait
-bias nothing, and the end of a wait has nothing left to teach.
+old as its placement's rewards usually are. As many rewards have then come early as are still to come, so the
+slates that wait bias nothing, and the end of a wait has nothing left to teach.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
+from operator import attrgetter
 from typing import Annotated
 
 import numpy as np
@@ -23,15 +25,16 @@ from streamrep.recommender.model.learning import Reward
 from streamrep.recommender.model.model import Model
 from streamrep.recommender.model.settings import ModelSettings
 from streamrep.recommender.model.user import User, key_of
-from streamrep.recommender.slate_records import EXPOSED, KEY, OPEN, REWARDED, VOID, Slate, Slates
+from streamrep.recommender.slate_queue import SlateQueue
+from streamrep.recommender.slate_records import EXPOSED, OPEN, REWARDED, VOID, Slate, Slates
 from streamrep.storage.schema import Scope, Shared, Within, require, stored, transient
 
 #: This many decisions are remembered after their wait, for rewards that come late.
 REMEMBERED = 100_000
-#: The usual age of a reward is the mean of about this many. It starts as a twentieth of the wait.
-_AGES = 500.0
-#: `latest_impression` looks through this many of a user's slates.
+#: `latest_impression` looks through this many of a user's slates in each placement.
 _SLATES_BACK = 100
+#: The kind of the event that says that a reward was for a user of another shard, whose name is its `task`.
+FOR_ANOTHER_SHARD = "for_another_shard"
 
 
 @stored("ledger.slates")
@@ -39,24 +42,23 @@ _SLATES_BACK = 100
 class SlateLedger(Ledger):
     policy: Annotated[ModelSettings, Shared("policy")]
     learner: Annotated[Model, Shared("learner")]
-    slates: Slates = field(default_factory=Slates)
+    #: One for each placement, by its number.
+    queues: list[SlateQueue] = field(default_factory=lambda: [SlateQueue()])
     open_places: Annotated[int, Within(0)] = 0
-    #: No decision before the first of these still waits, and none before the second is still uncounted.
-    closed: Annotated[int, Within(0)] = 0
-    counted: Annotated[int, Within(0)] = 0
-    #: The usual age of a reward, as a share of the wait, and how many rewards stand behind that.
-    usual_age: Annotated[float, Within(0, 1)] = 0.05
-    ages: Annotated[float, Within(0)] = 0.1
+    #: No wait ends before this time.
+    _due: float = transient(-math.inf)
     #: When the users in memory were last searched for visitors who have timed out, and those yet to go.
     _searched: float = transient(0.0)
     _idle: list[TaskId] = transient(factory=list)
 
     def after_loading(self, scope: Scope) -> None:
-        pages = self.slates.pages
+        pages = [(number, page) for number, queue in enumerate(self.queues) for page in queue.slates.pages]
         require(
-            not pages or pages[-1].end <= self.next_id, "a pending decision has an id that was never issued"
+            all(p.end <= self.next_id for _, p in pages), "a pending decision has an id that was never issued"
         )
-        waiting = sum(np.count_nonzero(page.places["flags"] & OPEN) for page in pages)
+        fits = len(self.queues) == len(self.learner.response.placements)
+        require(fits and all(number == page.placement for number, page in pages), "its placements do not fit")
+        waiting = sum(queue.waiting for queue in self.queues)
         require(waiting == self.open_places, "its count of pending decisions is wrong")
 
     @property
@@ -64,14 +66,16 @@ class SlateLedger(Ledger):
         return self.open_places
 
     def slate_of(self, number: int) -> Slate | None:
-        slate = self.slates.from_decision(number)
-        return slate if slate is not None and slate.first <= number else None
+        for queue in self.queues:
+            if (slate := queue.slates.from_decision(number)) is not None and slate.first <= number:
+                return slate
+        return None
 
     def awaits(self, number: int) -> bool:
         slate = self.slate_of(number)
         return (
             slate is not None
-            and self.in_time(slate.time)
+            and self._in_time(slate)
             and bool(slate.places["flags"][number - slate.first] & OPEN)
         )
 
@@ -92,18 +96,25 @@ class SlateLedger(Ledger):
         user.choices = self.learner.choice.log.rows(user.key)[-MAX_CHOICES:]
         return user
 
-    def issue(self, task: Task, impressions: Records, context: Records) -> int:
+    def issue(self, task: Task, impressions: Records, context: Records, placement: int) -> int:
         """Record a slate, and return its first decision's id."""
-        first, count, model = self.next_id, len(impressions), self.learner
+        first, count, model, queue = self.next_id, len(impressions), self.learner, self.queues[placement]
         self.next_id, self.open_places = first + count, self.open_places + count
-        if self.slates.add(first, self.now, task.name, task.state.key, impressions, context):  # type: ignore[arg-type]
-            self._forget_old()
+        queue.waiting, queue.served, queue.impressions = (
+            queue.waiting + count,
+            queue.served + 1,
+            queue.impressions + count,
+        )
+        if queue.slates.add(first, self.now, task.name, task.state.key, impressions, context, placement):  # type: ignore[arg-type]
+            self._forget_old(queue)
+        self._due = min(self._due, self.now + (queue.wait or self.settings.reward_timeout or math.inf))
         if len(context):
-            model.response.versions.show(impressions["row"], first, self.closed, len(model.offered))
+            closed = min(each.closed for each in self.queues if each.waiting)
+            model.response.versions.show(impressions["row"], first, closed, len(model.offered))
         if self.settings.default_reward is not None:
             model.units.impressions += count
-            model.response.baseline.count(count * model.units.silent)
-            self._count_aged(first, 2 * count + 20)
+            model.response.placements[placement].baseline.count(count * model.units.silent)
+            self._count_aged(queue, first, 2 * count + 20)
         if self.open_places > self.settings.max_pending:
             self.expire_surplus()
         if self.behind:
@@ -112,38 +123,31 @@ class SlateLedger(Ledger):
 
     def latest_impression(self, key: int, row: int, time: float | None) -> int | None:
         """The user's latest decision for the row, if it is within its wait and not after `time`."""
-        for _, slate in zip(range(_SLATES_BACK), self.slates.of_user(key), strict=False):
-            if not self.in_time(slate.time) or (
-                slate.end <= self.closed and not (slate.places["flags"] & REWARDED).any()
-            ):
-                break
-            if row in (rows := slate.places["row"].tolist()) and (time is None or time >= slate.time):
-                flags = slate.places["flags"].item(place := rows.index(row))
-                return slate.first + place if flags & (OPEN | REWARDED) else None
-        return None
+        found = (self._latest_in(queue, key, row, time) for queue in self.queues)
+        return max((number for number in found if number is not None), default=None)
 
     def reward(self, slate: Slate, reward: Reward) -> bool:
         """Take a reward for one of a slate's decisions. Returns whether it counted."""
-        number, model = reward.decision or 0, self.learner
+        number, model, queue = reward.decision or 0, self.learner, self.queues[slate.page.placement]
         place, page, all_flags = number - slate.first, slate.page, slate.places["flags"]
         flags, kinds = all_flags.item(place), page.kinds.get(number, 0)
         bit = self._bit(reward)
         if flags & VOID:
             return self.refuse(None, number, "the decision had expired")
-        task = self._task_of(slate)
+        task = self._task_of(slate, rewarded=True)
         if flags & REWARDED or kinds & bit:
             had = "its reward" if flags & REWARDED else "a reward of that kind"
             return self.refuse(task, number, f"duplicate: the decision already has {had}")
-        if flags & OPEN and self.in_time(slate.time):
+        reward = reward._replace(promoted=True) if slate.is_promoted(place) else reward
+        if flags & OPEN and self.in_time(slate.time, queue.wait):
             impressions, default = slate.impressions(), self.settings.default_reward
             if default is not None and (reward.kind or reward.amount != default):
-                self.ages = min(self.ages + 1, _AGES)
-                self.usual_age += (self._age(slate, self.sent) - self.usual_age) / self.ages
+                queue.note_age(self._age(queue, slate, self.sent))
             elif default is None and not flags & EXPOSED:
-                self.note_shown(1 / len(impressions))
+                self.note_shown(page.placement, 1 / len(impressions))
             all_flags[place] = flags | EXPOSED if bit else (flags | EXPOSED | REWARDED) - OPEN
-            self.open_places, self.rewards = self.open_places - (not bit), self.rewards + 1
-            task.shown_only = False
+            self.open_places, queue.waiting = self.open_places - (not bit), queue.waiting - (not bit)
+            self.rewards, task.shown_only = self.rewards + 1, False
             self.report(
                 task,
                 learning.rewarded(model, task.state, impressions, place, slate.occasion, reward, self.now),
@@ -154,14 +158,15 @@ class SlateLedger(Ledger):
             return False
         if bit:
             page.kinds[number] = kinds | bit
+        queue.rewards, queue.earned = queue.rewards + 1, queue.earned + reward.amount
+        if not task.closed and self._is_elsewhere(task.state.key):
+            self.touch(task)
+            self.unread.append(Event(FOR_ANOTHER_SHARD, "", task=task.name))
         return True
 
     def has_had(self, slate: Slate, reward: Reward) -> bool:
         """Whether the decision has had a reward of that kind."""
         return bool(slate.page.kinds.get(reward.decision or 0, 0) & self._bit(reward))
-
-    def _bit(self, reward: Reward) -> int:
-        return 1 << list(self.policy.rewards).index(reward.kind) if reward.kind else 0
 
     def reward_late(self, task: Task, row: int, reward: Reward) -> bool:
         if not learning.late(self.learner, task.state, row, reward, self.now):
@@ -175,69 +180,95 @@ class SlateLedger(Ledger):
         self.ignore(task, number, reason)
         return False
 
-    def note_shown(self, slates: float) -> None:
-        """That many slates have had their chance of a reward."""
-        self.learner.probes.gap += slates
-        if (outages := self.learner.outages).shown(slates):
-            reason = "rewards have stopped, or have fallen to a small part of their usual rate"
+    def note_shown(self, placement: int, slates: float) -> None:
+        """That many of a placement's slates have had their chance of a reward."""
+        response = self.learner.response
+        self.learner.probes.gap += slates * (placement == response.main)
+        if (outages := response.placements[placement].outages).shown(slates):
+            where = f" in {name!r}" if (name := response.placements[placement].name) else ""
+            reason = f"rewards{where} have stopped, or have fallen to a small part of their usual rate"
             self.report(None, (Event("rewards_stopped", reason, {"usual": outages.usual}),))
 
     def expire_due(self, budget: int) -> int | None:
         if self._idle or self.now > self._searched + HOUR:
             self._forget_visitors(budget // CHEAP // 4)
-        if self.settings.reward_timeout is None:
+        if self.now < self._due - 0.001:
             return budget
-        while (slate := self.slates.from_decision(self.closed)) is not None and self.wait_is_over(slate.time):
-            if budget <= 0:
-                return None
-            budget -= len(slate.places) * (CHEAP if self._default_reward_is_due(slate) else 1)
-            self._expire(slate, len(slate.places))
+        due = math.inf
+        for queue in self.queues:
+            while (wait := queue.wait or self.settings.reward_timeout) and (
+                slate := queue.oldest
+            ) is not None:
+                if not self.wait_is_over(slate.time, wait):
+                    due = min(due, slate.time + wait)
+                    break
+                if budget <= 0:
+                    return None
+                budget -= len(slate.places) * (CHEAP if self._default_reward_is_due(queue, slate) else 1)
+                self._expire(queue, slate, len(slate.places))
+        self._due = due
         return budget
 
     def expire_surplus(self) -> None:
+        """The placement with the most gives way, so that an e-mail to everyone cuts short no other wait."""
+        self._due = -math.inf
         while (surplus := self.open_places - self.settings.max_pending) > 0:
-            slate = self.slates.from_decision(self.closed)
+            slate = (queue := max(self.queues, key=attrgetter("waiting"))).oldest
             assert slate is not None
-            if (count := self._expire(slate, surplus)) and self.in_time(slate.time):
+            if (count := self._expire(queue, slate, surplus)) and self._in_time(slate):
                 self.note_overflow(count, slate.time)
 
     def withdraw_all(self, name: TaskId) -> list[Task]:
-        slates = self.slates.all_of_user(key := key_of(str(name)))
-        self.slates.forget_user(key, slates)
-        for slate in slates:
-            self._note_expired(slate.close(len(slate.places)))
-            slate.places[:], slate.page.heads[slate.number, KEY] = np.zeros((), slate.places.dtype), 0
-            slate.places["flags"] = VOID
-            slate.page.contexts.pop(slate.first, None)
-            for number in range(slate.first, slate.end):
-                slate.page.kinds.pop(number, None)
+        for queue in self.queues:
+            self._note_expired(queue, queue.slates.erase_user(key_of(str(name))))
         return []
 
     def withdraw_rows(self, rows: Indices) -> None:
         """Those rows will pass to other items, which must get no reward that was meant for these."""
         gone = np.zeros(len(self.learner.offered), np.bool_)
         gone[rows] = True
-        self._note_expired(self.slates.void(gone))
+        for queue in self.queues:
+            self._note_expired(queue, queue.slates.void(gone))
 
     def withdraw_everything(self) -> None:
-        self._note_expired(self.open_places)
-        self.slates, self.closed, self.counted = Slates(), self.next_id, self.next_id
+        for queue in self.queues:
+            self._note_expired(queue, queue.waiting)
+            queue.slates, queue.closed, queue.counted = Slates(), self.next_id, self.next_id
 
     def shift_times(self, seconds: float) -> None:
-        for page in self.slates.pages:
+        self._due = -math.inf
+        for page in (page for queue in self.queues for page in queue.slates.pages):
             page.times += seconds
 
     def pending_of(self, name: str) -> Iterator[tuple[int, float, int, int]]:
         """The id, time, row and place of each of a user's decisions that now awaits a reward."""
         slates = [
             (slate.first, slate.time, slate.places["row"].copy(), slate.places["flags"] & OPEN)
-            for slate in self.slates.all_of_user(key_of(name))
+            for queue in self.queues
+            for slate in queue.slates.all_of_user(key_of(name))
         ]
         return (
             (first + place, time, rows.item(place), place)
-            for first, time, rows, waiting in slates
+            for first, time, rows, waiting in sorted(slates, key=lambda slate: slate[0])
             for place in np.flatnonzero(waiting).tolist()
         )
+
+    def _bit(self, reward: Reward) -> int:
+        return 1 << self.policy.number_of(reward.kind) if reward.kind else 0
+
+    def _in_time(self, slate: Slate) -> bool:
+        return self.in_time(slate.time, self.queues[slate.page.placement].wait)
+
+    def _latest_in(self, queue: SlateQueue, key: int, row: int, time: float | None) -> int | None:
+        for slate in islice(queue.slates.of_user(key), _SLATES_BACK):
+            if not self.in_time(slate.time, queue.wait) or (
+                slate.end <= queue.closed and not (slate.places["flags"] & REWARDED).any()
+            ):
+                break
+            if row in (rows := slate.places["row"].tolist()) and (time is None or time >= slate.time):
+                flags = slate.places["flags"].item(place := rows.index(row))
+                return slate.first + place if flags & (OPEN | REWARDED) else None
+        return None
 
     def _forget_visitors(self, most: int) -> None:
         """Those on the disk go at a checkpoint. Until either has gone, it is not found."""
@@ -248,57 +279,66 @@ class SlateLedger(Ledger):
         for _ in range(min(most, len(self._idle))):
             self.find(self._idle.pop())
 
-    def _age(self, slate: Slate, time: float | None = None) -> float:
+    def _age(self, queue: SlateQueue, slate: Slate, time: float | None = None) -> float:
         """The share of its wait that a slate has had: of the timeout, or else of `max_pending` decisions."""
-        if (timeout := self.settings.reward_timeout) is None:
+        if (timeout := queue.wait or self.settings.reward_timeout) is None:
             return min((self.next_id - slate.end) / self.settings.max_pending, 1.0)
         return min(max((time or self.now) - slate.time, 0.0) / timeout, 1.0)
 
-    def _task_of(self, slate: Slate) -> Task:
+    def _is_elsewhere(self, key: int) -> bool:
+        """Whether that user lives on another shard. A slate is theirs only if they signed in after it."""
+        return (outbox := self.learner.choice.outbox) is not None and key % len(outbox.counts) != outbox.shard
+
+    def _task_of(self, slate: Slate, rewarded: bool = False) -> Task:
         """The task of the slate's user. One who has gone is stood in for, so that the items still learn."""
-        if (name := slate.user) is not None and (task := self.find(name)) is not None:
-            return task
+        if (name := slate.user) is not None:
+            if (task := self.find(name)) is not None:
+                return task
+            if rewarded and self._is_elsewhere(slate.key):
+                return self.task(name)
         model = self.learner
         return Task(name, User(slate.key, model.recycled, model.switches), closed=True)
 
-    def _default_reward_is_due(self, slate: Slate) -> bool:
-        return self.settings.default_reward is not None and slate.end > self.counted
+    def _default_reward_is_due(self, queue: SlateQueue, slate: Slate) -> bool:
+        return self.settings.default_reward is not None and slate.end > queue.counted
 
-    def _count_aged(self, end: int, budget: int) -> None:
+    def _count_aged(self, queue: SlateQueue, end: int, budget: int) -> None:
         """Count about `budget` impressions of the slates before `end` that have reached the usual age."""
-        while budget > 0 and (slate := self.slates.from_decision(max(self.counted, self.closed))) is not None:
+        while (
+            budget > 0 and (slate := queue.slates.from_decision(max(queue.counted, queue.closed))) is not None
+        ):
             # A margin, so that slates of one instant are counted once rewards are known to come at once.
-            if slate.first >= end or self._age(slate) < self.usual_age - 1e-4:
+            if slate.first >= end or self._age(queue, slate) < queue.usual_age - 1e-4:
                 return
             budget -= len(slate.places)
-            self._count(slate)
+            self._count(queue, slate)
 
-    def _count(self, slate: Slate) -> None:
-        self.counted = slate.end
+    def _count(self, queue: SlateQueue, slate: Slate) -> None:
+        queue.counted = slate.end
         if len(impressions := slate.expose()):
             task = self._task_of(slate)
             self.report(
                 task, learning.ignored(self.learner, task.state, impressions, slate.occasion, self.now)
             )
-        self.note_shown(1.0)
+        self.note_shown(slate.page.placement, 1.0)
 
-    def _expire(self, slate: Slate, most: int) -> int:
+    def _expire(self, queue: SlateQueue, slate: Slate, most: int) -> int:
         """End the wait of a slate's first places, `most` at most. Returns how many were waiting."""
-        if self._default_reward_is_due(slate):
-            self._count(slate)
-        self._note_expired(count := slate.close(most))
+        if self._default_reward_is_due(queue, slate):
+            self._count(queue, slate)
+        self._note_expired(queue, count := slate.close(most))
         self.rewards += count * (self.settings.default_reward is not None)
         if count < most or most >= len(slate.places):
-            self.closed = slate.end
+            queue.closed = slate.end
             slate.page.contexts.pop(slate.first, None)
         return count
 
-    def _note_expired(self, count: int) -> None:
+    def _note_expired(self, queue: SlateQueue, count: int) -> None:
         if count:
-            self.open_places -= count
+            self.open_places, queue.waiting = self.open_places - count, queue.waiting - count
             self.count("expired_decisions", count)
 
-    def _forget_old(self) -> None:
-        if self.settings.reward_timeout is None:
-            self.slates.thin_out(self.next_id - REMEMBERED)
-        self.slates.drop_before(self.closed - REMEMBERED)
+    def _forget_old(self, queue: SlateQueue) -> None:
+        if (queue.wait or self.settings.reward_timeout) is None:
+            queue.slates.thin_out(self.next_id - REMEMBERED)
+        queue.slates.drop_before(queue.closed - REMEMBERED)

@@ -12,7 +12,7 @@ from streamrep.core.types import Indices, Vector
 from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.model.arrays import Mask, Records, lengthened, zeros
 from streamrep.recommender.model.response.crosses import NO_CONTEXT, SLOTS, TERM
-from streamrep.recommender.model.response.impressions import IMPRESSION, TERMS
+from streamrep.recommender.model.response.impressions import IMPRESSION, PROMOTED, TERMS
 from streamrep.recommender.model.response.response_model import Occasion
 from streamrep.storage.schema import FINITE, Scope, Shape, Size, require, transient
 
@@ -41,6 +41,7 @@ class Page:
     #: had.
     contexts: dict[int, Annotated[Records, Shape(None, dtype=TERM)]] = field(default_factory=dict)
     kinds: dict[int, int] = field(default_factory=dict)
+    placement: int = 0
 
     def after_loading(self, scope: Scope) -> None:
         heads, rows = self.heads[: len(self.users)], self.places["row"]
@@ -99,7 +100,10 @@ class Slate(NamedTuple):
 
     @property
     def occasion(self) -> Occasion:
-        return Occasion(self.context, self.first)
+        return Occasion(self.context, self.first, self.page.placement)
+
+    def is_promoted(self, place: int) -> bool:
+        return bool(self.places["flags"].item(place) // _PURPOSE == PROMOTED)
 
     def impressions(self) -> Records:
         out = np.zeros(len(self.places), IMPRESSION)
@@ -146,11 +150,18 @@ class Slates:
             )
 
     def add(
-        self, first: int, time: float, user: str | None, key: int, impressions: Records, context: Records
+        self,
+        first: int,
+        time: float,
+        user: str | None,
+        key: int,
+        impressions: Records,
+        context: Records,
+        placement: int,
     ) -> bool:
         """Returns whether it began a page."""
         if begins := not self.pages or len(self.pages[-1].users) >= _SLATES:
-            self.pages.append(Page())
+            self.pages.append(Page(placement=placement))
             self._firsts.append(first)
         page, count = self.pages[-1], len(impressions)
         number = len(page.users)
@@ -202,6 +213,31 @@ class Slates:
         self._latest.pop(key, None)
         for slate in slates:
             slate.page.users[slate.number] = None
+
+    def erase_user(self, key: int) -> int:
+        """Void all of their slates. Returns how many places were waiting."""
+        slates, waiting = self.all_of_user(key), 0
+        self.forget_user(key, slates)
+        for slate in slates:
+            waiting += slate.close(len(slate.places))
+            slate.places[:], slate.page.heads[slate.number, KEY] = np.zeros((), slate.places.dtype), 0
+            slate.places["flags"] = VOID
+            slate.page.contexts.pop(slate.first, None)
+            for number in range(slate.first, slate.end):
+                slate.page.kinds.pop(number, None)
+        return waiting
+
+    def move_user(self, key: int, into: int, name: str) -> None:
+        """Give one user's slates to another, among whose own they take their places in time."""
+        if not (moved := list(self.of_user(key))):
+            return
+        own = list(self.of_user(into))
+        del self._latest[key]
+        self._latest[into] = -1
+        for slate in sorted([*moved, *own], key=lambda slate: slate.first):
+            slate.page.users[slate.number] = name
+            slate.page.heads[slate.number, [KEY, PREVIOUS]] = into, self._latest[into]
+            self._latest[into] = slate.first
 
     def void(self, gone: Mask) -> int:
         """Void the places of those rows. Returns how many of them were waiting."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
 
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
@@ -11,7 +11,7 @@ from streamrep.core.records import Events
 from streamrep.core.types import Indices
 from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.ledger import Ledger
-from streamrep.recommender.catalogue.attributes import Filter
+from streamrep.recommender.catalogue.filters import Filter
 from streamrep.recommender.catalogue.named_values import Values
 from streamrep.storage.schema import Shared
 
@@ -31,7 +31,8 @@ class Recommendation:
         id: The decision's id, for `observe`.
         item: The item's id, as it was added.
         propensity: Its probability among the items that the earlier places left.
-        score: Its expected reward plus its worth as exploration. None under a policy that you chose.
+        score: What it was ranked by: usually its expected reward plus its worth as exploration.
+            None under a policy that you chose.
     """
 
     id: int
@@ -52,9 +53,17 @@ _set_id, _set_item, _set_propensity, _set_score = (
 )
 
 
+STRATEGIES = "personal", "similar", "trending", "bestsellers", "again", "new"
+
+
+class Boost(TypedDict):
+    where: Filter
+    by: float
+
+
 @dataclass(slots=True)
 class Request:
-    """The checked arguments of `recommend`. With `bestsellers`, the most liked items come first."""
+    """The checked arguments of `recommend`, with those of its placement."""
 
     user: str | None
     k: int = 1
@@ -65,7 +74,12 @@ class Request:
     where: Filter | None = None
     limit_per: dict[str, int] | None = None
     recent_items: Sequence[Id] = ()
-    bestsellers: bool = False
+    placement: str | None = None
+    strategy: str = "personal"
+    skip_liked: bool = False
+    page: str | None = None
+    boost: list[Boost] | None = None
+    pin: dict[str, int] | None = None
 
 
 class Feedback(NamedTuple):
@@ -117,6 +131,10 @@ class RecommenderState(ABC):
     def knows(self, item: str) -> bool:
         """Whether a history's rows of the item can be learned."""
         return self.offers(item)
+
+    def defaults_of(self, placement: str | None) -> dict[str, Any]:
+        """The arguments that `configure` has given that placement."""
+        return {}
 
     def listing(self) -> Iterator[dict[str, Any]]:
         """For a log that only names items: what is on offer, as the JSON arguments of `add_items` calls."""
@@ -180,6 +198,9 @@ class RecommenderState(ABC):
 
     def set_user(self, name: str, changes: Values) -> None:
         raise InputError(NEEDS_CATALOGUE.format("set_user needs"))
+
+    def merge_users(self, user: str, into: str) -> None:
+        raise InputError(NEEDS_CATALOGUE.format("merge_users needs"))
 
     def preview(self, request: Request) -> list["Scored"]:
         raise InputError(NEEDS_CATALOGUE.format("preview needs"))

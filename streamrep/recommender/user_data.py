@@ -10,7 +10,8 @@ from streamrep.recommender.slate_ledger import SlateLedger
 
 
 def end(ledger: SlateLedger, user: str) -> None:
-    ledger.slates.forget_user(key := key_of(user), list(ledger.slates.of_user(key)))
+    for queue in ledger.queues:
+        queue.slates.forget_user(key := key_of(user), list(queue.slates.of_user(key)))
     ledger.close(user)
 
 
@@ -35,6 +36,7 @@ def export(ledger: SlateLedger, ids: list[Id | None], user: str) -> dict[str, An
         {"id": number, "time": time, "action": {"item": ids[row], "place": place}}
         for number, time, row, place in ledger.pending_of(user)
     )
+    exported["earlier_ids"] = list(state.earlier_ids or ())
     exported["attributes"] = dict(state.attributes or {})
     exported["likes"] = [ids[row] for row in dict.fromkeys(chosen)]
     return exported

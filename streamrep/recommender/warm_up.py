@@ -21,4 +21,5 @@ def warm_up() -> None:
         toy.observe(toy.recommend(user, 4, context={"hour": user})[1].id, 1)
         toy.feedback(user, user, 1)
         toy.retire_items(range(12, 420 * (user == 3)))
+    toy.recommend(0, 2, strategy="similar", recent_items=[1], pin={2: 0})
     toy.explain(0, toy.similar(0, 1)[0].item)

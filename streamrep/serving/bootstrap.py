@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -16,10 +17,13 @@ from streamrep.ledger.settings import AgentSettings
 from streamrep.recommender import Recommender
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
+from streamrep.serving import folder_settings
+from streamrep.serving.commands.settings import Configure
 from streamrep.serving.journal import copies
 from streamrep.serving.journal.folder import Model, has_state, read_model
 from streamrep.serving.journal.journal import Journal, folder_of
 from streamrep.serving.journal.outbox import OUTBOX, Offsets
+from streamrep.serving.request_methods import Calls
 from streamrep.serving.shards.recommender import ShardedRecommender
 from streamrep.serving.shards.shard import count_in
 from streamrep.storage.files import write_atomically
@@ -27,7 +31,7 @@ from streamrep.storage.files import write_atomically
 if TYPE_CHECKING:
     from streamrep.tables import TableOptions
 
-_JOURNAL_OPTIONS = {"keep_log", *(setting.name for setting in FOLDER)}
+_FOLDER = {setting.name for setting in FOLDER}
 _LOG = logging.getLogger("streamrep.serve")
 
 
@@ -46,20 +50,34 @@ class Sources(NamedTuple):
 
 
 def split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The model's settings, and the journal's options."""
-    settings = {name: value for name, value in given.items() if name not in _JOURNAL_OPTIONS}
-    return settings, {name: given[name] for name in given.keys() & _JOURNAL_OPTIONS}
+    """The model's settings, and the option of the journal that cannot be configured."""
+    folder_settings.check({name: given[name] for name in given.keys() & _FOLDER})
+    settings = {name: value for name, value in given.items() if name not in {"keep_log", *_FOLDER}}
+    return settings, {name: given[name] for name in given.keys() & {"keep_log"}}
+
+
+def _configure(model: Calls, sources: Sources, given: dict[str, Any]) -> None:
+    changes = {name: value for name, value in given.items() if name in Configure.parameters}
+    changes |= {"rewards": sources.rewards} if sources.rewards else {}
+    if changes:
+        model.run(Configure.of(**changes))
 
 
 def open_shards(folder: Path, sources: Sources, given: dict[str, Any], **layout: Any) -> ShardedRecommender:
-    """A restart keeps the folder's settings."""
+    """At a restart, the settings that are given are configured."""
     settings, options = split(given)
     start = _first(folder, sources, settings, count_in(folder) is not None, for_site=True)[0]
-    return ShardedRecommender(folder, cast(Recommender, start), **layout, **options)
+    with ExitStack() as stack:
+        shards = stack.enter_context(
+            ShardedRecommender(folder, cast(Recommender, start), **layout, **options)
+        )
+        _configure(shards, sources, given)
+        stack.pop_all()
+    return shards
 
 
 def open_folder(folder: Path, sources: Sources, given: dict[str, Any], for_site: bool = True) -> Journal:
-    """The same arguments serve for a restart.
+    """The same arguments serve for a restart, at which the settings that are given are configured.
 
     Args:
         given: The settings of the model and of the folder that were given.
@@ -70,10 +88,8 @@ def open_folder(folder: Path, sources: Sources, given: dict[str, Any], for_site:
     start, offsets = _first(folder, sources, settings, has_state(folder), for_site)
     journal = Journal(folder, start, offsets=offsets, **options)
     try:
-        folder_of(journal).expect(settings)
-        shop = folder_of(journal).target.shop
-        if sources.rewards and (shop is None or sources.rewards != shop.kinds):
-            raise InputError(f"{folder} was started with other kinds of reward; these need a new folder")
+        folder_of(journal).expect({name: settings[name] for name in settings.keys() & {"dim", "seed"}})
+        _configure(journal, sources, given)
     except InputError:
         journal.close()
         raise
@@ -83,10 +99,8 @@ def open_folder(folder: Path, sources: Sources, given: dict[str, Any], for_site:
 def _first(
     folder: Path, sources: Sources, settings: dict[str, Any], resumes: bool, for_site: bool
 ) -> tuple[Model | None, Offsets | None]:
-    if sources.source is not None and any(sources._replace(source=None)):
-        raise InputError(
-            "--from has its own items, users and kinds of reward; leave out the options for those"
-        )
+    if sources.source is not None and any(sources._replace(source=None, rewards=None)):
+        raise InputError("--from has its own items and users; leave out the options for those")
     if resumes:
         if sources.items or sources.history or sources.users or sources.source:
             _LOG.info("the folder has state already, so the files that began it are not read again")

@@ -9,6 +9,7 @@ from typing import Any
 from streamrep.core.ids import Id
 from streamrep.core.records import Event
 from streamrep.recommender import Recommendation
+from streamrep.recommender.slate_ledger import FOR_ANOTHER_SHARD
 
 #: A window of rewards closes once it has this many, and has lasted this many seconds.
 _WINDOW_REWARDS, _WINDOW_SECONDS = 400, 5.0
@@ -42,7 +43,7 @@ class Activity:
 
     def noticed(self, events: Sequence[Event], now: float) -> None:
         """Each kind has its own room, so that a flood of one does not push out a rare switch."""
-        for event in events:
+        for event in (event for event in events if event.kind != FOR_ANOTHER_SHARD):
             self.events.setdefault(event.kind, deque(maxlen=_EVENTS_OF_A_KIND)).append((now, event))
 
     def forget(self, user: str) -> None:

@@ -11,6 +11,7 @@ from streamrep.core.ids import Id
 from streamrep.core.records import Decision, Event
 from streamrep.core.types import TaskId
 from streamrep.recommender import Recommendation
+from streamrep.recommender.requests import UNSET, with_slate_signature
 from streamrep.serving.commands import REQUESTS, Request, agent, recommender, upkeep
 from streamrep.serving.commands import items as item_calls
 
@@ -68,19 +69,12 @@ class Calls(ABC):
         """Apply the timeouts now, as every call does, and return the events not yet handed over."""
         return cast(Events, self.run(upkeep.Advance.of(read=True)))
 
+    @with_slate_signature
     def recommend(
-        self,
-        user: Id | None,
-        k: int = 1,
-        *,
-        eligible: Iterable[Id] | None = None,
-        exclude: Iterable[Id] = (),
-        skip_seen: bool = False,
-        key: Key = None,
-        **more: Any,
+        self, user: Id | None, k: int = UNSET, *, key: Key = None, **rules: Any
     ) -> list[Recommendation]:
-        request = recommender.Recommend.of(user, k, eligible, exclude, skip_seen, key=key, **more)
-        return cast(list[Recommendation], self.run(request))
+        given = rules if k is UNSET else rules | {"k": k}
+        return cast(list[Recommendation], self.run(recommender.Recommend.of(user, key=key, **given)))
 
     def feedback(
         self, user: Id | None, item: Id, reward: float | str, *, key: Key = None, **more: Any

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from streamrep.core.ids import Id
 from streamrep.core.types import TaskId
@@ -18,6 +19,8 @@ class ServiceState:
     holdout: Holdout | None = None
     #: By a digest of the event's id, oldest first.
     ranked: OrderedDict[str, RankEvent] = field(default_factory=OrderedDict)
+    #: Those of `folder_settings.DEFAULTS` that `configure` has set.
+    folder_settings: dict[str, Any] = field(default_factory=dict)
     #: There from the first time that a dashboard asks.
     activity: Activity | None = transient()
 

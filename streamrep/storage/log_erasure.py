@@ -1,7 +1,7 @@
 """Find the lines about some users in a log, and take them out of its sealed segments.
 
-A line is about a user if it names them as its `user` or `task`, or if its `id` is that of a decision which
-was made for them.
+A line is about a user if it names them as its `user`, `task` or `into`, or if its `id` is that of a
+decision which was made for them.
 """
 
 import json
@@ -19,7 +19,10 @@ from streamrep.storage.disk import sync_file
 from streamrep.storage.migrations import format2
 
 #: A field that may say whom a line is about. It may be part of a nested value, so the line is then parsed.
-_CLUE = re.compile(rb'"(?:user|task|id)":("(?:[^"\\]|\\.)*"|-?\d+|null)')
+_CLUE = re.compile(rb'"(?:user|into|task|id)":("(?:[^"\\]|\\.)*"|-?\d+|null)')
+_MERGE = re.compile(
+    rb'\n\{"type":"(?:merge_users|give_up_user)","user":("(?:[^"\\]|\\.)*"),"into":("(?:[^"\\]|\\.)*")'
+)
 #: Up to this many values are quicker to look for one at a time.
 _FEW = 16
 _FRAMING = ("crc", "more", "joined", "request", "key_hash")
@@ -59,6 +62,7 @@ def clean_copies(folder: Path, names: Collection[TaskId], below: int, suffix: st
     """
     if not names:
         return []
+    names = _with_earlier_ids(folder, names)
     users, ids, copies = set(names), set[int](), []
     clues = {dumps(name).encode() for name in users}
     for number in segments.sealed(folder):
@@ -81,6 +85,21 @@ def clean_copies(folder: Path, names: Collection[TaskId], below: int, suffix: st
                 sync_file(out.fileno())
         copies.append((copy, path))
     return copies[::-1]
+
+
+def _with_earlier_ids(folder: Path, names: Collection[TaskId]) -> set[TaskId]:
+    """And the ids that were merged into them, which a user's record no longer tells once it has ended."""
+    found = set(names)
+    for number in segments.sealed(folder)[::-1]:
+        if not (path := segments.sealed_path(folder, number)).stat().st_size:
+            continue
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            merges = _MERGE.findall(text)
+        for merge in merges[::-1]:
+            with suppress(ValueError):
+                user, into = map(json.loads, merge)
+                found.update(spellings(user) if into in found else ())
+    return found
 
 
 def _gap(text: mmap.mmap, stop: int) -> bytes:
@@ -115,7 +134,7 @@ def _spans(
         except ValueError:  # a damaged line that seems to be theirs goes too
             yield start, stop
             continue
-        if any(field in record and record[field] in users for field in ("user", "task")):
+        if any(field in record and record[field] in users for field in ("user", "into", "task")):
             made = _decisions(record)
             ids.update(made)
             clues.update(b"%d" % number for number in made)

@@ -9,7 +9,7 @@ import errno
 import hashlib
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -39,6 +39,7 @@ _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS set_aside (serial INTEGER PRIMARY KEY);
 """
 _RECORDS = "SELECT serial, CAST(ifnull(record, '') AS BLOB) FROM tasks"
+_NEXT_OPEN = f"serial > ? AND hash NOT NULL ORDER BY 1 LIMIT {_BATCH}"
 
 
 class Damaged(StateError):
@@ -115,7 +116,7 @@ class UserTable:
         return set()
 
     def all_open(self) -> Iterator[tuple[int, bytes]]:
-        query, last = f"{_RECORDS} WHERE serial > ? AND hash NOT NULL ORDER BY 1 LIMIT {_BATCH}", -1
+        query, last = f"{_RECORDS} WHERE {_NEXT_OPEN}", -1
         while rows := self._read(query, last):
             yield from rows
             last = rows[-1][0]
@@ -160,6 +161,19 @@ class UserTable:
             if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise OSError(f"{self.path} is being read by another program")
             return int(database.execute("SELECT tasks FROM version").fetchone()[0])
+
+    def retime(self, until: Callable[[Plain], float | None]) -> None:
+        """Give each open task the time that its record now leads to."""
+        last = -1
+        with self._connection() as database:
+            while rows := database.execute(f"{_RECORDS} WHERE {_NEXT_OPEN}", [last]).fetchall():
+                database.execute("BEGIN IMMEDIATE")
+                for last, blob in rows:
+                    with suppress(ValueError):
+                        database.execute(
+                            "UPDATE tasks SET until = ? WHERE serial = ?", [until(unpack(blob)), last]
+                        )
+                database.execute("COMMIT")
 
     def problems(self) -> list[str]:
         """What SQLite finds wrong with the file's pages and indexes."""

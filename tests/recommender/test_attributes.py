@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from streamrep import InputError, StateError
-from streamrep.recommender.catalogue.attributes import Attributes, as_filter
+from streamrep.recommender.catalogue.attributes import Attributes
+from streamrep.recommender.catalogue.filters import as_filter
 from streamrep.recommender.catalogue.named_values import MAX_NAMES
 from streamrep.storage.statefile import dump_value, load_value
 

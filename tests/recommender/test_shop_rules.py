@@ -191,7 +191,7 @@ def attention_learned(attention, seed):
     for _ in range(1_500):
         for place, shown in enumerate(shop.recommend(None, 4)):
             shop.observe(shown.id, float(rng.random() < attention[place] * chances[shown.item]))
-    return shop._state.model.response.examination.shares[:4]
+    return shop._state.model.response.placements[0].examination.shares[:4]
 
 
 @pytest.mark.parametrize("attention", [[1, 1, 1, 1], [1, 1 / 2, 1 / 3, 1 / 4]])

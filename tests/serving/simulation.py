@@ -37,12 +37,13 @@ from streamrep.storage.log_position import read_position
 COMMANDS = {
     "recommend": 300, "reward": 300, "feedback": 120, "set_user": 40, "retry": 40, "stray_reward": 30,
     "verify_user": 80, "wait": 60, "erase": 6, "step_clock": 6, "checkpoint": 2, "restart": 1, "backup": 1,
-    "restore": 0.7, "long_wait": 0.3,
+    "restore": 0.7, "long_wait": 0.3, "sign_in": 6, "configure": 2,
 }  # fmt: skip
 #: The share of the commands that meet a kill or a failed write.
 FAULTS = 0.003
 #: Slates are of the first items, and the others are only found.
 SHOWN, FOUND, WAIT, DAY = range(20), range(20, 40), 600, 86_400
+STRATEGIES = "personal", "personal", "trending", "new"
 OLD_FOLDER = Path(__file__).with_name("stored") / "2" / "catalogue"
 
 
@@ -52,6 +53,7 @@ class Place:
     item: int
     time: float
     life: int
+    wait: float
     kinds: set = field(default_factory=set)
 
 
@@ -99,6 +101,7 @@ class Run:
             settings = {"reward_timeout": WAIT, "default_reward": 0, "max_tasks": 5, "seed": 0}
             start = Recommender([*SHOWN, *FOUND], rewards={"click": 1, "buy": 5}, **settings)
         self.open(start, faulty=start is None)
+        self.send(None, "configure", placements={"email": {"reward_timeout": 5 * WAIT}})
         for name in self.random.choices(list(COMMANDS), list(COMMANDS.values()), k=commands):
             self.time += self.random.expovariate(2)
             self.counts[name] += 1
@@ -204,12 +207,20 @@ class Run:
             self.truth.given[user].append(word := self.name("search"))
             context = {"search": word}
         life = self.life
-        slate, _ = self.send(user, "recommend", user, 3, eligible=SHOWN, context=context)
+        rules = {"placement": self.random.choice([None, "email"]), "strategy": self.random.choice(STRATEGIES)}
+        rules |= (
+            {"pin": {self.random.choice(SHOWN): 0}, "page": f"{user} {next(self.numbers)}"}
+            if self.random.random() < 0.2
+            else {}
+        )
+        slate, _ = self.send(user, "recommend", user, 3, eligible=SHOWN, context=context, **rules)
         assert len(slate) == 3
         for place in slate:
             assert place.id < 2**53
             assert self.issued.setdefault(place.id, place) is place, f"id {place.id} was issued twice"
-            self.truth.places[place.id] = Place(user, place.item, self.time, life)
+            self.truth.places[place.id] = Place(
+                user, place.item, self.time, life, 5 * WAIT if rules["placement"] else WAIT
+            )
         self.truth.decisions += 3
 
     def reward(self):
@@ -229,7 +240,7 @@ class Run:
                 and place.life == self.life
                 and self.journal.agent._ledger.settings.reward_timeout == WAIT
             ):
-                assert ("late_reward" in said) == (self.time - place.time >= WAIT), (
+                assert ("late_reward" in said) == (self.time - place.time >= place.wait), (
                     "a timeout was not on time"
                 )
 
@@ -249,14 +260,14 @@ class Run:
         user, phone = self.user(), self.name("phone")
         values = {"phone": phone, self.name("number"): 447_700_900_000.0 + next(self.numbers)}
         self.truth.given[user] += [phone, list(values)[1], str(int(list(values.values())[1]))]
-        earlier = dict.fromkeys(self.truth.attributes.get(user, ()))
+        earlier = dict.fromkeys(self.truth.attributes.get(user) or ())
         self.send(user, "set_user", user, earlier | values)
         self.truth.attributes[user] = values
 
     def retry(self):
         if self.truth.recent:
             _, name, command, answer = self.random.choice(self.truth.recent)
-            assert command() == (answer if name == "recommend" else ())
+            assert command() == (answer if name == "recommend" else ()) or name == "configure"
 
     def erase(self):
         user = self.user()
@@ -271,6 +282,29 @@ class Run:
             self.time += 31
             self.send(None, "retire_items", [])
             self.verify_erased()
+
+    def sign_in(self):
+        user, into, truth = self.user(), self.user(), self.truth
+        if user != into:
+            self.send(user, "merge_users", user, into=into)
+            self.users[self.users.index(user)] = self.name("user")
+            truth.given[into] += truth.given.pop(user)
+            truth.likes[into] = truth.likes.pop(user, Counter()) + truth.likes.get(into, Counter())
+            truth.attributes[into] = (truth.attributes.pop(user, None) or {}) | (
+                truth.attributes.get(into) or {}
+            ) or None
+            for place in truth.places.values():
+                place.user = into if place.user == user else place.user
+            truth.recent = [entry for entry in truth.recent if entry[0] != user]
+
+    def configure(self):
+        kinds = {"click": self.random.choice([1, 2]), "buy": 5, self.random.choice(["wish", "share"]): 3}
+        self.send(
+            None,
+            "configure",
+            rewards=dict(self.random.sample(list(kinds.items()), 3)),
+            max_tasks=self.random.randint(2, 9),
+        )
 
     def wait(self):
         self.time += self.random.choice([5, 60, 400])

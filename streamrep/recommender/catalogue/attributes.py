@@ -1,9 +1,9 @@
 """The items' attributes by row number, with the filter and the groups that a shop's rules need."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,12 @@ from streamrep.recommender.catalogue.attribute_columns import (
     Texts,
     grown,
 )
+from streamrep.recommender.catalogue.filters import Condition, as_filter
 from streamrep.recommender.catalogue.named_values import (
     MAX_NAMES,
     Kind,
     Value,
     Values,
-    as_quantity,
-    as_value,
     exact_number,
     kind_of,
     with_numbers,
@@ -31,56 +30,8 @@ from streamrep.recommender.catalogue.named_values import (
 from streamrep.recommender.catalogue.sparse_columns import Column, by_row, rows_of, values_of, with_values
 from streamrep.storage.schema import transient
 
-#: For each name, the values that pass, or a range with "min", "max" or both.
-Filter: TypeAlias = dict[str, list[float | str] | dict[str, float]]
-
-MAX_FILTER_VALUES = 10_000
 _NAMES_LISTED = 30
 _KIND_WORDS = {"number": "numbers", "labels": "categories or tags", "vector": "vectors", "text": "text"}
-
-
-def as_filter(where: object) -> Filter:
-    """Check a `where` argument. JSON can hold the result, and checking it again changes nothing.
-
-    >>> as_filter({"kind": "Tea", "size": [1, 2], "price": {"max": 10}})
-    {'kind': ['tea'], 'size': [1.0, 2.0], 'price': {'max': 10.0}}
-    """
-    if not isinstance(where, Mapping):
-        raise InputError(f"where must be a mapping from attributes to conditions, not {type(where).__name__}")
-    if len(where) > MAX_NAMES:
-        raise InputError(f"where has {len(where):,} names; the limit is {MAX_NAMES:,}")
-    checked: Filter = {}
-    for name, condition in where.items():
-        if not isinstance(name, str):
-            raise InputError(f"where: each name must be a string, not {type(name).__name__}")
-        try:
-            checked[name] = _range(condition) if isinstance(condition, Mapping) else _choices(condition)
-        except InputError as error:
-            raise InputError(f"where: {name[:60]!r} {str(error).lstrip()}") from None
-    return checked
-
-
-def _range(condition: Mapping[Any, Any]) -> dict[str, float]:
-    if not 0 < len(condition) <= 2 or not set(condition) <= {"min", "max"}:
-        raise InputError('takes a value, a list of values, or a mapping with "min", "max" or both')
-    ends = {end: as_quantity(value) for end, value in condition.items() if value is not None}
-    numbers = {end: value for end, value in ends.items() if isinstance(value, float)}
-    if len(numbers) < len(ends):
-        raise InputError("must have numbers or times as its min and max")
-    return numbers
-
-
-def _choices(condition: Any) -> list[float | str]:
-    several = (
-        isinstance(condition, list | tuple | set | frozenset | range) or getattr(condition, "ndim", 0) > 0
-    )
-    given = condition if several else [condition]
-    if len(given) > MAX_FILTER_VALUES:
-        raise InputError(f"lists {len(given):,} values; the limit is {MAX_FILTER_VALUES:,}")
-    choices = [value for value in map(as_value, given) if isinstance(value, float | str)]
-    if len(choices) < len(given):
-        raise InputError("must be compared with numbers or categories, none of them None or blank")
-    return sorted(choices, key=repr) if isinstance(condition, set | frozenset) else choices
 
 
 @dataclass(slots=True)
@@ -176,15 +127,21 @@ class Attributes:
         """For each name that is `wanted`, the value that each of the rows has."""
         return {name: [self._value(row, name) for row in rows] for name in self.columns if wanted(name)}
 
-    def matches(self, where: object) -> Mask:
-        """Which rows meet every condition. Tags meet one if any of them does, and a gap meets none."""
+    def matches(self, where: object, argument: str = "where") -> Mask:
+        """Which rows meet every condition. Tags meet one if any of them does, and a gap meets only "not"."""
         mask = np.ones(self.size, np.bool_)
-        for name, condition in as_filter(where).items():
-            passed = np.zeros(self.size, np.bool_)
-            for part in self._passing(name, condition):
-                passed[: len(part)] |= part[: self.size]
-            mask &= passed
+        for name, condition in as_filter(where, argument).items():
+            if isinstance(condition, dict) and "not" in condition:
+                mask &= ~self._meeting(name, condition["not"], argument)
+            if not isinstance(condition, dict) or condition.keys() != {"not"}:
+                mask &= self._meeting(name, condition, argument)
         return mask
+
+    def _meeting(self, name: str, condition: Condition, argument: str) -> Mask:
+        passed = np.zeros(self.size, np.bool_)
+        for part in self._passing(name, condition, argument):
+            passed[: len(part)] |= part[: self.size]
+        return passed
 
     def groups(self, name: str) -> Codes:
         """A code for each row, equal where the values are, and -1 for a gap. Tags go by the first tag.
@@ -247,8 +204,8 @@ class Attributes:
             )
         return self.columns[name]
 
-    def _passing(self, name: str, condition: list[float | str] | dict[str, float]) -> list[Mask]:
-        kinds = self._kinds(name, "where")
+    def _passing(self, name: str, condition: Condition, argument: str) -> list[Mask]:
+        kinds = self._kinds(name, argument)
         numbers, labels = values_of(kinds.get("number")), values_of(kinds.get("labels"))
         parts: dict[Kind, Mask] = {}
         if isinstance(condition, dict):
@@ -265,7 +222,7 @@ class Attributes:
         if condition != [] and not parts:
             about: Kind = "number" if isinstance(condition, dict) else kind_of(condition[0])
             raise InputError(
-                f"where: {name!r} holds {_describe(kinds)}, but the condition is on {_KIND_WORDS[about]}"
+                f"{argument}: {name!r} holds {_describe(kinds)}, but the condition is on {_KIND_WORDS[about]}"
             )
         return [by_row(kinds[kind], passed, self.size) for kind, passed in parts.items()]
 

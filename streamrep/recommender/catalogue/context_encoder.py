@@ -167,6 +167,10 @@ class ContextEncoder:
             if user in scale.users:
                 scale.users[scale.users.index(user)] = 0
 
+    def move(self, user: int, into: int) -> None:
+        for scale in self.scales.values():
+            scale.users = [into if key == user else key for key in scale.users]
+
     def _slot(self, term: str, result: Encoded, width: int) -> int:
         """The first of the `width` slots of a term."""
         if (slot := self.slots.get(key := short_hash(term), result.slots.get(key))) is not None:

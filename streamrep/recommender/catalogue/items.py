@@ -11,15 +11,16 @@ from scipy.sparse import csr_array
 
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
-from streamrep.core.types import Indices
+from streamrep.core.types import Indices, Vector
 from streamrep.recommender.catalogue.attributes import Attributes
 from streamrep.recommender.catalogue.encoder import Encoder
 from streamrep.recommender.catalogue.feature_blocks import VectorBlock
+from streamrep.recommender.catalogue.filters import Filter
 from streamrep.recommender.catalogue.named_values import Values
-from streamrep.recommender.model.arrays import Records, lengthened
+from streamrep.recommender.model.arrays import Mask, Records, lengthened, zeros
 from streamrep.recommender.model.model import Model
-from streamrep.recommender.model.response.impressions import TRIAL
-from streamrep.storage.schema import Index, Scope, Shape, Shared, Within, require, transient
+from streamrep.recommender.model.response.impressions import PROMOTED, TRIAL
+from streamrep.storage.schema import FINITE, Index, Scope, Shape, Shared, Within, require, transient
 
 MAX_ITEMS = 10_000_000
 #: The name under which the rows of a dense matrix are kept, as vectors.
@@ -32,6 +33,7 @@ _SETTLED = 1_000
 #: An item that comes late is owed about this many rewards' worth of impressions, and this many at most.
 #: Each reward that it earns meanwhile brings one more reward's worth.
 _OWED_REWARDS, _MOST_OWED = 3, 200
+_FILTERS = 32
 
 
 @dataclass(slots=True, eq=False)
@@ -45,6 +47,9 @@ class Items:
     #: The rows of retired items, longest retired first, and the times at which others expire.
     retired: dict[Annotated[int, Index("items")], None] = field(default_factory=dict)
     expires: dict[Annotated[int, Index("items")], float] = field(default_factory=dict)
+    #: When each item was first added, and the latest such time. Each call's items come after the last call's.
+    added: Annotated[Vector, Shape(None), FINITE] = zeros(0, dtype=float)
+    latest: float = 0.0
     attributes: Attributes = field(default_factory=Attributes)
     encoder: Encoder = field(default_factory=Encoder)
     #: How many rows the encoder was fitted to, and how many first got values with a scale since.
@@ -56,6 +61,8 @@ class Items:
     rows: dict[str, int] = transient(factory=dict)
     _free: list[int] = transient(factory=list)
     _deadlines: list[tuple[float, int]] = transient(factory=list)
+    #: What the latest filters let through, until an item changes.
+    _passing: dict[str, Mask] = transient(factory=dict)
 
     def after_loading(self, scope: Scope) -> None:
         model, named = self.model, np.array([item is not None for item in self.ids], np.bool_)
@@ -67,6 +74,7 @@ class Items:
             set(counts) == {len(self.rows) - len(self.retired)},
             "its items are not each either on offer or retired",
         )
+        self.added = lengthened(self.added, len(model.offered))[: len(model.offered)]
         self._free = np.flatnonzero(~named)[::-1].tolist()
         self._deadlines = sorted((time, row) for row, time in self.expires.items())
 
@@ -80,6 +88,16 @@ class Items:
         if (row := self.rows.get(item)) is None:
             raise InputError(f"item {item!r} is not on offer; add it with add_items")
         return row
+
+    def passing(self, where: Filter, argument: str = "where") -> Mask:
+        """The rows on offer that meet the conditions. It is only to be read."""
+        if (mask := self._passing.get(key := repr(where))) is None:
+            mask, met = self.model.offered.copy(), self.attributes.matches(where, argument)
+            mask[: len(met)] &= met
+            if len(self._passing) >= _FILTERS:
+                del self._passing[next(iter(self._passing))]
+            self._passing[key] = mask
+        return mask
 
     def check(self, ids: list[Id], described: Sequence[Values] | csr_array | None) -> None:
         if len(set(map(str, ids))) < len(ids):
@@ -113,10 +131,14 @@ class Items:
         described: Sequence[Values] | csr_array | None,
         expires: float | None,
         dim: int | None,
+        now: float,
     ) -> None:
         """Put checked items on offer. A known one keeps its learning, and its attributes if none come."""
         model, new = self.model, [item for item in ids if str(item) not in self.rows]
         fresh = self._allot(new)
+        self._passing.clear()
+        if new:
+            self.added[fresh] = self.latest = max(now, self.latest + 0.001)
         rows = fresh if len(new) == len(ids) else self.find(ids)
         model.on_offer += int(np.count_nonzero(~model.offered[rows]))
         model.offered[rows] = True
@@ -146,7 +168,8 @@ class Items:
             self.ids[row] = item
         self.ids += ids[len(reused) :]
         rows = np.concatenate([np.array(reused, np.int64), self.model.append(len(ids) - len(reused))])
-        self.owed = lengthened(self.owed, len(self.model.offered))
+        room = len(self.model.offered)
+        self.owed, self.added = lengthened(self.owed, room), lengthened(self.added, room)
         self.attributes.reserve(self.model.count)
         self.rows.update(zip(map(str, ids), rows.tolist(), strict=True))
         return rows
@@ -154,11 +177,13 @@ class Items:
     def update(self, row: int, changes: Values, dim: int | None) -> None:
         self.check([self.ids[row] or ""], [changes])
         self.attributes.merge([row], [changes])
+        self._passing.clear()
         self._encode(np.array([row]), [self.attributes.get(row)], dim)
         self.model.response.solve(np.array([row]))
 
     def retire(self, rows: Iterable[int]) -> None:
         model = self.model
+        self._passing.clear()
         for row in rows:
             if model.offered[row]:
                 model.offered[row], self.retired[row], model.on_offer = False, None, model.on_offer - 1
@@ -182,7 +207,7 @@ class Items:
         Too little is known of those to judge the model by.
         """
         if self.owing and (new := self.owed[rows := impressions["row"]] > 0).any():
-            impressions["purpose"][new] = TRIAL
+            impressions["purpose"][new & (impressions["purpose"] != PROMOTED)] = TRIAL
             self.owed[rows[new]] -= 1
             self.owing -= int(np.count_nonzero(self.owed[rows[new]] == 0))
 

@@ -224,6 +224,30 @@ class ChoiceModel:
         choice["weight"] *= -1
         self.log.add(choice)
 
+    def insert(self, user: User, choices: Records) -> None:
+        """Count choices that were made under another id, each in its place in the user's order."""
+        if not len(choices):
+            return
+        start = int(user.choices["time"].searchsorted(choices["time"].min(), "right"))
+        both = joined(user.choices[start:], choices)
+        order = np.argsort(both["time"], kind="stable")
+        both, added, had = (
+            joined(both[order]),
+            order >= len(both) - len(choices),
+            set(user.choices["item"][:start].tolist()),
+        )
+        for n, row in enumerate(both["item"].tolist()):
+            both["repeat"][n] = row in had if added[n] else both["repeat"][n]
+            had.add(row)
+        self._splice(user, start, len(user.choices), both)
+        self.log.add(both[added])
+
+    def take_back_all(self, user: User) -> None:
+        choices = user.choices.copy()
+        self._splice(user, 0, len(choices), choices[:0])
+        choices["weight"] *= -1
+        self.log.add(choices)
+
     def _splice(self, user: User, start: int, stop: int, new: Records) -> None:
         """Put `new` in the place of some of a user's choices, and count those that follow it again."""
         old, first = user.choices, max(start - WINDOW, 0)

@@ -32,6 +32,8 @@ class Reward(NamedTuple):
     kind: str | None = None
     decision: int | None = None
     time: float | None = None
+    #: Whether its item had its place by a pin or a boost.
+    promoted: bool = False
 
 
 def kind_worths(kinds: dict[str, float]) -> dict[str, float]:
@@ -59,18 +61,18 @@ def rewarded(
     """One place of a slate has earned a reward in time. Its `exposed` says whether it is still uncounted."""
     model.refresh(user)
     shown, (value, events) = slate[place : place + 1], _admit(model, user, reward)
-    row = shown["row"].item()
+    row, placement = shown["row"].item(), model.response.placements[occasion.placement]
     if not model.units.unit and reward.amount > 0:
         # While every reward is the same, only the good ones are reported, and they say what was chosen.
         return _choose(model, user, row, 1.0, reward, now)
     shown["reward"] = value - model.units.default_value * (1 - shown["exposed"].item())
     events += _respond(model, user, audience_of(user), shown, occasion, now)
     if value > model.units.least:
-        model.outages.rewarded()
+        placement.outages.rewarded()
     if worth := _worth(model, reward, value):
         choice = _new(model, user, row, worth, reward, now, clicked=True)
         if len(slate) > 1 and (weight := choice["weight"].item()) > _LEAST_WEIGHT and model.has("ranker"):
-            offsets = np.log(model.response.examination.of(slate["place"]) * slate["quality"] * slate["lift"])
+            offsets = np.log(placement.examination.of(slate["place"]) * slate["quality"] * slate["lift"])
             model.choice.learn_click(user, model.clock.latest, slate["row"], place, offsets, weight)
         if shown["purpose"] == CHANGE and switches.is_unlikely(shown, user.own_sums()[2:]):
             user.fade_choices(KEPT_CHOICES)
@@ -78,7 +80,7 @@ def rewarded(
             reach = model.response.reach
             choice["worth"] *= 1 - _EXPLAINED * doubt_of(user.choices, reach) * reach**2
         model.choice.add(user, choice)
-        if model.has("probes") and not model.units.rated:
+        if model.has("probes") and not model.units.rated and occasion.placement == model.response.main:
             events += _probed(model, user, shown["purpose"].item())
     return events
 
@@ -114,7 +116,7 @@ def shown_elsewhere(model: Model, ask: Ask, row: int, place: int, reward: Reward
         model.refresh(ask.user)
         ask.user.see(rows)
     if model.units.silent:
-        model.response.baseline.count(1)
+        model.response.placements[0].baseline.count(1)
     return rewarded(model, ask.user, impression, 0, Occasion(ask.context), reward, ask.now)
 
 
@@ -194,7 +196,7 @@ def _worth(model: Model, reward: Reward, value: float) -> float:
 
 
 def _number(model: Model, reward: Reward) -> int:
-    return 1 + list(model.settings.rewards).index(reward.kind) if reward.kind else 0
+    return 1 + model.settings.number_of(reward.kind) if reward.kind else 0
 
 
 def _folded(reward: Reward) -> int:
@@ -206,6 +208,8 @@ def _new(
 ) -> Records:
     choice = model.choice.new(user, row, model.clock.stamp(now, reward.time), worth, clicked)
     choice["decision"], choice["kind"], user.ignored = _folded(reward), _number(model, reward), 0
+    if reward.promoted:
+        choice["weight"] = influence.LEAST  # it is the user's own taste, and no sign of popularity
     return choice
 
 
@@ -247,7 +251,9 @@ def _rate(model: Model, ask: Ask, row: int, value: float, exposed: bool) -> Even
     impression = model.best(1)
     impression["chance"], impression["reward"], impression["exposed"] = 1, value, exposed
     audience = FOUND if ask.user.key else audience_of(ask.user)
-    return _respond(model, ask.user, audience, impression, Occasion(ask.context), ask.now)
+    return _respond(
+        model, ask.user, audience, impression, Occasion(ask.context, None, model.response.main), ask.now
+    )
 
 
 def _respond(

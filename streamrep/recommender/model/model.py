@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
@@ -18,7 +19,6 @@ from streamrep.recommender.model.choice_model import FEW, ChoiceModel, joined
 from streamrep.recommender.model.choices import CHOICE, LONG_AGO, NO_CHOICES, NO_SEGMENTS, UNTIMED
 from streamrep.recommender.model.clock import Clock
 from streamrep.recommender.model.item_features import ItemFeatures
-from streamrep.recommender.model.outages import Outages
 from streamrep.recommender.model.probes import Probes
 from streamrep.recommender.model.query import CANDIDATES, NO_ROWS
 from streamrep.recommender.model.response import responses
@@ -50,6 +50,8 @@ class Ask(NamedTuple):
         now: The time on the agent's clock.
         recent: Rows that count as the user's latest choices, oldest first.
         skip_seen: Whether to bar what the user has chosen or seen.
+        skip_liked: Whether to bar what they have chosen.
+        placement: The number of the placement whose level applies.
     """
 
     user: User
@@ -58,6 +60,8 @@ class Ask(NamedTuple):
     recent: Rows = NO_ROWS
     barred: Rows = NO_ROWS
     skip_seen: bool = False
+    skip_liked: bool = False
+    placement: int | None = None
 
 
 @stored("recommender.model")
@@ -81,7 +85,6 @@ class Model(TaskModel[User]):
     clock: Clock = field(default_factory=Clock)
     switch_test: Switches = field(default_factory=Switches)
     switches: Annotated[int, Within(0)] = 0
-    outages: Outages = field(default_factory=Outages)
     probes: Probes = field(default_factory=Probes)
     #: Fixes the random parts of the next slate.
     draw: Annotated[int, Within(0, 2**62)] = 0
@@ -145,6 +148,7 @@ class Model(TaskModel[User]):
 
     def close(self, state: User) -> Events:
         """Their responses stay, since those may wait for another visit of the factor model."""
+        state.earlier_ids = None
         state.choices, state.seen, state.attributes, state.segments = NO_CHOICES, NO_ROWS, None, NO_SEGMENTS
         return ()
 
@@ -177,17 +181,10 @@ class Model(TaskModel[User]):
             user.choices["weight"] *= KEPT_CHOICES ** min(passed, 8)
             responses.scale(user.responses, KEPT_REWARDS ** min(passed, 8))
 
-    def rank(
-        self, ask: Ask, allowed: Mask, count: int, reference: float = math.nan, extra: Rows = NO_ROWS
-    ) -> None:
-        """Score candidates for a slate of `count`, among the `allowed` rows. Nothing that is stored changes.
-
-        Args:
-            reference: That of an earlier ranking, for scores on its scale.
-            extra: Rows to score as well, allowed or not.
-        """
-        choice, user, now = self.choice, self.current(ask.user), self.clock.now(ask.now)
-        query, choices = choice.query, user.choices
+    def begin(self, ask: Ask, allowed: Mask) -> User:
+        """Start the query, whose marks then say what is barred. Returns the user as they now are."""
+        user, now = self.current(ask.user), self.clock.now(ask.now)
+        choices = user.choices
         if not ask.now and len(choices) and (last := choices["time"].item(-1)) > UNTIMED:
             # With no clock, nothing says that a user of long ago has come back today.
             now = min(now, last + LONG_AGO)
@@ -196,7 +193,24 @@ class Model(TaskModel[User]):
             recent["item"], recent["time"], recent["worth"] = ask.recent, now, 1
             choices = joined(choices, recent)
         barred = np.concatenate([ask.barred, user.seen]) if ask.skip_seen and len(user.seen) else ask.barred
-        query.begin(choices, user.segments, now, allowed, barred, ask.skip_seen)
+        self.choice.query.begin(choices, user.segments, now, allowed, barred, ask.skip_seen or ask.skip_liked)
+        return user
+
+    def propose(
+        self,
+        ask: Ask,
+        allowed: Mask,
+        count: int,
+        extra: Rows = NO_ROWS,
+        favoured: Sequence[tuple[Mask, int]] = (),
+    ) -> User:
+        """Gather candidates for a slate of `count`, among the `allowed` rows. Returns what `begin` does.
+
+        Args:
+            extra: Rows to take first, allowed or not.
+            favoured: Sets of allowed rows, each with how many of its best must be candidates.
+        """
+        user, choice, query = self.begin(ask, allowed), self.choice, self.choice.query
         if len(extra):
             query.propose(extra, choice.everything)
         if allowed is choice.nothing:
@@ -213,7 +227,26 @@ class Model(TaskModel[User]):
             )
             if len(ask.context):
                 query.propose((self.draw % self.count + _SAMPLED) % self.count)
-        choice.score()
+            for query.allowed, most in favoured:
+                self.response.quality.candidates(query, most)
+        return user
+
+    def rank(
+        self,
+        ask: Ask,
+        allowed: Mask,
+        count: int,
+        reference: float = math.nan,
+        extra: Rows = NO_ROWS,
+        favoured: Sequence[tuple[Mask, int]] = (),
+    ) -> None:
+        """`propose` candidates and score them. Nothing that is stored changes.
+
+        Args:
+            reference: That of an earlier ranking, for scores on its scale.
+        """
+        user = self.propose(ask, allowed, count, extra, favoured)
+        self.choice.score()
         self.response.score(user, audience_of(user), ask.context, self.draw, reference)
 
     def best(self, count: int) -> Records:
@@ -222,7 +255,9 @@ class Model(TaskModel[User]):
 
     def assess(self, ask: Ask, rows: Rows) -> Records:
         """The impressions that those different rows would be, in that order, in a request with no rules."""
-        self.rank(ask._replace(barred=NO_ROWS, skip_seen=False), self.offered, 1, extra=rows)
+        self.rank(
+            ask._replace(barred=NO_ROWS, skip_seen=False, skip_liked=False), self.offered, 1, extra=rows
+        )
         return self.response.impressions(np.arange(len(rows), dtype=np.int32))
 
     def worth(self, user: User) -> float:

@@ -16,10 +16,15 @@ PARTS = (
 class ModelSettings(Settings):
     """Attributes:
     rewards: The worth of each kind of reward.
+    kinds: Once `rewards` has been changed, every kind that it has had, in the order of their numbers.
     positions: Whether to learn how often each place of a slate is looked at.
     without: The signals and parts that are switched off.
     """
 
     rewards: dict[str, float] = Field(default_factory=dict)
+    kinds: list[str] = Field(default_factory=list)
     positions: bool = True
     without: list[str] = Field(default_factory=list)
+
+    def number_of(self, kind: str) -> int:
+        return (self.kinds or list(self.rewards)).index(kind)

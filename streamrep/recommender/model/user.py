@@ -46,6 +46,8 @@ class User:
     segments: Annotated[Rows, Shape(None), Within(1)] = field(default_factory=lambda: NO_SEGMENTS)
     #: How many slates they have had since their latest choice.
     ignored: Annotated[int, Within(0)] = 0
+    #: The ids that were merged into theirs, which are erased with it.
+    earlier_ids: list[str] | None = None
     #: Whether they wait in the queue for another visit of the factor model.
     queued: bool = False
 

@@ -7,8 +7,10 @@ from streamrep.serving.commands import (
     personalizer,
     privacy,
     recommender,
+    settings,
     shard_merging,
     upkeep,
+    users,
 )
 from streamrep.serving.commands.base import REQUESTS, Command, Outcome, Query, Request, Script, Target
 
@@ -26,6 +28,8 @@ __all__ = [
     "personalizer",
     "privacy",
     "recommender",
+    "settings",
     "shard_merging",
     "upkeep",
+    "users",
 ]

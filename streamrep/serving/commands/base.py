@@ -18,6 +18,7 @@ from streamrep.ledger.ledger import Ledger
 from streamrep.recommender import Recommender
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
+from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.fields import Strict, plain
 from streamrep.serving.commands.sizes import check_size, size_of
@@ -55,6 +56,11 @@ class Target:
         """The state of a recommender that has the default policy."""
         state = state_of(self.model) if isinstance(self.model, Recommender) else None
         return state if isinstance(state, CatalogueState) else None
+
+    def need_shop(self, call: str) -> CatalogueState:
+        if (shop := self.shop) is None:
+            raise InputError(NEEDS_CATALOGUE.format(f"{call} needs"))
+        return shop
 
     @property
     def embeds(self) -> bool:
@@ -129,6 +135,8 @@ class Request(Strict):
     public: ClassVar[bool] = True
     #: Whether every shard must get it, though it names a user or changes nothing.
     everywhere: ClassVar[bool] = False
+    #: Whether its result is `Deferred`.
+    slow: ClassVar[bool] = False
     #: The fields other than `type` and `key`, and each of those with its default.
     parameters: ClassVar[tuple[str, ...]] = ()
     defaults: ClassVar[tuple[tuple[str, Any], ...]] = ()
@@ -189,6 +197,11 @@ class Request(Strict):
             update=fields if last or self.key is None else fields | {"key": f"{self.key!r} {number}"}
         )
 
+    def given(self) -> Record:
+        """The parameters that were given, whatever their values."""
+        values, given = vars(self), self.model_fields_set
+        return {name: values[name] for name in self.parameters if name in given}
+
     def arguments(self) -> Record:
         """The parameters that differ from their defaults."""
         values = vars(self)
@@ -204,7 +217,7 @@ class Request(Strict):
 
     def combine(self, results: list[Any]) -> Any:
         """One result from those of several shards."""
-        return sum(results, ()) if isinstance(results[0], tuple) else results[0]
+        return sum(results, ()) if type(results[0]) is tuple else results[0]
 
 
 class Query(Request):
@@ -236,9 +249,9 @@ class Command(Request):
 
     def line(self) -> Record:
         """The request as a line of the log."""
-        given = self.model_fields_set
-        fields = {LOGGED_AS.get(name, name): getattr(self, name) for name in self.parameters if name in given}
-        return {"type": self.type} | fields
+        return {"type": self.type} | {
+            LOGGED_AS.get(name, name): value for name, value in self.given().items()
+        }
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
         """Apply it again in a recovery. `call` is its lines in the log, from which it was rebuilt."""

@@ -30,12 +30,14 @@ class EraseUser(Command):
         return exact
 
     def apply(self, target: Target) -> Outcome:
+        names = [self.user] if target.shop is None else [*target.shop.earlier_ids(str(self.user)), self.user]
         if isinstance(target.model, Recommender):
             target.model.erase_user(self.user)
         else:
             target.ledger.erase(self.user)
         if target.service.activity is not None:
-            target.service.activity.forget(str(self.user))
+            for name in names:
+                target.service.activity.forget(str(name))
         return Outcome()
 
 
@@ -43,6 +45,7 @@ class ExportUser(Query):
     """All that the model holds on a user, and with `log`, their lines of the retained log."""
 
     reply_form = replies.Exported
+    slow = True
 
     type: Literal["export_user"] = "export_user"
     user: Id

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Literal, cast
 
-from streamrep.core.ids import Id, as_id, as_ids
+from streamrep.core.ids import Id, as_id
 from streamrep.core.json_rows import listed_action
 from streamrep.core.types import row_of
 from streamrep.recommender import Recommendation, requests
 from streamrep.recommender import state as states
-from streamrep.recommender.catalogue.attributes import as_filter
 from streamrep.recommender.policy_state import FeatureState
 from streamrep.recommender.recommender import state_of
 from streamrep.serving.commands import decision_lines, replies
@@ -23,6 +22,10 @@ from streamrep.serving.commands.fields import Many, Named, Whole, Worth
 from streamrep.serving.commands.replies import exact
 from streamrep.serving.holdout import BESTSELLERS
 from streamrep.storage.decision_log import Record
+
+#: An argument with such a value is left out of the log, unless it is one of those.
+_NOTHING: tuple[Any, ...] = None, False, [], "personal"
+_KEPT = "user", "eligible"
 
 
 class _ForSlate(Request):
@@ -35,30 +38,19 @@ class _ForSlate(Request):
     where: Named | None = None
     limit_per: dict[str, Whole] | None = None
     recent_items: Many[Id] = []  # noqa: RUF012
+    placement: str | None = None
+    strategy: Literal["personal", "similar", "trending", "bestsellers", "again", "new"] = "personal"
+    skip_liked: bool = False
+    page: Id | None = None
+    boost: Many[Named] | None = None
+    pin: dict[str, Whole] | None = None
 
     def check(self, target: Target) -> Record:
-        checked: Record = {"user": requests.as_user(self.user), "k": requests.as_count(self.k, "k")}
-        for name in self.model_fields_set.intersection(_RULES):
-            value = getattr(self, name)
-            checked[name] = None if value is None and name not in _NEVER_NONE else _RULES[name](value)
-        return checked
-
-
-def _as_set(ids: object, name: str) -> list[str]:
-    """In one order and one spelling, so that a retry is known for one."""
-    return sorted(map(str, as_ids(ids, name)))
-
-
-_RULES: dict[str, Any] = {
-    "eligible": lambda ids: _as_set(ids, "eligible"),
-    "exclude": lambda ids: _as_set(ids, "exclude"),
-    "skip_seen": bool,
-    "context": requests.as_context,
-    "where": as_filter,
-    "limit_per": requests.as_limits,
-    "recent_items": requests.as_recent,
-}
-_NEVER_NONE = "exclude", "skip_seen", "recent_items"
+        checked = requests.as_arguments(**self.given())
+        # In one order and one spelling, so that a retry is known for one.
+        return checked | {
+            name: sorted(map(str, ids)) for name in ("eligible", "exclude") if (ids := checked.get(name))
+        }
 
 
 class Recommend(_ForSlate, Command):
@@ -69,11 +61,20 @@ class Recommend(_ForSlate, Command):
     type: Literal["recommend"] = "recommend"
 
     def apply(self, target: Target) -> Outcome:
-        arguments, state = self.arguments(), state_of(target.recommender)
+        state = state_of(target.recommender)
+        arguments = {
+            name: value for name, value in self.given().items() if value is not None or name == "user"
+        }
+        request = requests.as_request(arguments, defaults := state.defaults_of(self.placement))
+        arguments = {
+            name: value
+            for name, value in (defaults | arguments).items()
+            if value not in _NOTHING or name in _KEPT
+        }
         arm, bucket = target.service.place(self.user)
-        if arm == BESTSELLERS:
-            arguments["bestsellers"] = True
-        if not (slate := state.recommend(target.base, states.Request(**arguments))):
+        if arm == BESTSELLERS and request.strategy == "personal":
+            request.strategy = arguments["strategy"] = "bestsellers"
+        if not (slate := state.recommend(target.base, request)):
             return Outcome(lines=[])
         target.service.showed(arm, bucket, slate)
         if isinstance(state, FeatureState) and state.latest:
@@ -87,7 +88,7 @@ class Recommend(_ForSlate, Command):
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
         """Recommend again, so that the generator moves on as it did, but keep what the log says was shown."""
         shown, state = [Recommendation(*place) for place in call[0]["shown"]], state_of(target.recommender)
-        request = states.Request(**self.arguments(), bestsellers="bestsellers" in call[0])
+        request = states.Request(**self.arguments())
         target.ledger.next_id = shown[0].id
         made = state.recommend(target.base, request, shown)
         target.service.showed(*target.service.place(self.user), made)
@@ -190,7 +191,7 @@ class Preview(_ForSlate, Query):
     type: Literal["preview"] = "preview"
 
     def ask(self, target: Target) -> Any:
-        return target.recommender.preview(**self.arguments())
+        return target.recommender.preview(**self.given())
 
     def reply(self, result: Any) -> Record:
         return {"type": "items", "items": [{"item": exact(item), "score": score} for item, score in result]}

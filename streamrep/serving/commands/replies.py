@@ -88,6 +88,41 @@ class Scores(Reply):
     items: list[Score]
 
 
+class Prospect(_Form):
+    user: str
+    score: float
+
+
+class Prospects(Reply):
+    type: Literal["users"]
+    users: list[Prospect]
+
+
+class AllSettings(Reply):
+    """Each setting that `configure` takes, with its value."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: Literal["settings"]
+
+
+class Placement(_Form):
+    name: str | None
+    settings: dict[str, Any]
+    slates: int
+    impressions: int
+    rewards: int
+    earned: float
+    pending: int
+    level: float
+    attention: list[float]
+
+
+class PlacementList(Reply):
+    type: Literal["placements"]
+    placements: list[Placement]
+
+
 class Reason(_Form):
     """A signal that speaks for the item, how many times likelier it makes it, and the past item behind it."""
 

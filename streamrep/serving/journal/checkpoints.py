@@ -20,12 +20,13 @@ import numpy as np
 from streamrep.core.errors import StateError
 from streamrep.core.types import TaskId
 from streamrep.ledger import saving
-from streamrep.ledger.ledger import Ledger
+from streamrep.ledger.ledger import Ledger, expiry
 from streamrep.ledger.tasks import Task
 from streamrep.ledger.user_cache import UserCache
 from streamrep.ledger.user_checkpoints import Snapshot
 from streamrep.recommender.policy_state import FeatureState
 from streamrep.recommender.state import RecommenderState
+from streamrep.serving import folder_settings
 from streamrep.serving.journal.idempotency_keys import Held
 from streamrep.serving.journal.outbox import Outbox
 from streamrep.serving.service_state import ServiceState
@@ -93,17 +94,29 @@ class Checkpointer:
         calls, busy: How many calls have been logged since the last snapshot, and the seconds that they took.
     """
 
-    def __init__(
-        self, state: Checkpoint, user_cache: UserCache, log: Log, least: int, retention: Retention
-    ) -> None:
+    def __init__(self, state: Checkpoint, user_cache: UserCache, log: Log, settings: dict[str, Any]) -> None:
         self.state, self.user_cache, self.log, self.path = state, user_cache, log, log.path.parent
-        self._least, self._retention = least, retention if state.keep_log else Retention(0, 0)
+        self._given = settings
+        self._settings: tuple[dict[str, Any] | None, int, Retention] = None, 0, Retention()
         self.turn, self.outbox, log.segment = threading.Lock(), Outbox(self.path), state.segment
         self.erased: list[TaskId] = []
         self.calls, self.busy, self.extent = 0, 0.0, Extent()
         self.written, self.stored, self.longest_pause = 0, 0, 0.0
         self._start, self._size, self._fixed_cost = state.size, 0, 0.0
         self._erased_at, self._retry_at = math.inf, 0.0
+
+    @property
+    def _limits(self) -> tuple[int, Retention]:
+        """The bytes of log that bring on a checkpoint, and the retention. `configure` may change either."""
+        if self._settings[0] != (stored := self.state.desk.folder_settings):
+            own = folder_settings.DEFAULTS | stored | self._given
+            retention = folder_settings.retention_of(own) if self.state.keep_log else Retention(0, 0)
+            self._settings = dict(stored), own["checkpoint_bytes"], retention
+        return self._settings[1:]
+
+    @property
+    def _retention(self) -> Retention:
+        return self._limits[1]
 
     def note_erased(self, names: Iterable[TaskId]) -> None:
         self.erased += names
@@ -135,7 +148,7 @@ class Checkpointer:
     def _is_due(self) -> bool:
         # Waiting for its own size in log, or for several times its cost, bounds its share of the work.
         return (
-            self.log.size - self._start >= max(self._least, self._size)
+            self.log.size - self._start >= max(self._limits[0], self._size)
             or (self.calls >= _BUSY_CALLS and self.busy >= max(_BUSY_SECONDS, 3 * self._fixed_cost))
             or self.user_cache.changed >= _MOST_CHANGED
             or self.state.ledger.now >= self._erased_at + _ERASURE_WAIT
@@ -167,6 +180,7 @@ class Checkpointer:
         try:
             user_cache.release()
             in_place = self._is_small() if in_place is None else in_place
+            retimed = user_cache.retimed
             listing = self._place(bool(erased) or seal)
             user_cache.begin_period()  # after the fork, each task that it touches would copy a page
 
@@ -185,6 +199,7 @@ class Checkpointer:
             try:
                 self._commit(result(), now)
                 del self.erased[: len(erased)]
+                user_cache.retimed -= retimed
             except BaseException as error:
                 self._erased_at = min(self._erased_at, now if erased else math.inf)
                 self._end(error, suffix)
@@ -259,10 +274,13 @@ class Checkpointer:
         user_cache, ledger = self.user_cache, self.state.ledger
         # Without a timeout, only the rows of ended tasks can be deleted, so only those need holding.
         held = [
-            task.serial for task in snapshot.held if ledger.timeout_of(task) or not task.listed or task.closed
+            task.serial
+            for task in snapshot.held
+            if ledger.expiry_of(task) is not None or not task.listed or task.closed
         ]
         about = {"now": ledger.now, "afresh": not user_cache.stocked, "erased": erased, "held": held}
-        yield "about", about | {"damaged": sorted(user_cache.set_aside)}
+        timeouts = {"timeout": ledger.settings.task_timeout} if user_cache.retimed else {}
+        yield "about", about | timeouts | {"damaged": sorted(user_cache.set_aside)}
 
         def further() -> Iterator[Row]:
             for serial, task in zip(count(user_cache.next_serial), more):
@@ -340,6 +358,10 @@ def merge_changes(folder: Path, table: UserTable, generation: int) -> tuple[Reco
         sections = (node for _, node in statefile.read(changes))
         about, rows = next(sections), chain.from_iterable(map(_rows_of, sections))
         now, held, damaged = about["now"], about["held"], about.get("damaged", [])
+        if "timeout" in about and not about["afresh"]:
+            table.retime(
+                lambda record: expiry(record["seen"], record.get("shown_only", False), about["timeout"])
+            )
         return about, table.merge(generation, rows, now, held, about["afresh"], damaged)
 
 

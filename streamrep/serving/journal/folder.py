@@ -36,13 +36,14 @@ from streamrep.storage.log_position import read_position
 from streamrep.storage.migrations import format1_folder
 from streamrep.storage.plain_data import Plain
 from streamrep.storage.schema import Scope
-from streamrep.storage.segments import ACTIVE, Retention
+from streamrep.storage.segments import ACTIVE
 from streamrep.storage.user_table import UserTable
 
 Model: TypeAlias = Agent | Recommender
 
 #: The type of a line that holds only queues' offsets.
 OFFSETS = "offsets"
+_FIXED = "model", "policy", "dim", "seed", "keep_log"
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
@@ -70,13 +71,12 @@ class Folder:
         path: Path,
         start: Model | None,
         keep_log: bool | None,
-        checkpoint_bytes: int,
-        retention: Retention,
+        settings: dict[str, Any],
         now: float,
         offsets: dict[str, str | int],
         salvage: bool = False,
     ) -> None:
-        self.path, self._least, self._retention = path, checkpoint_bytes, retention
+        self.path, self._settings = path, settings
         self._table, self._salvage, self.shards = UserTable(path / USERS), salvage, 1
         if start is None and not has_state(path) and not (path / ACTIVE).exists():
             raise _no_state(path)
@@ -166,7 +166,7 @@ class Folder:
         # Weakly, so that a journal which is dropped unclosed frees its folder at once.
         erased = weakref.WeakMethod(self._erased)
         user_cache = UserCache(state.ledger, self._table, scope, lambda name: (erased() or _ignore)(name))
-        self.checkpoints = Checkpointer(state, user_cache, self.log, self._least, self._retention)
+        self.checkpoints = Checkpointer(state, user_cache, self.log, self._settings)
         self.target = Target(
             model, self.path, state.keep_log, state.desk, self.log.sync, self.checkpoints.erased
         )
@@ -267,7 +267,7 @@ class Folder:
             ):
                 raise InputError(
                     f"{self.path} was started with {name} {held[name]!r}, not {value!r}; "
-                    "other settings need a new folder"
+                    + ("that needs a new folder" if name in _FIXED else "open it without, and call configure")
                 )
 
     def checkpoint(self, more: Iterable[Task] = (), seal: bool = False) -> None:

@@ -1,6 +1,5 @@
 """An agent whose every acknowledged call survives a crash. See docs/guides/journal.md."""
 
-import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +14,7 @@ from streamrep.core.settings_table import CHECKPOINT_BYTES
 from streamrep.ledger.base_agent import BaseAgent, lock_of
 from streamrep.ledger.clock import SteadyClock
 from streamrep.recommender import Recommender
+from streamrep.serving import folder_settings
 from streamrep.serving.commands import Command, Outcome, Query, Request, Script
 from streamrep.serving.commands.base import Deferred
 from streamrep.serving.commands.upkeep import Advance, SetClock
@@ -24,7 +24,6 @@ from streamrep.serving.journal.outbox import Offsets
 from streamrep.serving.request_methods import Calls
 from streamrep.storage.decision_log import Record
 from streamrep.storage.files import SCRATCH
-from streamrep.storage.segments import Retention
 
 #: Timeouts wait for a queue once it is this many seconds behind.
 _BACKLOG = 1.0
@@ -49,6 +48,7 @@ class Journal(Calls):
         checkpoint_bytes: How much log brings on a checkpoint, unless the last checkpoint was larger.
         retention_bytes: About how much of the log is kept; by default all of it. The oldest goes first.
         retention_days: For about how long the log is kept; by default for ever.
+            These three hold while it is open, in the place of what `configure` has stored.
         offsets: How far `start` has read each queue, for a new folder.
         clock: Gives the time in seconds, for the log and the timeouts, in the place of the system's clock.
     """
@@ -69,14 +69,18 @@ class Journal(Calls):
             raise InputError(f"start must be an Agent or a Recommender, not {type(start).__name__}")
         if not isinstance(keep_log, bool | None):
             raise InputError(f"keep_log must be True or False, not {keep_log!r}")
-        least, retention = (
-            _size(checkpoint_bytes, "checkpoint_bytes"),
-            _retention(retention_bytes, retention_days),
-        )
+        given = {
+            "retention_bytes": retention_bytes,
+            "retention_days": retention_days,
+            "checkpoint_bytes": checkpoint_bytes,
+        }
+        own = {
+            name: value
+            for name, value in folder_settings.check(given).items()
+            if value != folder_settings.DEFAULTS[name]
+        }
         steady = SteadyClock(clock)
-        self._folder = Folder(
-            Path(folder), start, keep_log, least, retention, steady.date(), _as_offsets(offsets or {})
-        )
+        self._folder = Folder(Path(folder), start, keep_log, own, steady.date(), _as_offsets(offsets or {}))
         self._target, self._log = self._folder.target, self._folder.log
         self._checkpoints = self._folder.checkpoints
         self._lock, self._target.ledger.clock = lock_of(self.agent), steady
@@ -312,21 +316,6 @@ class Journal(Calls):
         if sent is not None and sent < now:
             ledger.sent = when["sent"] = sent
         return when
-
-
-def _size(value: Any, name: str) -> int:
-    if not inputs.is_integer(value) or value < 1:
-        raise InputError(f"{name} must be a positive integer, not {value!r}")
-    return int(value)
-
-
-def _retention(size: Any, days: Any) -> Retention:
-    if isinstance(days, bool) or (days is not None and inputs.as_number(days, "retention_days") <= 0):
-        raise InputError(f"retention_days must be above 0, not {days!r}")
-    return Retention(
-        math.inf if size is None else _size(size, "retention_bytes"),
-        math.inf if days is None else 86_400 * days,
-    )
 
 
 def _as_offsets(offsets: Any) -> dict[str, str | int]:

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from streamrep.core.errors import InputError, StateError
-from streamrep.core.settings_table import CHECKPOINT_BYTES
 from streamrep.serving.journal import verification
 from streamrep.serving.journal.checkpoints import CHECKPOINT, SET_ASIDE, USERS
 from streamrep.serving.journal.copies import mark_as_copy
@@ -19,7 +18,7 @@ from streamrep.serving.journal.folder import Folder
 from streamrep.serving.journal.verification import Covered, Finding
 from streamrep.storage import files, log_check, segments
 from streamrep.storage.decision_log import lock_folder
-from streamrep.storage.segments import ACTIVE, Retention
+from streamrep.storage.segments import ACTIVE
 from streamrep.storage.user_table import Row, UserTable
 
 
@@ -44,7 +43,7 @@ def repair(folder: Path, shards: int = 1) -> None:
         if salvaging := any(each.file in needed for each in verification.of_log(folder, covered)):
             mark_as_copy(folder, shards)  # the lost lines may have issued ids
     if salvaging:
-        Folder(folder, None, None, CHECKPOINT_BYTES, Retention(), 0.0, {}, salvage=True).close()
+        Folder(folder, None, None, {}, 0.0, {}, salvage=True).close()
     with _locked(folder):
         for path, lines in verification.damaged_lines(folder):
             log_check.take_out(path, lines, _aside(folder) / path.name)

@@ -140,13 +140,15 @@ class Consumer:
         while isinstance(parts, list) and len(parts) > 1:  # after a crash, these are safe to do again
             if isinstance(reply := self._answer(first, parts.pop(0)), Exception):
                 waiting[0] = first, (parts := reply)
+        slow = self._answer(first, parts[0]) if isinstance(parts, list) and parts[0].slow else None
         letters, offsets, sources = [], dict[str, str | int](), list[str]()
         with self._journal.consuming(offsets):
             end = time.perf_counter() + (_BATCH_SECONDS if self.shared else math.inf)
-            while waiting and (not sources or (time.perf_counter() < end and not _has_parts(waiting[0][1]))):
+            while waiting and (not sources or (time.perf_counter() < end and not _is_long(waiting[0][1]))):
                 message, parts = waiting.popleft()
                 request = parts[0] if isinstance(parts, list) else None
-                reply = parts if isinstance(parts, Exception) else self._answer(message, parts[0])
+                reply = parts if isinstance(parts, Exception) else slow or self._answer(message, parts[0])
+                slow = None
                 if isinstance(reply, Exception):
                     letters.append(self._dead_letter(message, request and request.key, reply))
                 elif request is not None:
@@ -160,6 +162,8 @@ class Consumer:
 
     def _answer(self, message: Message, request: Request) -> Record | Exception:
         try:
+            if request.slow:
+                return answer(self._journal, request)
             with self._journal.batch(), self._clock.sent_at(message.sent):
                 return answer(self._journal, request)
         except Exception as error:
@@ -206,8 +210,8 @@ class Consumer:
         return _letter(self._topics.dead_letters, None, fields | ({} if key is None else {"key": key}))
 
 
-def _has_parts(parsed: list[Request] | Exception) -> bool:
-    return isinstance(parsed, list) and len(parsed) > 1
+def _is_long(parsed: list[Request] | Exception) -> bool:
+    return isinstance(parsed, list) and (len(parsed) > 1 or parsed[0].slow)
 
 
 def _letter(topic: str, key: object, fields: Record) -> Letter:

@@ -19,15 +19,20 @@ from streamrep.core.records import Event
 from streamrep.recommender import Recommendation, Recommender, shard_merging
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.recommender import state_of
+from streamrep.recommender.requests import UNSET, with_slate_signature
+from streamrep.recommender.slate_ledger import FOR_ANOTHER_SHARD
 from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving.commands import Command, Request
 from streamrep.serving.commands.agent import Reward
+from streamrep.serving.commands.base import Deferred
+from streamrep.serving.commands.privacy import EraseUser
 from streamrep.serving.commands.recommender import Recommend
+from streamrep.serving.commands.users import Belongings, EarlierIds, GiveUpUser, MergeUsers, ReceiveUser
 from streamrep.serving.journal.journal import Journal
 from streamrep.serving.request_methods import Calls, Events, Key
 from streamrep.serving.shards.actors import Layout
 from streamrep.serving.shards.router import LEAD, MAX_BATCH, Router
-from streamrep.serving.shards.shard import count_in, path_of
+from streamrep.serving.shards.shard import Job, count_in, path_of
 from streamrep.storage.files import SCRATCH, sweep, sync_folder
 
 #: What a request returned and the events that came with it, or why it was refused.
@@ -36,7 +41,7 @@ Result: TypeAlias = tuple[Any, Events] | Exception
 _FIRST_MERGE = 100
 #: Trends move fast, so choices are passed on this many times for each whole merge.
 _PASSES = 25
-_POLL = 0.05
+_POLL = 0.02
 
 
 class ShardedRecommender(Router, Calls):
@@ -81,11 +86,13 @@ class ShardedRecommender(Router, Calls):
     def run(self, request: Request) -> Any:
         return self._run_all([request])[0]
 
+    @with_slate_signature
     def recommend_many(
-        self, users: Iterable[Id | None], k: int = 1, **rules: Any
+        self, users: Iterable[Id | None], k: int = UNSET, **rules: Any
     ) -> list[list[Recommendation]]:
         """A slate for each user, with one round trip to each shard. `rules` are those of `recommend`."""
-        return self._run_all([Recommend.of(user, k, **rules) for user in inputs.as_list(users, "users")])
+        rules |= {} if k is UNSET else {"k": k}
+        return self._run_all([Recommend.of(user, **rules) for user in inputs.as_list(users, "users")])
 
     def observe_many(self, decision_ids: Iterable[int], rewards: ArrayLike, *, key: Key = None) -> Events:
         """Each reward is a number or a kind. One that is refused does not hold back the others."""
@@ -102,6 +109,17 @@ class ShardedRecommender(Router, Calls):
         """Send requests on their way. The result waits for them. With `read`, unread events come too."""
         if len(requests) > MAX_BATCH:
             raise InputError(f"a batch may have at most {MAX_BATCH:,} requests")
+        if not any(isinstance(request, MergeUsers | EraseUser) for request in requests):
+            return self._begin(requests, read)
+        results: list[Result] = []
+        for alone, group in itertools.groupby(
+            requests, lambda each: isinstance(each, MergeUsers | EraseUser)
+        ):
+            run = list(group)
+            results += [self._in_steps(each, read) for each in run] if alone else self._begin(run, read)()
+        return lambda: results
+
+    def _begin(self, requests: Sequence[Request], read: bool) -> Callable[[], list[Result]]:
         parts: dict[int, list[Request]] = {}
         routes: list[list[tuple[int, int]] | InputError] = []
         with self._lock:
@@ -143,16 +161,9 @@ class ShardedRecommender(Router, Calls):
 
         Returns a line for each damaged file, if there is any.
         """
-        left = {n: (path_of(Path(folder).resolve(), n, self._count),) for n in range(self._count)}
-        self._start("begin_backup", left)()
-        damage = []
-        while left:
-            time.sleep(_POLL)
-            for shard, lines in self._start("backup_damage", left)().items():
-                if lines is not None:
-                    damage += lines
-                    del left[shard]
-        return damage
+        paths = [path_of(Path(folder).resolve(), shard, self._count) for shard in range(self._count)]
+        damage = self._await(self._start("backup", {shard: (path,) for shard, path in enumerate(paths)})())
+        return [f"{paths[shard].name}/{line}" for shard, lines in damage.items() for line in lines]
 
     def checkpoint(self) -> None:
         """As a journal's, on every shard."""
@@ -163,7 +174,7 @@ class ShardedRecommender(Router, Calls):
         for result in self.begin(requests)():
             if isinstance(result, Exception):
                 raise result
-            results.append(result[0])
+            results.append(result[0].work() if isinstance(result[0], Deferred) else result[0])
         return results
 
     def _start_merge(self, whole: bool) -> None:
@@ -183,24 +194,72 @@ class ShardedRecommender(Router, Calls):
             pass
         elif named := fields.keys() & {"user", "task"}:
             user = fields[named.pop()]
-            # An anonymous request may go to any shard, but its retry must go to the same one.
-            name = request.key if user is None else as_id(user, "user")
-            shards = [next(self._turns) if name is None else shard_merging.shard_of(str(name), self._count)]
+            # An anonymous request may go to any shard, but its retry and its page must go to the same one.
+            name = (
+                as_id(user, "user")
+                if user is not None
+                else request.key
+                if fields.get("page") is None
+                else fields["page"]
+            )
+            shards = [next(self._turns) if name is None else self._home(name)]
         elif not isinstance(request, Command):
             shards = [LEAD]
         return shards, self._keyed(request)
 
+    def _home(self, user: Id) -> int:
+        return shard_merging.shard_of(str(user), self._count)
+
+    def _in_steps(self, request: Any, read: bool) -> Result:
+        """A sign-in or an erasure, which may concern ids on several shards."""
+        try:
+            user = str(as_id(request.user, "user"))
+            with self._lock:
+                if isinstance(request, EraseUser):
+                    for earlier in self._on(self._home(user), EarlierIds.of(user)):
+                        self._begin([EraseUser.of(earlier)], False)()
+                elif self._home(into := str(as_id(request.into, "into"))) != self._home(user):
+                    self._move(self._home(user), user, into)
+                    return (), ()
+                return self._begin([request], read)()[0]
+        except InputError as error:
+            return error
+
+    def _move(self, shard: int, user: str, into: str) -> None:
+        """If this is cut short, nothing is lost, and doing it again doubles nothing."""
+        with self._lock:
+            self._on(self._home(into), ReceiveUser.of(user, into, self._on(shard, Belongings.of(user))))
+            self._on(shard, GiveUpUser.of(user, into))
+
+    def _on(self, shard: int, request: Request) -> Any:
+        return self._start("run", {shard: (self._keyed(request),)})()[shard][0]
+
+    def _await(self, jobs: dict[int, Job]) -> dict[int, Any]:
+        results: dict[int, Any] = {}
+        while left := {shard: (job,) for shard, job in jobs.items() if shard not in results}:
+            time.sleep(_POLL)
+            results |= {shard: done[0] for shard, done in self._start("poll", left)().items() if done}
+        return results
+
     def _join(self, request: Request, results: dict[int, Result]) -> Result:
-        values, events = [], cast(Events, ())
+        values, events = {}, cast(Events, ())
         for shard, result in results.items():
             if isinstance(result, Exception):
                 return result
-            values.append(self._outward(result[0], shard))
+            values[shard] = self._outward(result[0], shard)
             events += self._outward(result[1], shard)
-        return request.combine(values) if len(values) > 1 else values[0], events
+
+        def combined(values: dict[int, Any]) -> Any:
+            return request.combine(list(values.values())) if len(values) > 1 else next(iter(values.values()))
+
+        return Deferred(lambda: combined(self._await(values))) if request.slow else combined(values), events
 
     def _outward(self, value: Any, shard: int) -> Any:
-        """Give decisions the ids that the caller knows them by."""
+        """Give decisions the ids that the caller knows them by, and pass a reward on to its user's shard."""
+        if type(value) is tuple:
+            for event in (event for event in value if event.kind == FOR_ANOTHER_SHARD):
+                self._move(shard, event.task, event.task)
+            value = tuple(event for event in value if event.kind != FOR_ANOTHER_SHARD)
         if isinstance(value, list | tuple) and value and isinstance(value[0], Recommendation | Event):
             return type(value)(self._outward(part, shard) for part in value)
         if isinstance(value, Recommendation):

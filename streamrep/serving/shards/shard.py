@@ -1,8 +1,11 @@
 """One shard: the body of a Ray actor. A call that changes it has a key, so Ray may safely send it twice."""
 
+import secrets
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamrep.agent import Agent
 from streamrep.core.errors import InputError, StateError
@@ -26,11 +29,10 @@ def count_in(folder: Path) -> int | None:
     return next((int(path.name.rpartition("-")[2]) for path in folder.glob("shard-*-of-*[0-9]")), None)
 
 
-def _worked_out(result: Any) -> Any:
-    """Deferred work cannot be sent to the caller."""
-    return (
-        (result[0].work(), result[1]) if type(result) is tuple and isinstance(result[0], Deferred) else result
-    )
+class Job(NamedTuple):
+    """Long work that a shard does in a thread, since an actor takes one call at a time."""
+
+    name: str
 
 
 class Shard:
@@ -40,7 +42,7 @@ class Shard:
         self._folder, self._number, self._count, self._start = folder, number, count, start
         self._options = options
         self._opened: Journal | None = None
-        self._backups: dict[Path, Future[list[str]]] = {}
+        self._jobs: dict[Job, Future[Any]] = {}
 
     @property
     def _journal(self) -> Journal:
@@ -70,7 +72,12 @@ class Shard:
         journal = self._journal
         with journal.batch():
             results = [attempt(journal, request, read) for request in requests]
-        return [_worked_out(result) for result in results]
+        return [
+            (self._begin(each[0].work), each[1])
+            if type(each) is tuple and isinstance(each[0], Deferred)
+            else each
+            for each in results
+        ]
 
     def prepare(self) -> None:
         """Open a recommender's journal, and have its kernels ready."""
@@ -92,21 +99,20 @@ class Shard:
     def representation(self) -> Representation:
         return self._journal.agent.representation
 
-    def begin_backup(self, folder: Path) -> None:
-        """In a thread, since an actor takes one call at a time."""
-        with_thread = ThreadPoolExecutor(1)
-        self._backups[folder] = with_thread.submit(self._journal.backup, folder)
-        with_thread.shutdown(wait=False)
+    def backup(self, folder: Path) -> Job:
+        return self._begin(partial(self._journal.backup, folder))
 
-    def backup_damage(self, folder: Path) -> list[str] | None:
-        """What is damaged in the backup, or None until it is complete."""
-        if (backup := self._backups.get(folder)) is None:
-            raise StateError(f"shard {self._number} stopped during the backup")
-        return (
-            [f"{folder.name}/{line}" for line in self._backups.pop(folder).result()]
-            if backup.done()
-            else None
-        )
+    def poll(self, job: Job) -> list[Any]:
+        """Nothing until the job is done, and then its result."""
+        if job not in self._jobs:
+            raise StateError(f"shard {self._number} stopped while it was at work; ask again")
+        return [self._jobs.pop(job).result()] if self._jobs[job].done() else []
+
+    def _begin(self, work: Callable[[], Any]) -> Job:
+        thread, job = ThreadPoolExecutor(1), Job(secrets.token_hex(8))
+        self._jobs[job] = thread.submit(work)
+        thread.shutdown(wait=False)
+        return job
 
     def embeds(self) -> bool:
         return self._shop.embed is not None

@@ -22,7 +22,7 @@ from streamrep.core.types import Matrix, Vector
 from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.model.arrays import Floats, Records, zeros
 from streamrep.recommender.model.response import rates
-from streamrep.recommender.model.response.impressions import ANONYMOUS, AUDIENCES, IMPRESSION, KNOWN
+from streamrep.recommender.model.response.impressions import ANONYMOUS, AUDIENCES, FOUND, IMPRESSION, KNOWN
 from streamrep.recommender.model.response.rates import EXPOSURE, TOTAL
 from streamrep.storage.schema import FINITE, Shape, Within
 
@@ -64,6 +64,21 @@ class Baseline:
     def usual_audience(self) -> int:
         """The one with the most rewards."""
         return int(self.levels[:, _REWARDS].argmax())
+
+    @property
+    def rewards(self) -> float:
+        return float(self.levels[:, _REWARDS].sum())
+
+    def for_another_placement(self) -> "Baseline":
+        """One that starts from these moments and this level, which its own rewards soon outweigh."""
+        other, audience = Baseline(), KNOWN if self.usual_audience == FOUND else self.usual_audience
+        other.moments[:], other.values[:] = (
+            self.moments * min(_FEWEST / (self.moments[_SUM] or 1), 1),
+            self.values,
+        )
+        other.levels[audience, :2] = self.level(self.usual_audience) * 2, 2
+        other._settle()
+        return other
 
     @property
     def dispersion(self) -> float:

@@ -15,8 +15,8 @@ FACTORS, COMPANY, LIKENESS, OWN, CROSSES, RIDGE, TERMS = range(7)
 #: Whose rewards they are: a known user's, an anonymous visitor's, or ratings of what users found themselves.
 KNOWN, ANONYMOUS, FOUND, AUDIENCES = range(4)
 #: Why it was shown: for its score; because its item is new; for a change, to a user who ignores the best
-#: items; or, in an experiment of probes.py, at random or for its score.
-RANKED, TRIAL, CHANGE, PROBE, CONTROL = range(5)
+#: items; in an experiment of probes.py, at random or for its score; or for a pin or a boost.
+RANKED, TRIAL, CHANGE, PROBE, CONTROL, PROMOTED = range(6)
 
 IMPRESSION = np.dtype(
     [

@@ -15,14 +15,14 @@ from streamrep.recommender.model.item_features import ItemFeatures
 from streamrep.recommender.model.response import residuals, responses, scoring
 from streamrep.recommender.model.response.baseline import Baseline
 from streamrep.recommender.model.response.crosses import NO_CONTEXT, Crosses
-from streamrep.recommender.model.response.examination import Examination
 from streamrep.recommender.model.response.factors import NO_TASTE, Factors
 from streamrep.recommender.model.response.impressions import CROSSES, FACTORS, IMPRESSION, RIDGE, TERMS
+from streamrep.recommender.model.response.placement import PlacementModel
 from streamrep.recommender.model.response.quality import Quality, converted
 from streamrep.recommender.model.response.ridge import Ridge
 from streamrep.recommender.model.response.weights import Weights
 from streamrep.recommender.model.user import User
-from streamrep.storage.schema import Within, transient
+from streamrep.storage.schema import Index, Size, Within, transient
 
 #: A refit takes the items that were shown most: this many, with this many features in all.
 _REFIT_ITEMS, _REFIT_FEATURES = 4_096, 30_000
@@ -35,16 +35,20 @@ _SITUATED = np.isin(np.arange(TERMS + 1), [CROSSES, RIDGE])[:TERMS]
 
 
 class Occasion(NamedTuple):
-    """How some impressions came about: their context, and the first decision of their slate, if any."""
+    """How impressions came about: their context, their slate's first decision if any, and its placement."""
 
     context: Records = NO_CONTEXT
     slate: int | None = None
+    placement: int = 0
 
 
 @dataclass(slots=True, eq=False)
 class ResponseModel:
-    baseline: Baseline = field(default_factory=Baseline)
-    examination: Examination = field(default_factory=Examination)
+    #: By number; and the number of the one with about the most rewards, by which the priors are scaled.
+    placements: Annotated[list[PlacementModel], Size("placements")] = field(
+        default_factory=lambda: [PlacementModel()]
+    )
+    main: Annotated[int, Index("placements")] = 0
     quality: Quality = field(default_factory=Quality)
     factors: Factors = field(default_factory=Factors)
     crosses: Crosses = field(default_factory=Crosses)
@@ -60,6 +64,8 @@ class ResponseModel:
     allowance: int = 0
     revisits: deque[User] = transient(factory=deque)
 
+    #: The main placement's.
+    baseline: Baseline = transient()
     without: frozenset[str] = transient(frozenset())
     #: A column for each candidate, with the rows that scoring.py names; and the log of their chances'
     #: divisor.
@@ -73,7 +79,11 @@ class ResponseModel:
 
     def attach(self, choice: ChoiceModel, features: ItemFeatures, without: frozenset[str]) -> None:
         self._choice, self._features, self._kernel, self.without = choice, features, None, without
-        self.table = choice.query.table(scoring.ROWS)
+        self.table, self.baseline = choice.query.table(scoring.ROWS), self.placements[self.main].baseline
+
+    def open_placement(self, number: int, name: str) -> None:
+        self.placements[number : number + 1] = [PlacementModel(name, self.baseline.for_another_placement())]
+        self.baseline = self.placements[self.main].baseline
 
     def reserve(self, items: int) -> None:
         for part in self.quality, self.factors, self.crosses, self.ridge:
@@ -90,7 +100,8 @@ class ResponseModel:
     def convert(self, shift: float, factor: float, width: float) -> None:
         """What was a reward of y is now one of `shift` + `factor` · y, and their range has that width."""
         moved = shift / (factor * self.baseline.level(self.baseline.usual_audience))
-        self.baseline.convert(shift, factor, width)
+        for placement in self.placements:
+            placement.baseline.convert(shift, factor, width)
         if moved:
             quality, stretch = self.quality, max(1 + moved, 0.01)
             quality.sums[:, :, :2] = converted(quality.sums, stretch - 1, stretch)
@@ -125,9 +136,10 @@ class ResponseModel:
         """The share of an item's reward that its chance decides: all of a click, and little of a rating."""
         return min((3 - 2 * self.unranked) * self.baseline.variance**0.5, 1.0)
 
-    def level(self, user: User, audience: int) -> float:
+    def level(self, user: User, audience: int, placement: int | None = None) -> float:
         """What the user is expected to give an item of usual chance, quality and lift, in the first place."""
-        return self.baseline.level(audience) * self.engagement(user)
+        baseline = self.baseline if placement is None else self.placements[placement].baseline
+        return baseline.level(audience) * self.engagement(user)
 
     def engagement(self, user: User) -> float:
         return (
@@ -183,10 +195,15 @@ class ResponseModel:
         self, user: User, audience: int, impressions: Records, occasion: Occasion, now: float, counted: bool
     ) -> None:
         """Learn from one impression with its reward, or from those of a slate that earned nothing."""
-        off, baseline, features = self.without, self.baseline, self._features
+        off, baseline, features, own = (
+            self.without,
+            self.baseline,
+            self._features,
+            self.placements[occasion.placement],
+        )
         rewarded, engagement = impressions["reward"].item(0) > 0, self.engagement(user)
-        dispersion, level, shares = baseline.dispersion, baseline.level(audience), self.examination.shares
-        baseline.update(
+        dispersion, level, shares = own.baseline.dispersion, baseline.level(audience), own.examination.shares
+        own.baseline.update(
             impressions, audience, engagement, user.own_sums(), shares, self.quality.values, counted
         )
         if user.key:
@@ -201,7 +218,7 @@ class ResponseModel:
         # A rating is many clicks, and yet should be remembered for as long as one click is.
         size = min(baseline.variance, 1.0)
         if "positions" not in off:
-            self.examination.update(impressions, len(features.spans), size)
+            own.examination.update(impressions, len(features.spans), size)
         if "weights" not in off:
             self.weights.update(impressions, self.reach, size)
         if len(context := occasion.context):
@@ -217,6 +234,8 @@ class ResponseModel:
             self.update_user(user, rows, rewarded)
         if rewarded:
             self.rewards, self.allowance = self.rewards + 1, self.allowance + _REVISITS
+            if own.baseline is not baseline and own.baseline.rewards > 1.2 * baseline.rewards:
+                self.main, self.baseline, self.due = occasion.placement, own.baseline, 0
 
     def update_user(self, user: User, rows: Indices, rewarded: bool, sweeps: int = 2) -> None:
         """Bring a user's taste up to date, and the loadings of those rows. Silence alone founds no taste."""

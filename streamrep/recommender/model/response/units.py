@@ -177,6 +177,12 @@ class Units:
             span.low, span.high = _rounded(span.low, ROUND_FLOOR), _rounded(span.high, ROUND_CEILING)
         return self._settle()
 
+    def move(self, user: int, into: int) -> None:
+        """Those rewards are now another user's, and are erased with them."""
+        for rewards in self.findings, *(span.recent for span in self.ranges.values()):
+            for place in [place for place, given in enumerate(rewards) if given[0] == user]:
+                rewards[place] = into, rewards[place][1]
+
     def _classify(self, count: float, lowest: float, between: bool) -> None:
         self.numbers, self.lowest = 0.999 * self.numbers + count, 0.999 * self.lowest + lowest
         share = self.lowest / self.numbers

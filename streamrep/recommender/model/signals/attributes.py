@@ -122,12 +122,6 @@ class Attributes(Signal):
         weighted = x.take(np.array([row])).toarray()[0] * self.importance[x.names]
         return x.take(others.astype(np.int64)) @ weighted  # type: ignore[no-any-return]
 
-    def cosines(self, row: int) -> Vector:
-        """The cosine of every row with that one, with each attribute counting alike."""
-        x = self.described.take(np.arange(len(self.described.spans)))
-        norms = np.sqrt(x.power(2).sum(axis=1))
-        return x @ x[[row]].toarray()[0] / np.maximum(norms * norms[row], 1e-30)  # type: ignore[no-any-return]
-
     def _solve(self) -> None:
         """By coordinate descent. Equal weights count as a few choices, and ω sums to 1."""
         covariance, lift = self.moments[:NAMES], self.moments[NAMES]

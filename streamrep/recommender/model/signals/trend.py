@@ -8,6 +8,10 @@ what the next slower one predicts:
 
 That is 0 when nobody has chosen anything lately, so a quiet night leaves the slower counts in charge. Counts
 are kept by forward decay (Cormode et al., 2009): a later choice adds more, and nothing has to be decayed.
+
+The strategy `trending` counts every click too, and ranks by the share pₖ = (cₖ + a·pₖ₊₁) / (Tₖ + a) of the
+fastest count. So the shortest span that has about `a` choices decides: an hour on a busy news site, and weeks
+in a small shop.
 """
 
 import math
@@ -17,7 +21,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
-from streamrep.native.compiled import integer, lean, monomorphic, unsigned
+from streamrep.native.compiled import inlined, integer, lean, monomorphic, unsigned
 from streamrep.native.logarithm import log, log1p
 from streamrep.recommender.model.arrays import Floats, Records, lengthened, zeros
 from streamrep.recommender.model.choices import DAY, HOUR, LONG_AGO, Choices
@@ -28,8 +32,10 @@ from streamrep.storage.schema import FINITE, Scope, Shape, stored, transient
 
 HALF_LIVES = np.array([HOUR, 8 * HOUR, 3 * DAY, 24 * DAY, 200 * DAY, np.inf])
 _SPEEDS = len(HALF_LIVES)
-#: After the counts, a row has the time of the item's first choice, and its count with every click in it.
-_FIRST, _SALES = _SPEEDS, _SPEEDS + 1
+#: After the counts, a row has the time of the item's first choice. One more column fills a line of the cache.
+_FIRST, _COLUMNS = _SPEEDS, _SPEEDS + 2
+#: a.
+_ENOUGH = 500.0
 #: The speeds that propose candidates, and how many each does.
 _PROPOSING = (0, 2, 3, 5)
 _PROPOSED = (24, 40, 40, 24)
@@ -50,8 +56,11 @@ class Trend(Signal):
     personal: ClassVar[bool] = False
 
     #: A row for each item. Its counts are as they would be at `origin`, and `totals` are their sums.
-    counts: Annotated[Matrix, Shape("items", _SALES + 1), FINITE] = zeros(0, _SALES + 1, dtype=float)
+    counts: Annotated[Matrix, Shape("items", _COLUMNS), FINITE] = zeros(0, _COLUMNS, dtype=float)
     totals: Annotated[Vector, Shape(_SPEEDS), FINITE] = zeros(_SPEEDS, dtype=float)
+    #: A column for each item, with its counts of all choices and all clicks.
+    whole: Annotated[Matrix, Shape(_SPEEDS, "items"), FINITE] = zeros(_SPEEDS, 0, dtype=float)
+    whole_totals: Annotated[Vector, Shape(_SPEEDS), FINITE] = zeros(_SPEEDS, dtype=float)
     origin: float | None = None
     latest: float = 0.0
     _heaps: Records = transient()
@@ -68,7 +77,17 @@ class Trend(Signal):
     @property
     def sales(self) -> Vector:
         """Each item's choices of all time."""
-        return self.counts[:, _SALES]
+        return self.whole[-1]  # type: ignore[no-any-return]
+
+    def lately(self, now: float) -> Vector:
+        """Each item's share of the choices of late."""
+        origin = now if self.origin is None else self.origin
+        decays, kept = np.exp2((origin - self.latest - abs(now - self.latest)) / HALF_LIVES), 1.0
+        factors = np.zeros(_SPEEDS)
+        for speed, total in enumerate((decays * self.whole_totals).tolist()):
+            enough = _ENOUGH if speed < _SPEEDS - 1 else 1e-9
+            factors[speed], kept = kept * decays[speed] / (total + enough), kept * enough / (total + enough)
+        return factors @ self.whole
 
     @property
     def evidence(self) -> Vector:
@@ -76,11 +95,11 @@ class Trend(Signal):
         return self.counts[:, _SPEEDS - 1]
 
     def reserve(self, items: int) -> None:
-        self.counts = lengthened(self.counts, items)
+        self.counts, self.whole = lengthened(self.counts, items), lengthened(self.whole, items, axis=1)
         self.__post_init__()
 
     def clear(self, rows: Indices) -> None:
-        self.counts[rows] = 0
+        self.counts[rows] = self.whole[:, rows] = 0
         self._rescale(np.ones(_SPEEDS))
 
     def fade(self, kept: float) -> None:
@@ -98,7 +117,16 @@ class Trend(Signal):
         elif latest - self.origin > _DOUBLINGS * HOUR:
             self._rescale(np.exp2((self.origin - latest) / HALF_LIVES))
             self.origin = latest
-        _count(choices.new, sign, self.origin or 0.0, self.counts, self.totals, self._heaps)
+        _count(
+            choices.new,
+            sign,
+            self.origin or 0.0,
+            self.counts,
+            self.totals,
+            self.whole,
+            self.whole_totals,
+            self._heaps,
+        )
 
     def candidates(self, query: Query) -> None:
         if query.is_open:
@@ -119,28 +147,43 @@ class Trend(Signal):
 
     def _rescale(self, factors: Vector) -> None:
         self.counts[:, :_SPEEDS] *= factors
-        self.totals[:] = self.counts[:, :_SPEEDS].sum(axis=0)
+        self.whole[:-1] *= factors[:-1, None]
+        self.totals[:], self.whole_totals[:] = self.counts[:, :_SPEEDS].sum(axis=0), self.whole.sum(axis=1)
         self.__post_init__()
+
+
+@inlined
+def _stepped(count: float, step: float) -> float:
+    """What is left of a count that was taken out again is only rounding."""
+    return count + step if count + step > -1e-9 * step else 0.0
 
 
 @monomorphic
 @lean
 def _count(
-    choices: Records, sign: float, origin: float, counts: Matrix, totals: Vector, heaps: Records
+    choices: Records,
+    sign: float,
+    origin: float,
+    counts: Matrix,
+    totals: Vector,
+    whole: Matrix,
+    whole_totals: Vector,
+    heaps: Records,
 ) -> None:
     for n in range(len(choices)):
         choice = choices[n]
         row, time = integer(choice["item"]), choice["time"]
-        counts[row, _SALES] = max(counts[row, _SALES] + sign * choice["weight"], 0.0)
-        weight = sign * choice["weight"] * choice["trending"]
-        if not weight:
-            continue
         for speed in range(0 if time > -np.inf else _SPEEDS - 1, _SPEEDS):
+            step = sign * choice["weight"]
+            step *= 2.0 ** ((time - origin) / HALF_LIVES[speed]) if speed < _SPEEDS - 1 else 1.0
+            before = whole[speed, row]
+            whole[speed, row] = _stepped(before, step)
+            whole_totals[speed] = max(whole_totals[speed] + (whole[speed, row] - before), 0.0)
             before = counts[row, speed]
-            step = weight * (2.0 ** ((time - origin) / HALF_LIVES[speed]) if speed < _SPEEDS - 1 else 1.0)
-            # What is left of a count that was taken out again is only rounding.
-            counts[row, speed] = before + step if before + step > -1e-9 * step else 0.0
+            counts[row, speed] = _stepped(before, step * choice["trending"])
             totals[speed] = max(totals[speed] + (counts[row, speed] - before), 0.0)
+        if not choice["weight"] * choice["trending"]:
+            continue
         if not counts[row, _SPEEDS - 2]:
             counts[row, _FIRST] = 0
         elif sign > 0 and time > -np.inf and (not counts[row, _FIRST] or time < counts[row, _FIRST]):
