@@ -53,7 +53,6 @@ def costs() -> None:
 
 def titles(data: Path) -> None:
     orders = pd.read_csv(data / "online-retail/orders.csv.gz", dtype={"item": str})
-    orders["time"] = (pd.to_datetime(orders.time) - pd.Timestamp(0)).dt.total_seconds()
     items = pd.read_csv(data / "online-retail/items.csv", dtype=str, index_col="item").title.str.capitalize()
     for day in "2011-06-15", "2011-12-05":
         past, now = orders[orders.time < pd.Timestamp(day).timestamp()], pd.Timestamp(day).timestamp()

@@ -68,14 +68,15 @@ def serve(
     streamrep serve --state shop --items items.csv --history orders.csv
     curl 127.0.0.1:8000/v1/recommend -d '{"user": "ana", "k": 3}'
 
-    A restart needs only --state. With STREAMREP_API_KEY set, each request must carry that key.
+    A restart needs only --state. With STREAMREP_API_KEY set, each request must carry that key, or
+    STREAMREP_SITE_KEY or STREAMREP_VIEWER_KEY, which allow less.
     """
-    from streamrep.serving.http.access import KEY_VARIABLE, Access
+    from streamrep.serving.http.access import Access
 
     # uvicorn holds a signal back until it has answered what it took, and the state is closed on the way out.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
-    access = Access(host, key := os.environ.get(KEY_VARIABLE))
+    access = Access(host, os.environ)
     if state is None and not demo:
         raise InputError("give --state DIR, the folder that is to keep the service's state, or try --demo")
     if ratings and (reward or options["default_reward"] is not None):
@@ -116,7 +117,7 @@ def serve(
             if demo:
                 visitors = demos.Demo(settings)
                 journal, notices = visitors.open(folder), visitors.notices
-                background.append(partial(visitors.visit, listener, key))
+                background.append(partial(visitors.visit, listener, access.key))
             else:
                 journal = bootstrap.open_folder(folder, sources, settings)
             model, backend = stack.enter_context(journal), request_queue.JournalBackend(journal)

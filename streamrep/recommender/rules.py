@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamrep.core.types import Vector
 from streamrep.recommender.catalogue.attribute_columns import Codes
 from streamrep.recommender.catalogue.items import Items
 from streamrep.recommender.model.arrays import Mask, Rows
@@ -28,6 +29,13 @@ class Rules:
     boosts: list[tuple[Mask, Mask, float]]
     pins: dict[int, int]
 
+    def factors(self, rows: Rows) -> Vector:
+        """The product of the boosts that apply to each of those rows."""
+        factors = np.ones(len(rows))
+        for own, _, factor in self.boosts:
+            factors[own[rows]] *= factor
+        return factors
+
     @classmethod
     def of(cls, request: Request, items: Items, on_page: Rows = NO_ROWS) -> "Rules":
         """Raises `InputError` for a rule on an attribute that no item has."""
@@ -45,7 +53,7 @@ class Rules:
             rules.limits = [(items.attributes.groups(name), most) for name, most in request.limit_per.items()]
         for place, boost in enumerate(request.boost or () if known else ()):
             own = items.passing(boost["where"], f"boost[{place}]: where")
-            gaining = (own if boost["by"] >= 1 else ~own) & allowed
+            gaining = own & allowed if boost["by"] >= 1 else own < allowed
             rules.boosts.append((own, gaining, boost["by"]))
         for item, place in request.pin.items() if request.pin else ():
             if place < request.k and (row := items.rows.get(item)) is not None and allowed[row]:

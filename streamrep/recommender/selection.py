@@ -14,8 +14,8 @@ from streamrep.recommender.model.response.impressions import (
     CHANGE,
     CONTROL,
     IMPRESSION,
+    MAX_PROMOTION,
     PROBE,
-    PROMOTED,
     RANKED,
     TRIAL,
 )
@@ -87,55 +87,73 @@ class _Filling:
             set[int](),
             Counter[tuple[int, int]](),
         )
+        self.values = dict(zip(*self.ranking, strict=True))
         self._left: Mask | None = None
 
     def fill(self, exploring: _Exploring, floor: float) -> Selection:
         model, marks = self.model, self.model.choice.query.arrays.marks
         candidates = model.choice.query.rows.copy() if exploring.drawn else None
         pins = {at: row for at, row in sorted(self.rules.pins.items()) if marks[row] > 0 and self._take(row)}
-        values = dict(zip(self.ranking.rows, self.ranking.values, strict=True))
-        rows, purposes, propensities, at = list[int](), list[int](), list[float](), 0
+        promoted = set(pins.values())
+        if floor or self.rules.limits or exploring is not _NOT_EXPLORING:
+            rows, purposes, propensities = self._one_by_one(pins, exploring, floor, candidates)
+        else:
+            rows = [row for row in self.ranking.rows if row not in promoted][: self.k - len(pins)]
+            for at, row in pins.items():
+                rows.insert(at, row)
+            purposes, propensities = None, None
+        impressions = self._impressions(np.array(rows, np.int32))
+        if purposes is not None:
+            impressions["purpose"] = purposes
+        self._note_promotions(impressions, promoted)
+        if self.strategy in ("personal", "again"):
+            return Selection(impressions, propensities)
+        return Selection(impressions, propensities, [self.values.get(row, 0.0) for row in rows])
+
+    def _note_promotions(self, impressions: Records, pinned: set[int]) -> None:
+        rows = impressions["row"]
+        if self.rules.boosts:
+            factors = self.rules.factors(rows)
+            impressions["score"] *= factors
+            impressions["promotion"] = np.minimum(np.log2(np.maximum(factors, 1)).round(), MAX_PROMOTION)
+        for at, row in enumerate(rows.tolist() if pinned else ()):
+            if row in pinned:
+                impressions["promotion"][at] = MAX_PROMOTION
+
+    def _one_by_one(
+        self, pins: dict[int, int], exploring: _Exploring, floor: float, candidates: Rows | None
+    ) -> tuple[list[int], list[int] | None, list[float] | None]:
+        model, rows, purposes, propensities, at = self.model, list[int](), list[int](), list[float](), 0
         while len(rows) < self.k:
-            ranking, purpose, propensity = self.ranking, exploring.usual, 1.0
-            while at < len(ranking.rows) and not self._fits(ranking.rows[at]):
+            ranked, purpose, propensity = self.ranking.rows, exploring.usual, 1.0
+            while at < len(ranked) and not self._fits(ranked[at]):
                 at += 1
-            if len(rows) in pins or (pins and (len(pins) >= self.k - len(rows) or not ranking.rows)):
-                row, purpose = pins.pop(min(pins)), PROMOTED
-            elif not ranking.rows:
+            if len(rows) in pins or (pins and not ranked):
+                row, purpose = pins.pop(min(pins)), RANKED
+            elif not ranked:
                 break
-            elif at == len(ranking.rows):
+            elif at == len(ranked):
                 self.ranking, at = self._rank(self.left, self.wanted - len(rows)), 0
-                values.update(zip(self.ranking.rows, self.ranking.values, strict=True))
+                self.values.update(zip(*self.ranking, strict=True))
                 continue
             else:
-                row, purpose = ranking.rows[at], PROMOTED if ranking.promoted[at] else purpose
+                row = ranked[at]
                 if len(rows) == self.k - 1 and exploring.trial and (owed := self._owed()):
                     row, purpose = owed[0], TRIAL
-                elif (
-                    candidates is not None
-                    and len(rows) in exploring.drawn
-                    and (rest := [*filter(self._fits, candidates.tolist())])
-                ):
+                elif candidates is not None and len(rows) in exploring.drawn:
+                    rest = [*filter(self._fits, candidates.tolist())] or [row]
                     row, purpose = rest[model.draw // (1_009 + len(rows)) % len(rest)], exploring.others
                 if floor:
                     count, uniform, top = int(np.count_nonzero(self.left)), model.rng.random(), row
                     if uniform < floor:
                         row = np.flatnonzero(self.left).item(min(int(uniform / floor * count), count - 1))
-                    purpose, propensity = (
-                        purpose if row == top else RANKED,
-                        floor / count + (1 - floor) * (row == top),
-                    )
+                    purpose = purpose if row == top else RANKED
+                    propensity = floor / count + (1 - floor) * (row == top)
                 self._take(row)
             rows.append(row)
             purposes.append(purpose)
             propensities.append(propensity)
-        impressions = self._impressions(np.array(rows, np.int32))
-        impressions["purpose"] = purposes
-        if self.strategy not in ("personal", "again"):
-            return Selection(impressions, propensities, [values.get(row, 0.0) for row in rows])
-        for own, _, factor in self.rules.boosts:
-            impressions["score"][own[impressions["row"]]] *= factor
-        return Selection(impressions, propensities)
+        return rows, purposes, propensities
 
     @property
     def left(self) -> Mask:

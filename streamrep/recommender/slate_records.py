@@ -12,13 +12,13 @@ from streamrep.core.types import Indices, Vector
 from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.model.arrays import Mask, Records, lengthened, zeros
 from streamrep.recommender.model.response.crosses import NO_CONTEXT, SLOTS, TERM
-from streamrep.recommender.model.response.impressions import IMPRESSION, PROMOTED, TERMS
+from streamrep.recommender.model.response.impressions import IMPRESSION, TERMS
 from streamrep.recommender.model.response.response_model import Occasion
 from streamrep.storage.schema import FINITE, Scope, Shape, Size, require, transient
 
 #: A place's flags: it awaits a reward; the model has counted the impression; it has had its whole reward; its
-#: user was erased, or its item has lost its row. Above those is the impression's purpose.
-OPEN, EXPOSED, REWARDED, VOID, _PURPOSE = 1, 2, 4, 8, 16
+#: user was erased, or its item has lost its row. Above those are the impression's purpose and promotion.
+OPEN, EXPOSED, REWARDED, VOID, _PURPOSE, _PROMOTION = 1, 2, 4, 8, 16, 128
 #: A place has the logs of its chance, quality and lift, and its terms, each in this many parts of 1.
 PLACE = np.dtype([("row", np.int32), ("values", np.int16, (3 + TERMS,)), ("flags", np.uint16)])
 _PARTS = 2_048
@@ -102,8 +102,8 @@ class Slate(NamedTuple):
     def occasion(self) -> Occasion:
         return Occasion(self.context, self.first, self.page.placement)
 
-    def is_promoted(self, place: int) -> bool:
-        return bool(self.places["flags"].item(place) // _PURPOSE == PROMOTED)
+    def promotion(self, place: int) -> int:
+        return int(self.places["flags"].item(place) // _PROMOTION)
 
     def impressions(self) -> Records:
         out = np.zeros(len(self.places), IMPRESSION)
@@ -308,7 +308,10 @@ def _find(heads: Indices, count: int, number: int) -> int:
 def _pack(impressions: Records, places: Records) -> None:
     for n in range(len(places)):
         shown, place = impressions[n], places[n]
-        place["row"], place["flags"] = shown["row"], OPEN + _PURPOSE * shown["purpose"]
+        place["row"], place["flags"] = (
+            shown["row"],
+            OPEN + _PURPOSE * shown["purpose"] + _PROMOTION * shown["promotion"],
+        )
         for k in range(3 + TERMS):
             factor = shown["chance"] if k == 0 else shown["quality"] if k == 1 else shown["lift"]
             value = math.log(max(factor, 1e-30)) if k < 3 else shown["terms"][k - 3]
@@ -326,7 +329,10 @@ def _unpack(places: Records, out: Records, exposing: bool) -> int:
             continue
         place["flags"] |= EXPOSED * exposing
         shown["row"], shown["place"], shown["exposed"] = place["row"], n, uncounted
-        shown["purpose"] = place["flags"] // _PURPOSE
+        shown["purpose"], shown["promotion"] = (
+            place["flags"] % _PROMOTION // _PURPOSE,
+            place["flags"] // _PROMOTION,
+        )
         shown["chance"], shown["quality"] = math.exp(values[0] / _PARTS), math.exp(values[1] / _PARTS)
         shown["lift"] = math.exp(values[2] / _PARTS)
         for term in range(TERMS):

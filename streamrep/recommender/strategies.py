@@ -2,38 +2,32 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from streamrep.core.types import Vector
+from streamrep.core.types import Matrix, Vector
+from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.catalogue.items import Items
 from streamrep.recommender.likeness import likeness
 from streamrep.recommender.model.arrays import Mask, Rows
+from streamrep.recommender.model.choices import HOUR
 from streamrep.recommender.model.model import Ask
-from streamrep.recommender.model.query import NO_ROWS
+from streamrep.recommender.model.query import NO_ROWS, keep
 from streamrep.recommender.model.response.scoring import SCORES
 from streamrep.recommender.model.user import User
 from streamrep.recommender.rules import Rules
 
 #: `similar` compares with this many of the latest `recent_items`, and has the signals propose that many rows.
 _COMPARED, _ALIKE = 20, 100
-#: A boost brings at least this many candidates of the rows that gain from it.
-_GAINING = 16
+_ONE = np.ones(1)
 
 
-@dataclass(slots=True)
-class Ranking:
-    """Candidates, best first.
-
-    Attributes:
-        values: What each is ranked by, boosts included.
-        promoted: Whether a boost has moved it up.
-    """
+class Ranking(NamedTuple):
+    """Candidates, best first, and what each is ranked by, boosts included."""
 
     rows: list[int]
     values: list[float]
-    promoted: list[bool]
 
 
 def among(strategy: str, items: Items, ask: Ask, allowed: Mask) -> Mask:
@@ -60,53 +54,69 @@ def rank(
     extra, value_of = (
         _OWN_ORDER[strategy](items, ask, rules, allowed, count) if strategy in _OWN_ORDER else (NO_ROWS, None)
     )
-    favoured = [
-        (gaining if allowed is rules.allowed else gaining & allowed, max(k, _GAINING))
-        for _, gaining, _ in rules.boosts
-    ]
+    favoured = [(gaining, max(k // 2, 1) if 0.5 < by < 4 else k) for _, gaining, by in rules.boosts]
+    if allowed is not rules.allowed:
+        favoured = [(gaining & allowed, most) for gaining, most in favoured]
     model.rank(ask, allowed, count, reference, np.concatenate([extra, pinned]), favoured)
     rows = model.choice.query.rows
     scores = model.response.table[SCORES, : len(rows)].astype(np.float64)
-    values = plain = scores if value_of is None else value_of(rows)
-    for own, _, factor in rules.boosts:
-        factors = np.where(own[rows], factor, 1.0)
-        values, scores = values * factors, scores * factors
-    order = np.argsort(-values) if value_of is None else np.lexsort((-scores, -values))
-    order = order[allowed[rows[order]]][:count] if len(pinned) else order[:count]
-    promoted = [False] * len(order)
+    values = scores if value_of is None else value_of(rows)
     if rules.boosts:
-        plain_places = np.searchsorted(np.sort(-plain), -plain[order])
-        promoted = ((values[order] > plain[order]) & (plain_places > np.arange(len(order)))).tolist()
-    return Ranking(rows[order].tolist(), values[order].tolist(), promoted)
+        factors = rules.factors(rows)
+        values, scores = values * factors, scores * factors
+    order = (-values).argsort() if value_of is None else np.lexsort((-scores, -values))
+    order = order[allowed[rows[order]]][:count] if len(pinned) else order[:count]
+    return Ranking(rows[order].tolist(), values[order].tolist())
 
 
 #: Further candidates, and what gives any candidates' values.
 _Order = tuple[Rows, Callable[[Rows], Vector] | None]
 
 
-def _by_value(values: Vector, items: Items, ask: Ask, rules: Rules, allowed: Mask, count: int) -> _Order:
-    """The rows of highest value, and those of each boost."""
-    model = items.model
-    model.begin(ask, allowed)
-    left = allowed & (model.choice.query.arrays.marks >= 0) & (values > 0)
-    firsts = []
-    for mask in left, *(left & gaining for _, gaining, _ in rules.boosts):
-        rows = np.flatnonzero(mask)
-        firsts.append(rows[np.argpartition(values[rows], -count)[-count:]] if len(rows) > count else rows)
-    return np.concatenate(firsts).astype(np.int32), values.__getitem__
+def _by_sum(
+    table: Matrix, factors: Vector, items: Items, ask: Ask, rules: Rules, allowed: Mask, count: int
+) -> Rows:
+    """The rows whose column of the table has the highest weighted sum, and those of each boost."""
+    items.model.begin(ask, allowed)
+    firsts, marks = [], items.model.choice.query.arrays.marks
+    for mask in allowed, *(allowed & gaining for _, gaining, _ in rules.boosts):
+        rows, sums = np.full(count + 1, -1, np.int32), np.full(count + 1, -np.inf)
+        _highest(table, factors, mask, marks, rows, sums)
+        firsts.append(rows[rows >= 0])
+    return np.concatenate(firsts)
 
 
-def _trending(items: Items, ask: Ask, *rest: object) -> _Order:
-    return _by_value(items.model.choice.trend.lately(items.model.clock.now(ask.now)), items, ask, *rest)  # type: ignore[arg-type]
+@monomorphic
+@lean
+def _highest(table: Matrix, factors: Vector, allowed: Mask, marks: Rows, rows: Rows, sums: Vector) -> None:
+    """The table's last row is 0 wherever all are, and such columns are left to the signals to propose."""
+    last = table[len(table) - 1]
+    for row in range(len(last)):
+        if last[row] and allowed[row] and marks[row] >= 0:
+            total = 0.0
+            for part in range(len(table)):
+                total += factors[part] * table[part, row]
+            if total > sums[1]:
+                keep(rows, sums, len(rows) - 1, row, total)  # type: ignore[arg-type]
 
 
-def _bestsellers(items: Items, *rest: object) -> _Order:
-    return _by_value(items.model.choice.trend.sales, items, *rest)  # type: ignore[arg-type]
+def _trending(items: Items, ask: Ask, rules: Rules, allowed: Mask, count: int) -> _Order:
+    trend = items.model.choice.trend
+    factors = trend.factors_of_late(items.model.clock.now(ask.now))
+    return _by_sum(
+        trend.whole, factors, items, ask, rules, allowed, count
+    ), lambda rows: factors @ trend.whole[:, rows]
 
 
-def _new(items: Items, *rest: object) -> _Order:
-    """1 for the newest item, and half as much for one that came an hour before it."""
-    return _by_value(3_600 / (3_600 + (items.latest - items.added)), items, *rest)  # type: ignore[arg-type]
+def _bestsellers(items: Items, ask: Ask, rules: Rules, allowed: Mask, count: int) -> _Order:
+    sales = items.model.choice.trend.sales
+    return _by_sum(sales[None], _ONE, items, ask, rules, allowed, count), sales.__getitem__
+
+
+def _new(items: Items, ask: Ask, rules: Rules, allowed: Mask, count: int) -> _Order:
+    """The value is 1 for the newest item, and half as much for one that came an hour before it."""
+    firsts = _by_sum(items.added[None], _ONE, items, ask, rules, allowed, count)
+    return firsts, lambda rows: HOUR / (HOUR + (items.latest - items.added[rows]))
 
 
 def _similar(items: Items, ask: Ask, rules: Rules, allowed: Mask, count: int) -> _Order:

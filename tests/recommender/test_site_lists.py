@@ -193,8 +193,9 @@ def test_a_promotion_does_not_pass_for_popularity(shop, promotion):
     assert clicks.most_common(1)[0][0] == 89
     for strategy in "trending", "bestsellers":
         assert 89 not in items(shop.preview(None, 30, strategy=strategy))
-    others = [None, *(user for user in range(300) if user % 6 != 89 % 6)]
-    assert sum(89 in items(shop.preview(user, 3, skip_liked=True)) for user in others) < len(others) / 20
+    assert 89 not in items(shop.preview(None, 3))
+    explained = (shop.explain(user, 89) for user in range(300))
+    assert np.mean([each.score - each.exploration for each in explained]) < 0.15
     assert any(89 in shop.export_user(user)["likes"] for user in range(100))
 
 

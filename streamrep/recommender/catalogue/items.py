@@ -19,7 +19,7 @@ from streamrep.recommender.catalogue.filters import Filter
 from streamrep.recommender.catalogue.named_values import Values
 from streamrep.recommender.model.arrays import Mask, Records, lengthened, zeros
 from streamrep.recommender.model.model import Model
-from streamrep.recommender.model.response.impressions import PROMOTED, TRIAL
+from streamrep.recommender.model.response.impressions import TRIAL
 from streamrep.storage.schema import FINITE, Index, Scope, Shape, Shared, Within, require, transient
 
 MAX_ITEMS = 10_000_000
@@ -207,7 +207,7 @@ class Items:
         Too little is known of those to judge the model by.
         """
         if self.owing and (new := self.owed[rows := impressions["row"]] > 0).any():
-            impressions["purpose"][new & (impressions["purpose"] != PROMOTED)] = TRIAL
+            impressions["purpose"][new] = TRIAL
             self.owed[rows[new]] -= 1
             self.owing -= int(np.count_nonzero(self.owed[rows[new]] == 0))
 

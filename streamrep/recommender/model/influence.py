@@ -17,7 +17,7 @@ from streamrep.recommender.model.choices import DAY, HOUR, MAX_CHOICES
 from streamrep.storage.schema import FINITE, Shape
 
 _A_DAY, _AN_HOUR, _AN_ITEM = 200, 50.0, 2.5
-LEAST, _RANKER = 1e-6, 9.0
+_LEAST, _RANKER = 1e-6, 9.0
 
 
 def for_ranker(choice: Records) -> float:
@@ -34,7 +34,7 @@ def weigh(choices: Records, previous: Rows, start: int) -> None:
         while back >= 0 and count < MAX_CHOICES and choices[back]["time"] > max(choice["time"] - DAY, -1e300):
             count, same, back = count + 1, same + (choices[back]["item"] == choice["item"]), previous[back]
         influence = min(_A_DAY / count, 1.0) ** 2 / same**2 if count < MAX_CHOICES else 0.0
-        choice["weight"] = choice["worth"] * max(influence, LEAST)
+        choice["weight"] = choice["worth"] * max(influence, _LEAST)
 
 
 @dataclass(slots=True, eq=False)
@@ -51,4 +51,4 @@ class AnonymousInfluence:
         used *= np.exp2(np.minimum(times - now, 0) / HOUR)
         influence = max(float(np.prod(1 - used / (_AN_HOUR, _AN_ITEM))), 0.0)
         self.used[[0, row + 1]] = np.column_stack([used + influence, (now, now)])
-        return max(influence, LEAST)
+        return max(influence, _LEAST)

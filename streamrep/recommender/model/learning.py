@@ -32,8 +32,8 @@ class Reward(NamedTuple):
     kind: str | None = None
     decision: int | None = None
     time: float | None = None
-    #: Whether its item had its place by a pin or a boost.
-    promoted: bool = False
+    #: That of its impression.
+    promotion: int = 0
 
 
 def kind_worths(kinds: dict[str, float]) -> dict[str, float]:
@@ -208,8 +208,8 @@ def _new(
 ) -> Records:
     choice = model.choice.new(user, row, model.clock.stamp(now, reward.time), worth, clicked)
     choice["decision"], choice["kind"], user.ignored = _folded(reward), _number(model, reward), 0
-    if reward.promoted:
-        choice["weight"] = influence.LEAST  # it is the user's own taste, and no sign of popularity
+    if reward.promotion:  # it is the user's own taste, but little sign of popularity
+        choice["weight"] *= 0.5**reward.promotion
     return choice
 
 

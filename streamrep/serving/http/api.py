@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field, create_model
 
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_SLATE
-from streamrep.serving.commands import Request
+from streamrep.serving.commands import REQUESTS, Request
 from streamrep.serving.commands.sizes import MAX_ENTRIES
+from streamrep.serving.http.access import check_command
 from streamrep.serving.http.middleware import Operation, as_json, as_json_slowly, failure_of
 from streamrep.serving.http.request_queue import Answer, Service
 from streamrep.serving.json_requests import parse, public_requests
@@ -50,16 +51,16 @@ def _command(service: Service, name: str, kind: type[Request]) -> Operation:
     def parts(fields: Any) -> Sequence[Request]:
         return parse(fields, kind, MAX_ENTRIES).in_parts(service.embeds)
 
-    async def answer(body: bytes) -> Record | bytes:
+    async def answer(body: bytes, _: str) -> Record | bytes:
         reply = await service.ask(*await service.read(body, parts))
         return await _encoded(service, reply) if "data" in reply else reply
 
     return Operation(name, f"/v1/{name}", answer, kind, kind.reply_form, inspect.cleandoc(kind.__doc__ or ""))
 
 
-async def _batch(service: Service, body: bytes) -> bytes:
+async def _batch(service: Service, body: bytes, role: str) -> bytes:
     """Once the service has taken its first request, it takes them all."""
-    entries = await service.read(body, functools.partial(_entries, service.embeds))
+    entries = await service.read(body, functools.partial(_entries, service.embeds, role))
     service.refuse_if_behind()
     replies = []
     for run in _runs(entries):
@@ -86,11 +87,14 @@ async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Reco
         return failure_of(error, "/v1/batch")[1] | ({} if entry[-1].key is None else {"key": entry[-1].key})
 
 
-def _entries(embeds: bool, body: Any) -> list[_Entry]:
+def _entries(embeds: bool, role: str, body: Any) -> list[_Entry]:
     if not isinstance(body, dict) or body.keys() != {"requests"} or not isinstance(body["requests"], list):
         raise InputError("requests: a batch is an object with this one field, a list")
     if len(body["requests"]) > MAX_BATCH:
         raise InputError(f"requests has {len(body['requests']):,} entries; the limit is {MAX_BATCH:,}")
+    for fields in body["requests"]:  # the whole batch is refused, so that none of it runs
+        if isinstance(fields, dict) and isinstance(name := fields.get("type"), str) and name in REQUESTS:
+            check_command(role, name)
     entries: list[_Entry] = []
     for fields in body["requests"]:
         try:

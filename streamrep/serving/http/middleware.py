@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamrep.core.errors import InputError
-from streamrep.serving.http.access import Access, Refusal
+from streamrep.serving.http.access import Access, Refusal, check_path
 from streamrep.serving.http.request_queue import Unavailable
 
 MAX_BODY = 8_000_000
@@ -23,7 +23,7 @@ _PERSONALIZER_CODES = {400: "BadArgument", 404: "ResourceNotFound"}
 
 
 class Operation(NamedTuple):
-    """A route that takes JSON by POST. `answer` gets the body, and the path's parameters by name."""
+    """A route that takes JSON by POST. `answer` gets the body, the role, and the path's parameters by name."""
 
     name: str
     path: str
@@ -38,7 +38,7 @@ class Operation(NamedTuple):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["operation"] = self.name
-        reply = await self.answer(await _read(receive), **scope.get("path_params", {}))
+        reply = await self.answer(await _read(receive), scope["role"], **scope.get("path_params", {}))
         await _respond(send, self.status, reply)
 
 
@@ -75,7 +75,8 @@ class Middleware:
             if operation is not None or scope["method"] not in ("GET", "HEAD") or path not in self._public:
                 scope["operation"] = None if operation is None else operation.name
                 headers = dict(scope["headers"])
-                self._access.check(headers)
+                scope["role"] = role = self._access.check(headers)
+                check_path(role, path)
                 if int(headers.get(b"content-length", 0)) > MAX_BODY:
                     raise _too_large()
             await (operation or self._app)(scope, receive, sending)

@@ -70,17 +70,17 @@ class ErrorResponse(_Body):
 
 
 def operations(service: Service) -> list[Operation]:
-    async def rank(body: bytes) -> Record:
+    async def rank(body: bytes, role: str) -> Record:
         return await service.ask(
             *await service.read(body, lambda fields: _rank(fields).in_parts(service.embeds))
         )
 
-    async def reward(body: bytes, event: str) -> None:
+    async def reward(body: bytes, role: str, event: str) -> None:
         await service.ask(
             RewardEvent.of(event, (await service.read(body, partial(validated, RewardRequest))).value)
         )
 
-    async def activate(_: bytes, event: str) -> None:
+    async def activate(body: bytes, role: str, event: str) -> None:
         await service.ask(Activate.of(event))
 
     routes: list[tuple[str, str, Any, Any, Any, Any, int]] = [

@@ -34,13 +34,14 @@ def _serving(backend, key, background):
 
     def run():
         try:
-            server.run(backend, listener, Access("127.0.0.1", key), [stop_when_done, *background], ready.set)
+            server.run(backend, listener, Access("127.0.0.1", keys), [stop_when_done, *background], ready.set)
         except Exception as error:
             client.ending = error
         ready.set()
 
     with server.reserve("127.0.0.1", 0) as listener:
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        keys = key if isinstance(key, dict) else {KEY_VARIABLE: key or ""}
+        headers = {"Authorization": f"Bearer {key}"} if isinstance(key, str) else {}
         address = server.address_of(listener)
         with httpx.Client(
             base_url=address, headers=headers, timeout=120, trust_env=False, verify=False

@@ -15,8 +15,9 @@ FACTORS, COMPANY, LIKENESS, OWN, CROSSES, RIDGE, TERMS = range(7)
 #: Whose rewards they are: a known user's, an anonymous visitor's, or ratings of what users found themselves.
 KNOWN, ANONYMOUS, FOUND, AUDIENCES = range(4)
 #: Why it was shown: for its score; because its item is new; for a change, to a user who ignores the best
-#: items; in an experiment of probes.py, at random or for its score; or for a pin or a boost.
-RANKED, TRIAL, CHANGE, PROBE, CONTROL, PROMOTED = range(6)
+#: items; or, in an experiment of probes.py, at random or for its score.
+RANKED, TRIAL, CHANGE, PROBE, CONTROL = range(5)
+MAX_PROMOTION = 15
 
 IMPRESSION = np.dtype(
     [
@@ -24,6 +25,8 @@ IMPRESSION = np.dtype(
         ("row", np.int64),
         ("place", np.int64),
         ("purpose", np.int64),
+        # How many times a boost doubled its score, or the most for a pin. Each halves its influence.
+        ("promotion", np.int64),
         ("score", np.float64),
         ("chance", np.float64),
         ("quality", np.float64),
@@ -35,7 +38,7 @@ IMPRESSION = np.dtype(
         # Filled in as it is learned: level · engagement · examination · exposed, and the reward, in clicks.
         ("base", np.float64),
         ("clicks", np.float64),
-        # How much it counts for everyone, which is less if this user has had the item lately.
+        # How much it counts for everyone, which is less if it was promoted, or this user has had it lately.
         ("influence", np.float64),
     ]
 )

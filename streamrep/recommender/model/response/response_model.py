@@ -211,7 +211,7 @@ class ResponseModel:
                 user.responses, impressions, now, self.weights.values[:TERMS] * _SITUATED, engagement
             )
         else:
-            impressions["influence"] = 1
+            impressions["influence"] = 0.5 ** impressions["promotion"]
         rows = impressions["row"].copy()
         self.quality.update(impressions, audience, counted)
         self.quality.solve(rows, features, self._choice.trend.evidence)

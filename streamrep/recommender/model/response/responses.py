@@ -95,7 +95,9 @@ def _update(
         entry, context = room[count - 1], 1.0
         entry["lately"] *= np.exp2(min(entry["day"] - np.float32(day), np.float32(0)))
         entry["day"], entry["lately"] = day, entry["lately"] + shown["exposed"]
-        influence = shown["influence"] = 1 / (1 + REPEAT_CORRELATION * max(entry["lately"] - 1, 0)) ** 2
+        influence = shown["influence"] = (
+            0.5 ** shown["promotion"] / (1 + REPEAT_CORRELATION * max(entry["lately"] - 1, 0)) ** 2
+        )
         for term in range(len(situated)):
             context += situated[term] * shown["terms"][term]
         kept, exposure = min(_MEMORY / max(entry["shown"], 1), 1.0), shown["base"] * shown["chance"]

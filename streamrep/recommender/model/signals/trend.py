@@ -79,15 +79,15 @@ class Trend(Signal):
         """Each item's choices of all time."""
         return self.whole[-1]  # type: ignore[no-any-return]
 
-    def lately(self, now: float) -> Vector:
-        """Each item's share of the choices of late."""
+    def factors_of_late(self, now: float) -> Vector:
+        """The weights of an item's `whole` counts whose sum is its share of the choices of late."""
         origin = now if self.origin is None else self.origin
         decays, kept = np.exp2((origin - self.latest - abs(now - self.latest)) / HALF_LIVES), 1.0
         factors = np.zeros(_SPEEDS)
         for speed, total in enumerate((decays * self.whole_totals).tolist()):
             enough = _ENOUGH if speed < _SPEEDS - 1 else 1e-9
             factors[speed], kept = kept * decays[speed] / (total + enough), kept * enough / (total + enough)
-        return factors @ self.whole
+        return factors
 
     @property
     def evidence(self) -> Vector:
