@@ -34,11 +34,15 @@ def replay(
     items: Annotated[Path | None, _option(_JUDGING, "FILE", "A table of the items' attributes.")] = None,
     users: Annotated[Path | None, _option(_JUDGING, "FILE", "A table of the users' attributes.")] = None,
     baseline: Annotated[
-        Path | None, _option(_JUDGING, "FILE", "Your own system's recommendations: user, item, rank.")
+        Path | None, _option(_JUDGING, "FILE", "Your own system's lists: user, item, rank and perhaps time.")
     ] = None,
     policy: Annotated[
         list[str] | None,
-        _option(_JUDGING, "NAME", "catalogue, adaptive, independent, popularity or random. Repeatable."),
+        _option(
+            _JUDGING,
+            "NAME",
+            "catalogue, trending, rules, again, popularity, random, adaptive or independent. Repeatable.",
+        ),
     ] = None,
     worth: Annotated[
         list[str] | None,
@@ -46,10 +50,21 @@ def replay(
     ] = None,
     top: Annotated[int, _option(_JUDGING, "N", "For likes: the length of each user's list.")] = 10,
     split: Annotated[
-        str | None, _option(_JUDGING, "HOW", "For likes: hide the log's end (time), or each user's (user).")
+        str | None,
+        _option(
+            _JUDGING,
+            "HOW",
+            "For likes: play it in time order (live), or hide its end (time) or each user's (user).",
+        ),
     ] = None,
     since: Annotated[
-        str | None, _option(_JUDGING, "DATE", "For likes: hide the rows from this time on.")
+        str | None, _option(_JUDGING, "DATE", "For likes: score the rows from this time on.")
+    ] = None,
+    repeats: Annotated[
+        bool, _flag(_JUDGING, "--repeats", "In time order: items that the user has had count in the verdict.")
+    ] = False,
+    scored: Annotated[
+        int | None, _option(_JUDGING, "N", "In time order: about how many events to score; 4,000 by default.")
     ] = None,
     liked: Annotated[
         float | None, _option(_JUDGING, "X", "Rank the whole catalogue; a reward of X or more is a like.")

@@ -74,7 +74,7 @@ class Listed(Uniform):
     """
 
     def __init__(self, lists: Mapping[TaskId, Indices]) -> None:
-        self._lists, self._others = lists, lists.get(None, np.zeros(0, np.int64))
+        self._lists = {None: np.zeros(0, np.int64), **lists}
         self.asked = self.unanswered = 0
         self.strangers = set[TaskId]()
 
@@ -92,9 +92,9 @@ class Listed(Uniform):
         return self._count(listed[~np.isin(listed, seen)][:k])
 
     def _list(self, user: TaskId) -> Indices:
-        if user is not None and user not in self._lists and len(self._lists) > (None in self._lists):
+        if user is not None and user not in self._lists and len(self._lists) > 1:
             self.strangers.add(user)
-        return self._lists.get(user, self._others)
+        return self._lists.get(user, self._lists[None])
 
     def _count(self, answer: Indices) -> Indices:
         self.asked += 1

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from streamrep.core.errors import InputError
 from streamrep.core.text import printable
+from streamrep.evaluation.fonts import legible
 from streamrep.storage.files import write_atomically
 
 #: Okabe and Ito's colours, which stay distinct under colour blindness, with grey for their faint yellow.
@@ -87,7 +88,8 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
         text.set_parse_math(False)
         text.set_text("\n".join(map(printable, text.get_text().split("\n"))))
     picture = io.BytesIO()
-    figure.savefig(picture, format=_format(Path(path)))
+    with legible(figure.findobj(Text), _format(Path(path))):
+        figure.savefig(picture, format=_format(Path(path)))
     try:
         write_atomically(path, picture.getvalue())
     except OSError as error:

@@ -7,6 +7,7 @@ With hᵣ = 1 where the item at rank r is one of the user's n hidden likes, and 
 Coverage is the share of the catalogue that is in someone's top k.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
@@ -41,44 +42,47 @@ def measure(top: Indices, liked: Indices, k: int) -> tuple[float, float, float]:
     [0.387, 0.5, 1.0]
     """
     wanted = set(liked.tolist())
-    ranks = np.array([rank for rank, item in enumerate(top.tolist()) if item in wanted])
-    if not len(ranks):
+    ranks = [rank for rank, item in enumerate(top.tolist()) if item in wanted]
+    if not ranks:
         return 0.0, 0.0, 0.0
-    ideal = np.arange(min(len(liked), k))
-    return (
-        float(np.sum(1 / np.log2(ranks + 2)) / np.sum(1 / np.log2(ideal + 2))),
-        len(ranks) / len(liked),
-        1.0,
-    )
+    found, ideal = (sum(1 / math.log2(r + 2) for r in x) for x in (ranks, range(min(len(liked), k))))
+    return found / ideal, len(ranks) / len(liked), 1.0
 
 
 class Group:
-    """The figures of some users, on their likes among some items. Intervals count users."""
+    """The figures of some lists, on the likes among some items. Intervals count users, not lists."""
 
     def __init__(self, names: Iterable[str], counted: NDArray[np.bool_], k: int) -> None:
         self._tops: dict[str, list[Indices]] = {name: [] for name in names}
         self._rows: list[list[float]] = []
+        #: For each list, its user's place among the group's users.
+        self._owners: list[int] = []
+        self._places: dict[int, int] = {}
         self._counted, self._k = counted, k
+        self.likes = 0
 
     @property
     def users(self) -> int:
-        return len(self._rows)
+        return len(self._places)
 
-    def add(self, tops: Mapping[str, Indices], liked: Indices) -> None:
+    def add(self, user: int, tops: Mapping[str, Indices], liked: Indices) -> None:
         if len(liked := liked[self._counted[liked]]):
             self._rows.append([1.0, *(x for top in tops.values() for x in measure(top, liked, self._k))])
+            self._owners.append(self._places.setdefault(user, self.users))
+            self.likes += len(liked)
             for name, top in tops.items():
-                self._tops[name].append(top[self._counted[top]])
+                self._tops[name].append(top)
 
     def values(self) -> dict[str, dict[str, Ratio | None]]:
-        """By policy, and then by measure."""
+        """The mean over lists, by policy and then by measure."""
         width = 1 + len(MEASURES) * len(self._tops)
-        sums, rows = Sums(width), np.array(self._rows).reshape(-1, width)
+        sums, rows = Sums(width), np.zeros((self.users, width))
+        np.add.at(rows, np.array(self._owners, np.int64), np.array(self._rows).reshape(-1, width))
         sums.add(rows)
 
         def mean(column: int) -> Ratio | None:
             # A hit is often worth far less than 1, so a low mean may yet rest on many hits.
-            hits, total = np.count_nonzero(rows[:, column]), sums.totals[column]
+            hits, total = np.count_nonzero(rows[:, column]), np.sum(rows[:, column] / rows[:, 0])
             size = self.users * (hits / total if 0 < 4 * total < self.users else 1)
             return sums.ratio(column, 0, (0.0, 1.0), float(size))
 
@@ -92,10 +96,13 @@ class Group:
         tops, size = self._tops[name], int(self._counted.sum())
         if not tops:
             return None
-        impressions = np.bincount(np.concatenate(tops), minlength=len(self._counted))
-        alone = np.array([np.count_nonzero(impressions[top] == 1) for top in tops])
-        share = np.count_nonzero(impressions) / size
-        half = 1.96 * float(np.sqrt((len(tops) - 1) * alone.var())) / size
+        owners, items = np.repeat(self._owners, list(map(len, tops))), np.concatenate(tops)
+        pairs = np.unique((owners * len(self._counted) + items)[self._counted[items]])
+        owners, items = np.divmod(pairs, len(self._counted))
+        audiences = np.bincount(items)
+        alone = np.bincount(owners[audiences[items] == 1], minlength=self.users)
+        share = np.count_nonzero(audiences) / size
+        half = 1.96 * float(np.sqrt((self.users - 1) * alone.var())) / size
         return Estimate(float(share), float(max(share - half, 0)), float(min(share + half, 1)))
 
 
@@ -105,10 +112,10 @@ def rank_hidden(
     """Each of `GROUPS`. `known` marks the items that have a history; a user with one is returning."""
     counted = {"known_items": known, "new_items": ~known}
     groups = {name: Group(rankers, counted.get(name, np.ones_like(known)), k) for name in GROUPS}
-    for user, seen, liked in users:
+    for number, (user, seen, liked) in enumerate(users):
         tops = {name: ranker.top(user, seen, k) for name, ranker in rankers.items()}
         for name in ("all", "returning_users" if len(seen) else "new_users", *counted):
-            groups[name].add(tops, liked)
+            groups[name].add(number, tops, liked)
     return groups
 
 

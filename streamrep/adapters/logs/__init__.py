@@ -1,12 +1,13 @@
 """Replay a log, to learn whether the recommender would have done better. See docs/guides/replay.md."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from streamrep.adapters.logs.log import Log, LogOptions
 from streamrep.adapters.logs.protocols import candidate_policies
+from streamrep.adapters.logs.protocols.time_order import replay_live
 from streamrep.adapters.logs.protocols.warm_start import WarmStart, check_target, save_catalogue
 from streamrep.adapters.logs.readers.formats import open_log
 from streamrep.adapters.logs.report.conclusions import Result, conclude
@@ -38,7 +39,7 @@ def replay(
         log: A file, a state folder or a data frame.
         items: A file or a data frame of the items' attributes.
         policies: Names, or instances of `streamrep.policies`. Lift is the first one's over the others.
-            By default those of catalogue, adaptive, independent, popularity and random that suit the log.
+            By default the catalogue policy, and those of the others that suit the log.
         save: Where to write the first learning policy's state, after teaching it every row.
         progress: Called with each share of the work as it is done. The shares add up to 1.
         options: The other options of `streamrep replay`, with underscores. `users` and `baseline` may be
@@ -56,11 +57,11 @@ def replay(
             raise InputError("there is no state to save: none of the policies is an agent that learns")
     with open_log(log, settings) as opened:
         chosen = chosen or candidate_policies.usual(opened)
-        compared = candidate_policies.compared(chosen, opened, settings)
         saved = None if save is None else candidate_policies.to_save(chosen, opened)
         warm = WarmStart(opened, saved, settings) if isinstance(saved, Policy) else None
-        result = _run(opened, compared, settings, _Watch(progress, 1.0 if save is None else 0.7))
-        report, rest = conclude(opened, result, compared, settings), _Watch(progress, 0.3)
+        saving = 0.0 if save is None else 0.3
+        result, compared = _run(opened, chosen, settings, _Watch(progress, 1 - saving))
+        report, rest = conclude(opened, result, compared, settings), _Watch(progress, saving)
         if save is not None and warm is not None:
             warm.learn(rest.rows(opened))
             report.notes.extend(warm.save(Path(save)))
@@ -70,7 +71,18 @@ def replay(
     return report
 
 
-def _run(log: Log, compared: dict[str, CandidatePolicy], options: LogOptions, watch: "_Watch") -> Result:
+def _run(
+    log: Log, chosen: dict[str, candidate_policies.Choice], options: LogOptions, watch: "_Watch"
+) -> tuple[Result, Mapping[str, object]]:
+    """The sums, and the policies as the replay left them."""
+    if log.timeline:
+        live = replay_live(log, chosen, options, watch.advance)
+        return live, live.policies
+    compared = candidate_policies.compared(chosen, log, options)
+    return _judge(log, compared, options, watch), compared
+
+
+def _judge(log: Log, compared: dict[str, CandidatePolicy], options: LogOptions, watch: "_Watch") -> Result:
     if likes := log.likes:
         pairs = watch.over(compared.items(), lambda _: (0.5 if likes.users else 1) / len(compared))
         rankers = {

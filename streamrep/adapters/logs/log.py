@@ -12,13 +12,15 @@ from pydantic import Field
 
 from streamrep.core.inputs import MAX_DIM, MAX_MAGNITUDE
 from streamrep.core.settings import Settings
-from streamrep.core.types import Candidates, Vector
+from streamrep.core.types import Candidates, Indices, Vector
 from streamrep.evaluation.candidate_policies import Change, Rows
+from streamrep.evaluation.live import Stream
 from streamrep.evaluation.ranking import Hidden
 from streamrep.evaluation.ratings import Rater
 from streamrep.tables.options import TableOptions, as_columns
 
 BAD_ROWS = "bad rows"
+LIVE_ONLY = "a history of likes with times, played in time order (--split live)"
 NO_USER = "so rows are anonymous to the catalogue policy, and all one user's to the others"
 _FLAGS = (
     *("user", "item", "reward", "propensity", "time", "context", "candidates", "position", "kind"),
@@ -50,7 +52,9 @@ class LogOptions(Settings):
     worth: dict[str, Annotated[float, Field(ge=-1e20, le=1e20)]] = Field(default_factory=dict)
     top: int = Field(10, ge=1, le=1_000)
     liked: float | None = None
-    split: Literal["time", "user"] | None = None
+    split: Literal["live", "time", "user"] | None = None
+    repeats: bool = False
+    scored: int | None = Field(None, ge=1, le=10**6)
     since: str | float | None = None
     date_format: str | None = None
     encoding: str = "utf-8"
@@ -73,11 +77,13 @@ class Items:
     """Items and their features. The items that the log holds come first.
 
     Attributes:
+        titles: What people call each item, or else its id.
         bare: The ids are the features.
         spreads: How much each feature varies among the items, so that loadings can be compared.
     """
 
     ids: list[str | int]
+    titles: list[str]
     rows: Candidates
     features: list[str]
     bare: bool
@@ -107,6 +113,24 @@ class Likes:
     batches: Callable[[], Iterator[Rows]]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Timeline:
+    """A history that is played in time order.
+
+    Attributes:
+        since, start: The moment at which scoring begins, and how many rows come before it.
+        users, items: By their numbers in the stream, the users' ids and the items' places in the catalogue.
+        rated: The rewards are numbers that differ.
+    """
+
+    stream: Stream
+    since: float
+    start: int
+    users: list[str]
+    items: Indices
+    rated: bool
+
+
 @dataclass(slots=True, eq=False)
 class Log:
     """A log that has been checked from end to end, and can be gone through again.
@@ -117,6 +141,7 @@ class Log:
         features: A name for each of the agent's columns.
         batches: Every row, in order.
         raters: For a ratings log, its users in order.
+        likes, timeline: A history of likes has one of these, by how it is split.
         history: For likes and ratings, writes every row to a Parquet file.
         catalogue: For a table, its items.
         people: Users' attributes.
@@ -125,7 +150,7 @@ class Log:
         worth: What each kind of event is worth.
         columns, unused: For a table, the names of each role's columns, and of those with no role.
         hidden: The items that their table keeps off offer. They are judged, since the log has them.
-        files: A line on how each table was read.
+        name, files: What the log is called, and a line on each file that was read.
         skipped: How many rows or lines were left out, by reason.
     """
 
@@ -138,6 +163,7 @@ class Log:
     raters: Callable[[], Iterator[Rater]] | None = None
     kind: Literal["bandit", "ratings", "likes"] = "bandit"
     likes: Likes | None = None
+    timeline: Timeline | None = None
     history: Callable[[Path], int] | None = None
     catalogue: Items | None = None
     described: Describe = dict
@@ -148,6 +174,7 @@ class Log:
     columns: dict[str, list[str]] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list)
     hidden: list[str | int] = field(default_factory=list)
+    name: str = ""
     files: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)

@@ -9,6 +9,7 @@ import pytest
 from streamrep import Agent, InputError, Recommender
 from streamrep.adapters.journal import Journal
 from streamrep.adapters.logs import replay
+from streamrep.serving.commands import REQUESTS
 
 CANDIDATES = np.array([[1.0, 0], [0, 1], [0.5, 0.5]])
 
@@ -41,9 +42,10 @@ def test_decisions_expire_as_they_did_in_the_agent(limit, default, tmp_path, rea
         stats = journal.agent.stats
     found = read(tmp_path)
     assert stats.expired_decisions >= 4
-    assert [row[2] for row in found.seen] == [default] * stats.expired_decisions * bool(default) + [5]
-    assert found.log.rows == stats.rewards
-    assert found.log.skipped["decisions that still await their reward"] == stats.pending
+    silent, left_out = (stats.expired_decisions + stats.pending, 0) if default else (0, stats.pending)
+    assert [row[2] for row in found.seen] == [default] * silent + [5]
+    assert found.log.rows == stats.rewards + stats.pending - left_out
+    assert found.log.skipped["decisions that still await their reward"] == left_out
 
 
 def test_a_recommenders_slates_name_their_items(tmp_path, read):
@@ -124,3 +126,31 @@ def test_a_torn_last_line_and_unknown_types_are_counted(write, read):
 def test_a_fault_is_named(records, message, write, read):
     with pytest.raises(InputError, match=message):
         read(write(lines(*records), "log.jsonl"))
+
+
+def test_a_young_folder_of_clicks_alone_counts_waiting_slates_as_its_default(tmp_path):
+    def replayed(folder, **settings):
+        clicked = np.random.default_rng(0).random(200) < 0.15
+        with Journal(folder, Recommender(range(9), seed=0, **settings)) as journal, journal.batch():
+            for user, click in enumerate(clicked):
+                (place,) = journal.recommend(user)
+                if click:
+                    journal.observe(place.id, 1)
+        return replay(folder, policies=["random"]), clicked.mean()
+
+    report, truth = replayed(tmp_path / "service", reward_timeout=600, default_reward=0)
+    assert (report.rows, report.policies["logging"].value) == (200, pytest.approx(truth))
+    assert "still await their reward" in report.warnings[0]
+    assert report.source == str(tmp_path / "service")
+    assert "--default-reward 0" in replayed(tmp_path / "no default")[0].warnings[0]
+
+
+def test_lines_of_every_command_are_understood(write, read, monkeypatch):
+    monkeypatch.setitem(REQUESTS, "later_command", REQUESTS["set_holdout"])
+    idle = [
+        {"type": kind} for kind in ("set_holdout", "keep_event", "adopt_model", "offsets", "later_command")
+    ]
+    jump = [DECISION | {"id": 10**9, "placement": "home"}, REWARD | {"id": 10**9, "reward": 2}]
+    found = read(write(lines(HEADER, DECISION, *idle, REWARD, *jump), "log.jsonl"))
+    assert [row[2] for row in found.seen] == [1, 2]
+    assert not +found.log.skipped

@@ -28,8 +28,11 @@ LOG = "user,item,rating,time\na,1,5,1\nb,1,5,2\nb,2,2,3\na,2,4,4\na,1,5,5\na,3,5
 
 
 def test_a_split_by_time_hides_first_likes_from_one_moment_on(write, read):
-    assert hidden(read, write(LOG), liked=4, since=5) == {"a": (["1", "2"], ["3"]), "c": ([], ["2"])}
-    ranking = replay(write(LOG), liked=4, since=5, policies=["popularity"]).ranking
+    assert hidden(read, write(LOG), liked=4, split="time", since=5) == {
+        "a": (["1", "2"], ["3"]),
+        "c": ([], ["2"]),
+    }
+    ranking = replay(write(LOG), liked=4, split="time", since=5, policies=["popularity"]).ranking
     assert (ranking.split, ranking.since, ranking.learned_rows, ranking.hidden_likes) == ("time", 5, 4, 2)
     assert [group.users for group in ranking.groups.values()] == [2, 1, 1, 1, 1]
     # The new user is shown 1, which two users liked, and then 2.
@@ -40,16 +43,16 @@ def test_a_split_by_user_hides_each_ones_latest(write, read):
     assert hidden(read, write(LOG), liked=4, split="user") == {"a": (["1", "2"], ["3"])}
 
 
-def test_users_who_come_one_after_another_or_have_no_times_are_split_by_user(orders, read):
+def test_users_who_come_one_after_another_or_have_no_times_can_be_split_by_user(orders, read):
     in_turn = orders.assign(time=np.arange(len(orders)))
-    assert hidden(read, in_turn)["0"][1] == sorted(orders.item[8:10])
+    assert hidden(read, in_turn, split="user")["0"][1] == sorted(orders.item[8:10])
     assert len(hidden(read, in_turn, split="time")) == 40
     by_item = hidden(read, orders.sort_values("item").drop(columns="time"))
     assert 0.3 < np.mean([item % 15 < 7 for _, liked in by_item.values() for item in liked]) < 0.6
 
 
 def test_the_catalogue_policy_finds_the_clubs_and_is_saved_with_every_row(orders, tmp_path):
-    report = replay(orders.assign(click=1), save=tmp_path / "state")
+    report = replay(orders.assign(click=1), split="time", save=tmp_path / "state")
     assert (report.kind, list(report.policies)) == ("likes", ["catalogue", "popularity", "random"])
     assert "evaluated as a history of likes" in report.notes[0]
     assert report.policies["catalogue"].low > 3 * report.policies["popularity"].high
@@ -70,17 +73,19 @@ def test_attributes_find_new_items_and_serve_new_users(orders):
     items = pd.DataFrame({"item": range(90), "club": np.arange(90) // 15})
     users = pd.DataFrame({"user": range(200), "home": np.arange(200) % 6})
     log = orders.assign(time=orders.time + 10_000 * late)
-    report = replay(log, items=items, users=users, categorical=["club", "home"], since=1_700_005_000)
+    report = replay(
+        log, items=items, users=users, categorical=["club", "home"], split="time", since=1_700_005_000
+    )
     for group in ("new_items", "new_users"):
         assert report.ranking.groups[group].lift["popularity"].low > 0
 
 
 def test_a_baseline_is_scored_in_the_same_way(orders):
     everything = orders.assign(rank=orders.time.rank()).drop(columns="time")
-    report = replay(orders, baseline=everything, policies=["popularity"])
+    report = replay(orders, baseline=everything, split="time", policies=["popularity"])
     assert report.policies["baseline"].value == pytest.approx(1)
     assert "worse than the baseline" in report.verdict
-    half = replay(orders, baseline=everything[everything.user < 100], policies=["random"])
+    half = replay(orders, baseline=everything[everything.user < 100], split="time", policies=["random"])
     assert half.policies["baseline"].value == pytest.approx(0.5, abs=0.05)
     assert "has nothing to offer" in half.warnings[-1]
     assert "such as '100'" in half.notes[-1]
@@ -88,7 +93,9 @@ def test_a_baseline_is_scored_in_the_same_way(orders):
 
 def test_a_baseline_is_ordered_by_rank_by_score_or_as_it_stands(write):
     for table in ("item,rank\n1,10\n2,9\n", "item,score\n1,0.1\n2,0.9\n", "user,item\nc,zz\nc,2\nc,1\n"):
-        report = replay(write(LOG), liked=4, since=5, baseline=write(table, "ours.csv"), policies=["random"])
+        report = replay(
+            write(LOG), liked=4, split="time", since=5, baseline=write(table, "ours.csv"), policies=["random"]
+        )
         assert report.ranking.groups["new_users"].policies["baseline"].value == 1
     with pytest.raises(InputError, match="recommends none of the log's items"):
         replay(write(LOG), baseline=write("item\nzz\n", "ours.csv"), policies=["random"])
@@ -96,7 +103,7 @@ def test_a_baseline_is_ordered_by_rank_by_score_or_as_it_stands(write):
 
 def test_kinds_that_are_worth_nothing_are_no_likes(write, read):
     path = write("user,item,event,time\na,1,Buy,1\na,2,view,2\na,3,buy,3\n")
-    assert hidden(read, path, worth={"buy": 5}, since=2) == {"a": (["1"], ["3"])}
+    assert hidden(read, path, worth={"buy": 5}, split="time", since=2) == {"a": (["1"], ["3"])}
     with pytest.raises(InputError, match="names 'click', but the column 'event' holds only 'Buy'"):
         read(path, worth={"click": 1})
 

@@ -3,11 +3,11 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
-from streamrep.adapters.logs.log import Log, LogOptions
+from streamrep.adapters.logs.log import LIVE_ONLY, Log, LogOptions
 from streamrep.adapters.logs.readers.baseline_lists import read_baseline
 from streamrep.agent import Agent
 from streamrep.core.errors import InputError
@@ -22,18 +22,19 @@ from streamrep.recommender.warm_start import Learned
 from streamrep.tables import read_history
 
 CATALOGUE, POPULARITY, BASELINE = "catalogue", "popularity", "baseline"
+#: The baselines that need the events in time order.
+TRENDING, RULES, AGAIN = LIVE_BASELINES = "trending", "rules", "again"
 #: A policy's settings, or the name of one that has none.
 Choice = Policy | str
 #: A recommender's default `max_tasks`. A replay's has room for every user, as a service has on disk.
 _USUAL_ROOM = 100_000
 
-_NAMED: dict[str, Callable[[], Choice]] = {
-    CATALOGUE: lambda: CATALOGUE,
+_WITH_SETTINGS: dict[str, Callable[[], Policy]] = {
     "adaptive": Adaptive,
     "independent": Independent,
-    POPULARITY: lambda: POPULARITY,
     "random": Random,
 }
+_NAMED = (CATALOGUE, "adaptive", "independent", *LIVE_BASELINES, POPULARITY, "random")
 
 
 def by_name(policies: Sequence[str | Policy]) -> dict[str, Choice]:
@@ -44,15 +45,16 @@ def by_name(policies: Sequence[str | Policy]) -> dict[str, Choice]:
         name = policy if isinstance(policy, str) else type(policy).__name__.lower()
         if name in chosen:
             raise InputError(f"the policy {name} is given twice")
-        chosen[name] = _NAMED[policy]() if isinstance(policy, str) else policy
+        chosen[name] = _WITH_SETTINGS[name]() if policy in tuple(_WITH_SETTINGS) else policy
     return chosen
 
 
 def usual(log: Log) -> dict[str, Choice]:
     """Policies over features learn nothing from likes. A bare agent's log describes no items."""
     if log.kind == "likes" or log.ids or len(log.features) > MAX_DIM:
-        return by_name([CATALOGUE, POPULARITY, "random"])
-    return by_name([name for name in _NAMED if name != CATALOGUE or log.format != "decisions"])
+        return by_name([CATALOGUE, *(LIVE_BASELINES if log.timeline else ()), POPULARITY, "random"])
+    first = [] if log.format == "decisions" else [CATALOGUE]
+    return by_name([*first, "adaptive", "independent", POPULARITY, "random"])
 
 
 def learns(choice: Choice) -> bool:
@@ -69,7 +71,9 @@ def to_save(chosen: dict[str, Choice], log: Log) -> Choice:
 
 def compared(chosen: dict[str, Choice], log: Log, options: LogOptions) -> dict[str, CandidatePolicy]:
     made = {name: _candidate_policy(choice, log, options) for name, choice in chosen.items()}
-    return made if options.baseline is None else made | {BASELINE: read_baseline(log, options)}
+    if options.baseline is not None:
+        made[BASELINE] = Listed({user: items for _, user, items in read_baseline(log, options)})
+    return made
 
 
 def _candidate_policy(choice: Choice, log: Log, options: LogOptions) -> CandidatePolicy:
@@ -81,23 +85,28 @@ def _candidate_policy(choice: Choice, log: Log, options: LogOptions) -> Candidat
         count = len(log.catalogue.ids) if log.catalogue and log.kind == "likes" else log.items
         shop = new_shop(log, options, count)
         return Deployed(shop, log.ids or list(log.described())[:count], live=log.kind == "ratings")
+    if choice in LIVE_BASELINES:
+        raise InputError(f"the policy {choice} is for {LIVE_ONLY}")
     if isinstance(choice, str):
         return Popularity(log.items, np.random.default_rng([options.seed, 1]))
     if isinstance(choice, Random):
         return Uniform()
+    return Learning(new_agent(choice, log, options), 1e6 * options.user_memory)
+
+
+def new_agent(policy: Policy, log: Log, options: LogOptions) -> Agent:
     if len(log.features) > MAX_DIM:
         raise InputError(
             f"the items have {len(log.features):,} ids or features, and only the catalogue policy takes "
             f"more than {MAX_DIM:,}"
         )
-    agent = Agent(len(log.features), options.seed, policy=choice, max_tasks=log.users + 1)
-    return Learning(agent, 1e6 * options.user_memory)
+    return Agent(len(log.features), options.seed, policy=policy, max_tasks=log.users + 1)
 
 
-def new_shop(log: Log, options: LogOptions, count: int | None = None) -> Recommender:
+def new_shop(log: Log, options: LogOptions, count: int | None = None, **settings: Any) -> Recommender:
     """A recommender with default settings, the log's first `count` items and its users' attributes."""
     room = max(log.users + len(log.people), _USUAL_ROOM)
-    shop = Recommender(seed=options.seed, rewards=log.worth or None, max_tasks=room)
+    shop = Recommender(seed=options.seed, rewards=log.worth or None, max_tasks=room, **settings)
     shop.add_items(dict(list(log.described().items())[:count]))
     for user, attributes in log.people.items():
         shop.set_user(user, attributes)

@@ -9,6 +9,7 @@ import numpy as np
 from streamrep.adapters.logs.log import Likes, Log, LogOptions
 from streamrep.adapters.logs.readers import table_batches
 from streamrep.adapters.logs.readers.table_columns import Columns
+from streamrep.adapters.logs.readers.timeline import read_timeline
 from streamrep.core.errors import InputError
 from streamrep.evaluation.ranking import Hidden
 from streamrep.tables import Table
@@ -18,22 +19,37 @@ _HIDDEN = 0.2
 _MOST_USERS = 10_000
 
 
-def hide_likes(table: Table, columns: Columns, log: Log, options: LogOptions) -> Likes:
-    """The table `pairs` gets a row for each user and item, and `learned` the rows that are not hidden."""
+def split_likes(table: Table, columns: Columns, log: Log, options: LogOptions) -> None:
+    """Give the log its `timeline` or its `likes`."""
     timed = "time" in columns.values
-    if not timed and (options.split == "time" or options.since is not None):
+    if not timed and (options.split in ("live", "time") or options.since is not None):
         raise InputError(f"{table.name} has no times to split it by; name a column with --time")
     if options.split == "user" and options.since is not None:
         raise InputError("--since sets where a split by time falls, so it does not go with --split user")
     liked = "reward > 0" if options.liked is None else f"reward >= {options.liked!r}::DOUBLE"
     if not table.one(f"SELECT count(*) FROM log WHERE {liked}")[0]:
         raise InputError(f"{table.name} has no like: no row has {liked.removesuffix('::DOUBLE')}")
+    if timed and options.split in (None, "live"):
+        since = _since(table, log, options)
+        if table.one("SELECT min(time) FROM log")[0] < since:
+            log.timeline = read_timeline(table, columns, log, options, liked, since)
+            return
+        if options.split:
+            raise InputError(f"most rows of {table.name} share its first time; give a later one with --since")
+    log.likes = _hide_likes(table, columns, log, options, liked)
+
+
+def _hide_likes(table: Table, columns: Columns, log: Log, options: LogOptions, liked: str) -> Likes:
+    """The table `pairs` gets a row for each user and item, and `learned` the rows that are not hidden."""
+    timed = "time" in columns.values
     table.db.execute(
         f"CREATE TABLE pairs AS SELECT name, code, min(rowid) AS first, bool_or({liked}) AS liked, "
         f"{'min(time)' if timed else 0} AS start, false AS hidden FROM log GROUP BY name, code"
     )
-    since = _split_by_time(table, log, options) if timed and options.split != "user" else None
+    since = _split_by_time(table, log, options) if options.split == "time" else None
     if since is None:
+        if timed and options.split is None:
+            log.notes.append("Most rows share the first time, so the log cannot be played in time order.")
         _split_by_user(table, log, timed, options.seed)
     kept = "ANTI JOIN (FROM pairs WHERE hidden) USING (name, code)" if since is None else "WHERE time < $1"
     table.db.execute(
@@ -69,29 +85,22 @@ def hide_likes(table: Table, columns: Columns, log: Log, options: LogOptions) ->
     )
 
 
-def _split_by_time(table: Table, log: Log, options: LogOptions) -> float | None:
-    """Hide everything from one moment on, and return it. None if that would leave mostly new users."""
-    since: float
+def _since(table: Table, log: Log, options: LogOptions) -> float:
+    """The moment at which the history ends."""
     if options.since is None:
-        (since,) = table.one(f"SELECT time FROM log WHERE rowid = {int(log.rows * (1 - _HIDDEN))}")
-    else:
-        since = _seconds(options.since)
-        first, last = table.one("SELECT min(time), max(time) FROM log")
-        if not first < since <= last:
-            raise InputError(
-                f"--since must fall within the log, which runs from {moment(first)} to {moment(last)}"
-            )
-    table.db.execute("UPDATE pairs SET hidden = start >= ?", [since])
-    users, returning = table.one(
-        "SELECT count(*), count(*) FILTER (old) FROM (SELECT bool_or(NOT hidden) AS old FROM pairs "
-        "GROUP BY name HAVING bool_or(hidden AND liked))"
-    )
-    if options.split is None and options.since is None and 2 * returning <= users:
-        log.notes.append(
-            f"Only {returning:,} of the {users:,} users with likes in the log's latest fifth came before it, "
-            "so the log is split user by user. --split time splits it at one moment."
+        return float(table.one(f"SELECT time FROM log WHERE rowid = {int(log.rows * (1 - _HIDDEN))}")[0])
+    since, (first, last) = _seconds(options.since), table.one("SELECT min(time), max(time) FROM log")
+    if not first < since <= last:
+        raise InputError(
+            f"--since must fall within the log, which runs from {moment(first)} to {moment(last)}"
         )
-        return None
+    return since
+
+
+def _split_by_time(table: Table, log: Log, options: LogOptions) -> float:
+    """Hide everything from one moment on, and return it."""
+    since = _since(table, log, options)
+    table.db.execute("UPDATE pairs SET hidden = start >= ?", [since])
     log.notes.append(f"The policies learn the rows before {moment(since)}, and the rest are hidden.")
     return since
 

@@ -15,7 +15,7 @@ from streamrep.agent import Agent
 from streamrep.agent.agent import decisions_of
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_DIM
-from streamrep.evaluation.candidate_policies import CandidatePolicy, Learning, Rows
+from streamrep.evaluation.candidate_policies import Learning, Rows
 from streamrep.evaluation.item_policies import Deployed
 from streamrep.policies.base import Policy
 from streamrep.recommender.catalogue.feature_rows import Catalogue
@@ -37,8 +37,10 @@ def check_target(path: Path, inputs: Iterable[Any], what: str = "the state") -> 
         raise InputError(f"cannot save {what} to {path}: {error.strerror}") from None
 
 
-def save_catalogue(log: Log, judged: CandidatePolicy, options: LogOptions, path: Path) -> None:
-    """On a bandit log the judged recommender has learned every row. Otherwise a new one takes the history."""
+def save_catalogue(log: Log, judged: object, options: LogOptions, path: Path) -> None:
+    """On a bandit log the judged recommender has learned every row. Otherwise a new one takes the history,
+    so that the state holds none of the lists that only the replay showed.
+    """
     if log.history is None:
         assert isinstance(judged, Deployed)
         shop = judged.shop

@@ -1,4 +1,4 @@
-"""Another system's recommendations, as a table of users, items and ranks."""
+"""Another system's recommendations, as a table of users, items and ranks, and perhaps times."""
 
 from dataclasses import replace
 from itertools import groupby
@@ -6,43 +6,53 @@ from operator import itemgetter
 
 import numpy as np
 
-from streamrep.adapters.logs.log import Log, LogOptions
+from streamrep.adapters.logs.log import LIVE_ONLY, Log, LogOptions
 from streamrep.core.errors import InputError
-from streamrep.core.types import Indices, TaskId
-from streamrep.evaluation.item_policies import Listed
+from streamrep.evaluation.live_policies import DatedList
 from streamrep.tables import Table, open_table
+from streamrep.tables.names import NAMES, is_among
 from streamrep.tables.numbers import read_numbers
 from streamrep.tables.roles import find_role, known_names, read_ids
+from streamrep.tables.summary import moment
+from streamrep.tables.times import read_times
 
+_ROLES = ("user", "item", "time")
 #: The columns that may order a list, and whether the best comes first.
 _ORDERS = {"rank": "", "position": "", "score": "DESC"}
 
 
-def read_baseline(log: Log, options: LogOptions) -> Listed:
-    """A table with no user column, or rows with no user, give the list for everyone else."""
+def read_baseline(log: Log, options: LogOptions) -> list[DatedList]:
+    """A table with no user column, or rows with no user, give the list for everyone else.
+
+    Where the log is played in time order, the rows that share a user and a time are one list.
+    """
     assert log.catalogue is not None
-    reading = replace(options.for_tables(), columns={})
-    names = known_names(reading, *log.columns["item"], *log.columns.get("user", ()), *_ORDERS)
-    with open_table(options.baseline, names, reading) as table:
+    reading, timeline = replace(options.for_tables(), columns={}), log.timeline
+    logged = (name for role in _ROLES for name in log.columns.get(role, ()))
+    with open_table(options.baseline, known_names(reading, *logged, *_ORDERS), reading) as table:
         order = next((x for x in _ORDERS if table.find(x, [x], required=False) is not None), "")
-        found = {role: _find(table, log, role) for role in ("user", "item")}
+        found = {role: _find(table, log, role) for role in _ROLES if timeline or role != "time"}
         found["rank"] = table.find(order, [order]) if order else None
         table.load({role: place for role, place in found.items() if place is not None})
         user = read_ids(table, "user", required=False) if "user" in table.roles else "NULL"
-        item, rank = (
-            read_ids(table, "item"),
-            f"{read_numbers(table, 'rank')} {_ORDERS[order]}," if order else "",
-        )
+        item, times = read_ids(table, "item"), read_times(table)
+        time = f"{times.sql} / {times.per_second}" if times else "'-inf'"
+        rank = f"{read_numbers(table, 'rank')} {_ORDERS[order]}," if order else ""
         rows = table.db.execute(
-            f"SELECT {user}::VARCHAR, {item}::VARCHAR FROM cells ORDER BY 1, {rank} row"
+            f"SELECT ({time})::DOUBLE, {user}::VARCHAR, {item}::VARCHAR FROM cells ORDER BY 1, 2, {rank} row"
         ).fetchall()
         log.skipped["bad rows of the baseline"] = table.skipped
-    numbers = {str(one): number for number, one in enumerate(log.catalogue.ids)}
-    lists: dict[TaskId, Indices] = {
-        name: np.array([*dict.fromkeys(numbers[one] for _, one in listed if one in numbers)], np.int64)
-        for name, listed in groupby(rows, itemgetter(0))
+    ids = log.catalogue.ids
+    numbers = {
+        str(ids[at]): n for n, at in enumerate(timeline.items.tolist() if timeline else range(len(ids)))
     }
-    unknown = sum(one not in numbers for _, one in rows)
+    lists = [
+        DatedList(
+            at, name, np.array([*dict.fromkeys(numbers[x] for *_, x in listed if x in numbers)], np.int64)
+        )
+        for (at, name), listed in groupby(rows, itemgetter(0, 1))
+    ]
+    unknown = sum(one not in numbers for *_, one in rows)
     if unknown == len(rows):
         raise InputError(f"{table.name} recommends none of the log's items")
     log.skipped["rows of the baseline whose item is not in the catalogue"] = unknown
@@ -51,8 +61,34 @@ def read_baseline(log: Log, options: LogOptions) -> Listed:
         log.notes.append(f"{table.name} has no rank or score column, so its order is the ranking.")
     if "user" not in table.roles:
         log.notes.append(f"{table.name} has no user column, so it is one list for everyone.")
-    log.warnings.append("The baseline is flattered if it was made with any of the rows that it is judged on.")
-    return Listed(lists)
+    if timeline and times:
+        _check_times(table.name, lists, float(timeline.stream.time[-1]), log)
+    else:
+        log.warnings.append(
+            "The baseline is flattered if it was made with any of the rows that it is judged on."
+        )
+    if not timeline and any(is_among(name, tier) for name in table.header for tier in NAMES["time"]):
+        log.warnings.append(f"The baseline's times are not used. They are for {LIVE_ONLY}.")
+    if timeline and not times:
+        log.warnings.append(
+            "The baseline has no times, so it stands still while the other policies learn. If your system's "
+            "lists change, give it a time column. --split time holds every policy still."
+        )
+    return lists
+
+
+def _check_times(name: str, lists: list[DatedList], end: float, log: Log) -> None:
+    first, last = lists[0].time, lists[-1].time
+    if first >= end:
+        raise InputError(
+            f"{name} has no list from before the log's end: its first is from {moment(first)}, and the log "
+            f"ends at {moment(end)}. Correct its times, or remove that column"
+        )
+    length = np.mean([len(dated.items) for dated in lists])
+    log.notes.append(
+        f"{name} holds {len(lists):,} lists, of {length:.3g} items on average, "
+        f"from {moment(first)} to {moment(last)}. Each event is scored on the latest one before it."
+    )
 
 
 def _find(table: Table, log: Log, role: str) -> int | None:

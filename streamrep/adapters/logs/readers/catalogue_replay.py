@@ -22,7 +22,7 @@ from streamrep.recommender.catalogue.attributes import Attributes
 from streamrep.recommender.catalogue.named_values import Values, as_values
 
 #: The types of line that `LoggedCatalogue.follow` takes.
-REQUESTS = ("recommend", "feedback", "add_items", "update_item", "retire_items", "set_user")
+FOLLOWED = ("recommend", "feedback", "add_items", "update_item", "retire_items", "set_user")
 
 _SEEN = 1_000  # as many as a recommender remembers for `skip_seen`
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamrep.adapters.logs.log import Log, LogOptions
-from streamrep.adapters.logs.readers.catalogue_replay import REQUESTS, LoggedCatalogue
+from streamrep.adapters.logs.readers.catalogue_replay import FOLLOWED, LoggedCatalogue
 from streamrep.adapters.logs.readers.line_logs import (
     BadRow,
     End,
@@ -29,10 +29,14 @@ from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.json_rows import unlisted
 from streamrep.core.types import Candidates, SparseRows, TaskId, row_of
+from streamrep.serving.commands import REQUESTS
+from streamrep.serving.journal.folder import OFFSETS
 from streamrep.storage.decision_log import FORMAT
 from streamrep.storage.segments import ACTIVE, log_files
+from streamrep.tables.summary import moment
 
-_OTHER_TYPES = ("header", "end_task", "erase_user", "advance", *REQUESTS)
+#: The types of line that are not named after a request.
+_OTHER_TYPES = ("header", "decision", OFFSETS)
 
 
 def read_decisions(path: Path, options: LogOptions) -> Log:
@@ -58,10 +62,11 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
             match = {"reward": matcher.match, "late_reward": matcher.match_late}.get(record["type"])
             if match is None or not match(record["id"], catalogue.worth_of(record), kind):
                 source.skipped["rewards that came twice, too late or for no logged decision"] += 1
-        elif record["type"] not in (*_OTHER_TYPES, "decision", "learn"):
+        elif record["type"] not in REQUESTS and record["type"] not in _OTHER_TYPES:
             source.skipped["lines of an unknown type"] += 1
         catalogue.changes()
-    notes = matcher.settle(source) + items.notes()
+    notes, warnings = matcher.settle(source)
+    notes += items.notes()
     source.skipped.update(catalogue.skipped)
     if unscored:
         notes.append(f"{unscored:,} rows were no choice of the policy: they teach, but are not scored.")
@@ -93,7 +98,10 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
 
     features = [names.get(column, f"feature {column}") for column in range(0 if compact else header["dim"])]
     log = Log("decisions", count, len(users - {None}), len(items), features, lambda: batched(rows()))
-    log.skipped, log.notes = source.skipped, notes
+    log.skipped, log.notes, log.warnings = source.skipped, notes, warnings
+    span = ", from {} to {}".format(*map(moment, matcher.span)) if matcher.span else ""
+    log.name = str(path.parent if path.name == ACTIVE else path)
+    log.files = [f"{log.name}: a log of decisions{span}."]
     if compact:
         log.ids, log.items, log.features, log.worth = (
             catalogue.ids,
@@ -169,7 +177,7 @@ def _follow(
         catalogue.forget(task := _task(record))
         return [Entry(End(task))]
     if header.get("items") == "attributes":
-        return catalogue.follow(record) if kind in REQUESTS else []
+        return catalogue.follow(record) if kind in FOLLOWED else []
     if kind not in ("decision", "learn"):
         return []
     decision = record["id"] if kind == "decision" else None

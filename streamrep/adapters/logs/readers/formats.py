@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from streamrep.adapters.logs.log import Log, LogOptions
+from streamrep.adapters.logs.log import LIVE_ONLY, Log, LogOptions
 from streamrep.adapters.logs.readers.decision_log import read_decisions
 from streamrep.adapters.logs.readers.table_logs import open_table_log
 from streamrep.adapters.logs.readers.vowpal_features import read_vowpal
@@ -24,6 +24,7 @@ _SIGNS = {
 _TABLE_ONLY = (
     *("items", "users", "baseline", "item", "reward", "propensity", "time", "date_format", "spare_items"),
     *("context", "candidates", "position", "kind", "worth", "liked", "split", "since", "columns"),
+    *("repeats", "scored"),
 )
 _UNUSED = {"table": ("default_reward",), "decisions": (*_TABLE_ONLY, "user")}
 
@@ -54,11 +55,16 @@ def open_log(source: Any, options: LogOptions) -> Iterator[Log]:
                     raise InputError(
                         f"--{name} is for likes; add --liked to rank items on this {log.kind} log"
                     )
+            for name in ("repeats", "scored"):
+                if log.timeline is None and _given(options, name):
+                    raise InputError(f"--{name} is for {LIVE_ONLY}")
             yield log
+    elif format == "decisions":
+        yield read_decisions(source, options)
     else:
-        yield (
-            read_decisions(source, options) if format == "decisions" else read_vowpal(source, format, options)
-        )
+        log = read_vowpal(source, format, options)
+        log.name, log.files = str(source), [f"{source}: a Vowpal Wabbit log."]
+        yield log
 
 
 def _given(options: LogOptions, name: str) -> bool:

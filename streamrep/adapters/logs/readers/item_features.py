@@ -34,7 +34,8 @@ def named_values(table: Described) -> dict[str | int, dict[str, Any]]:
 
 def bare_items(ids: list[str | int], labels: Sequence[str] | None = None) -> Items:
     rows = SparseRows(np.arange(len(ids) + 1), np.arange(len(ids)), np.ones(len(ids)), len(ids))
-    return Items(ids, rows, list(labels or map(str, ids)), True, lambda: {item: {} for item in ids})
+    titles = list(labels or map(str, ids))
+    return Items(ids, titles, rows, titles, True, lambda: {item: {} for item in ids})
 
 
 class ItemTable:
@@ -116,4 +117,4 @@ class ItemTable:
         spreads = np.sqrt(np.maximum(matrix.power(2).mean(axis=0) - matrix.mean(axis=0) ** 2, 0))
         dense = len(features) <= _DENSE_UP_TO or 4 * matrix.nnz > len(ids) * len(features)
         rows = as_candidates(matrix.toarray() if dense else matrix, len(features), self.name)
-        return Items(ids, rows, features, False, described, spreads)
+        return Items(ids, labels, rows, features, False, described, spreads)

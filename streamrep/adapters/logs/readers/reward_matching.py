@@ -6,9 +6,12 @@ from bisect import bisect_left
 from collections import OrderedDict
 from typing import Any
 
+import numpy as np
+
 from streamrep.adapters.logs.readers.line_logs import Source
 
-_WAITING = "decisions that still await their reward"
+#: A share of the rows that is too small to move an estimate.
+_FEW = 0.02
 
 
 class RewardMatcher:
@@ -16,6 +19,7 @@ class RewardMatcher:
 
     Attributes:
         decisions: The id of each row's decision, or -1.
+        span: The first and the last time of a decision, if they have times.
     """
 
     def __init__(self, header: dict[str, Any], default: float | None) -> None:
@@ -29,11 +33,14 @@ class RewardMatcher:
         #: The rows that are decisions, whose ids rise.
         self._rows = array("q")
         self._expired, self._now = 0, -math.inf
+        self.span: tuple[float, float] | None = None
 
     def add(self, reward: float, decision: int | None, time: float) -> None:
         if decision is not None:
             self._pending[decision] = len(self.values), time, ()
             self._rows.append(len(self.values))
+            if 0 < time < math.inf:
+                self.span = self.span[0] if self.span else time, time
         self.values.append(reward)
         self.decisions.append(-1 if decision is None else decision)
 
@@ -71,23 +78,31 @@ class RewardMatcher:
                 self.values[row] = self._default
                 self._expired += 1
 
-    def settle(self, source: Source) -> list[str]:
-        """Count the decisions that have no reward of their own, and say what became of them."""
-        if source.options.default_reward is not None:
-            self._limit = 0
+    def settle(self, source: Source) -> tuple[list[str], list[str]]:
+        """Give the default to the decisions that still wait, or leave them out. Returns notes and doubts.
+
+        To keep only those that have had a reward would keep the clicks and lose the silences.
+        """
         self.advance(self._now)
-        source.skipped[_WAITING] = missing = sum(not kinds for _, _, kinds in self._pending.values())
-        notes = []
+        waiting = [row for row, _, kinds in self._pending.values() if not kinds]
+        for row in waiting:
+            self.values[row] = self._default
+        silent, few = self._expired + len(waiting), _FEW * len(self.values)
+        notes, doubts = list[str](), list[str]()
         if math.isnan(self._default):
+            source.skipped["decisions that still await their reward"] = len(waiting)
             source.skipped["decisions that expired with no reward"] = self._expired
-            missing += self._expired
-        elif self._expired:
-            notes.append(
-                f"{self._expired:,} decisions got no reward, and count as the default, {self._default:g}."
-            )
-        if missing > 0.02 * len(self.values):
-            notes.append(
-                f"{missing / len(self.values):.0%} of the rows have no reward and are left out. "
-                "If silence means no click, the estimates are too high: give --default-reward 0."
-            )
-        return notes
+            if silent > few:
+                alike = len(np.unique(np.extract(np.isfinite(self.values), self.values))) == 1
+                (doubts if alike else notes).append(
+                    f"{silent / len(self.values):.0%} of the rows have no reward and are left out. "
+                    "If silence means no click, the estimates are too high: give --default-reward 0."
+                )
+        elif silent:
+            notes.append(f"{silent:,} decisions got no reward, and count as the default, {self._default:g}.")
+            if len(waiting) > few and source.options.default_reward is None:
+                doubts.append(
+                    f"{len(waiting) / len(self.values):.0%} of the rows still await their reward, and count "
+                    f"as the default, {self._default:g}. Rewards yet to come would change the estimates."
+                )
+        return notes, doubts

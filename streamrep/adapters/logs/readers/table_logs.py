@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from streamrep.adapters.logs.log import BAD_ROWS, Log, LogOptions
-from streamrep.adapters.logs.protocols.held_out_likes import hide_likes
+from streamrep.adapters.logs.protocols.held_out_likes import split_likes
 from streamrep.adapters.logs.readers import table_batches
 from streamrep.adapters.logs.readers.item_features import ItemTable, bare_items, named_values
 from streamrep.adapters.logs.readers.table_columns import Columns, load_columns
@@ -46,7 +46,7 @@ def _read(table: Table, options: LogOptions) -> Log:
     )
     batches = partial(table_batches.batches, table, columns, catalogue, len(ids))
     log = Log("table", rows, users, len(ids), catalogue.features, batches, catalogue=catalogue)
-    log.described, log.worth = catalogue.described, options.worth
+    log.name, log.described, log.worth = table.name, catalogue.described, options.worth
     log.notes, log.skipped = table.notes, Counter({BAD_ROWS: table.skipped, **table.left_out})
     log.columns, log.unused = columns.used, columns.unused
     log.notes += _look_alikes(table, "id", "items", "items") + _look_alikes(table, "name", "log", "users")
@@ -125,7 +125,8 @@ def _settle_kind(table: Table, columns: Columns, log: Log, options: LogOptions) 
         if options.liked is None and "kind" not in columns.values:
             reason = f"Every reward is {most:g}" if "reward" in columns.used else "There is no reward column"
             log.notes.append(f"{reason}, so the log is evaluated as a history of likes.")
-        log.kind, log.likes = "likes", hide_likes(table, columns, log, options)
+        log.kind = "likes"
+        split_likes(table, columns, log, options)
     elif not bandit:
         log.kind = "ratings"
         table_batches.group_ratings(table, log)

@@ -57,6 +57,7 @@ class GroupValues:
     users: int
     policies: dict[str, RankingValue]
     lift: dict[str, Interval]
+    likes: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +65,7 @@ class Ranking:
     """How a history of likes was split, and the figures by group.
 
     Attributes:
-        split: `time`, from the moment `since` on, or `user`.
+        split: `live` or `time`, from the moment `since` on, or `user`.
     """
 
     top: int
@@ -73,6 +74,65 @@ class Ranking:
     learned_rows: int
     hidden_likes: int
     groups: dict[str, GroupValues]
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """Each policy's nDCG on consecutive scored events."""
+
+    start: float
+    end: float
+    users: int
+    likes: int
+    policies: dict[str, Interval]
+
+
+@dataclass(frozen=True, slots=True)
+class Switch:
+    """A moment at which the recommender found that tastes had changed."""
+
+    time: float
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class SignalShare:
+    """The shares of the recommender's hits for which a signal was the strongest reason, and any reason."""
+
+    signal: str
+    strongest: float
+    present: float
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One scored event, by title. It does not say who the user is."""
+
+    time: float
+    recent: list[str]
+    chosen: str
+    lists: dict[str, list[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    """What only a replay in time order finds.
+
+    Attributes:
+        repeats: Whether repeats count in the main figure.
+        repeat_share: Their share of the likes after the history.
+        half_life, half_lives: The seconds at which `trending` did best, and its nDCG at each that was tried.
+    """
+
+    repeats: bool
+    repeat_share: float
+    half_life: float | None
+    half_lives: list[dict[str, float]]
+    best_baseline: str | None
+    periods: list[Period]
+    switches: list[Switch]
+    signals: list[SignalShare]
+    examples: list[Example]
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +169,9 @@ class Findings:
     unused_columns: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     recommender: Recommender | None = field(default=None, compare=False)
+    source: str = ""
+    limits: str = ""
+    live: Live | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `streamrep replay --json` prints."""

@@ -7,41 +7,57 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from streamrep.adapters.logs.report.text_tables import measure
+from streamrep.adapters.logs.report.explanations import group_name
+from streamrep.adapters.logs.report.text_tables import cold_start, large_groups, measure, shares
+from streamrep.adapters.logs.report.verdicts import best_baseline
 from streamrep.core.text import printable
 from streamrep.core.types import Matrix
-from streamrep.evaluation.plots import COLOURS, new_figure, save_figure
+from streamrep.evaluation.plots import COLOURS, mark_switches, new_figure, save_figure
+from streamrep.tables.summary import moment
 
 if TYPE_CHECKING:
-    from streamrep.adapters.logs.report.findings import Findings, Interval, Ranking
+    from streamrep.adapters.logs.report.findings import Findings, GroupValues, Interval, Live
 
 _LABEL_LENGTH = 24
 _SHARE = "Share"
+_BELOW: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": 9,
+    "loc": "upper center",
+    "bbox_to_anchor": (0.5, -0.16),
+}
 
 
 def panels(report: "Findings") -> list[Callable[[Axes], None]]:
-    """Each plot that the report has figures for, as a function that draws it."""
+    """Each plot of the policies that the report has figures for, as a function that draws it."""
+    if all(value.value is None for value in report.policies.values()):
+        return []
     what, first = measure(report), next(iter(report.policies))
     title = f"{what if report.ranking else 'Mean reward'}, with 95% intervals"
     found: list[Callable[[Axes], None]] = [partial(_values, report, report.policies, title, what)]
     if report.lift:
         found.append(partial(_lift, report, f"Lift of {first} over each", what))
+    if report.live and report.live.periods:
+        found.append(partial(_over_time, report, report.live))
     if report.ranking:
-        found.append(partial(_groups, report.ranking))
-        for name, label in (("recall", "Recall"), ("hit_rate", "Hit rate"), ("coverage", "Catalogue shown")):
-            shares = {policy: getattr(value, name) for policy, value in report.policies.items()}
-            found.append(partial(_values, report, shares, label, _SHARE))
-    elif report.users > 1:
+        if groups := large_groups(report.ranking):
+            found.append(partial(_groups, report, groups))
+        for name, label in shares(report).items():
+            values = {policy: getattr(value, name) for policy, value in report.policies.items()}
+            found.append(partial(_values, report, values, label, _SHARE))
+    if cold_start(report):
         found.append(partial(_cold_start, report))
-    for number, direction in enumerate(report.directions[:3], 1):
-        found.append(partial(_direction, direction, f"{report.learner}: direction {number} of {report.rank}"))
     return found
 
 
 def draw(report: "Findings", path: str | os.PathLike[str]) -> None:
-    found = panels(report)[:6]
+    found = panels(report) or [Axes.set_axis_off]
+    for number, direction in enumerate(report.directions[:3], 1):
+        found.append(partial(_direction, direction, f"{report.learner}: direction {number} of {report.rank}"))
+    del found[6:]
     width, height = min(len(found), 3), 1 + (len(found) > 3)
     figure, axes = new_figure(height, width, size=(2 + 4 * width, 1.3 + 3.1 * height))
     for panel, ax in zip(found, axes, strict=False):
@@ -64,8 +80,7 @@ def _values(report: "Findings", intervals: "dict[str, Interval]", title: str, un
     """A row for each policy, in the same place and colour in every panel."""
     names = list(report.policies)
     for name, (value, low, high) in zip(intervals, _columns(list(intervals.values())).T, strict=True):
-        place = names.index(name)
-        colour = COLOURS[place % len(COLOURS)]
+        place, colour = names.index(name), _colour(report, name)
         ax.plot([low, high], [place, place], "-", color=colour, linewidth=2)
         ax.plot(value, place, "o", color=colour)
     labels = [
@@ -87,26 +102,55 @@ def _lift(report: "Findings", title: str, unit: str, ax: Axes) -> None:
     ax.axvline(0, color="black", linewidth=0.8)
 
 
-def _groups(ranking: "Ranking", ax: Axes) -> None:
-    groups = {title: group for title, group in ranking.groups.items() if title != "all" and group.users}
-    names = list(ranking.groups["all"].policies)
-    for place, name in enumerate(names):
-        value, low, high = _columns([group.policies[name] for group in groups.values()])
-        rows = np.arange(len(groups)) + 0.6 * ((place + 0.5) / len(names) - 0.5)
-        (line,) = ax.plot(value, rows, "o", markersize=4, label=name)
-        ax.hlines(rows, low, high, line.get_color(), linewidth=2)
-    ax.set_yticks(range(len(groups)), [f"{x.replace('_', ' ')}\n({groups[x].users:,} users)" for x in groups])
-    ax.set(title=f"nDCG@{ranking.top} by group", xlabel=f"nDCG@{ranking.top}", ylim=(len(groups) - 0.4, -0.6))
-    ax.legend(frameon=False, fontsize=9)
+def _colour(report: "Findings", name: str) -> str:
+    return COLOURS[list(report.policies).index(name) % len(COLOURS)]
+
+
+def _groups(report: "Findings", groups: "dict[str, GroupValues]", ax: Axes) -> None:
+    """The first policy beside each group's best baseline."""
+    first, marks = next(iter(report.policies)), {}
+    for row, group in enumerate(groups.values()):
+        for name, shift in ((first, -0.15), (best_baseline(group), 0.15)):
+            if name is not None:
+                value, colour = group.policies[name], _colour(report, name)
+                ax.plot(np.array([value.low, value.high]), [row + shift] * 2, "-", color=colour, linewidth=2)
+                (marks[name],) = ax.plot(
+                    np.array([value.value]), row + shift, "o", color=colour, markersize=4
+                )
+    ax.set_yticks(range(len(groups)), [group_name(report, title) for title in groups])
+    ax.set(title=f"{measure(report)} by group", xlim=(0, None), ylim=(len(groups) - 0.4, -0.6))
+    ax.legend(marks.values(), marks, ncols=3, **_BELOW)
+
+
+def _over_time(report: "Findings", live: "Live", ax: Axes) -> None:
+    dated = not any(moment(time).startswith("time") for time in (live.periods[0].start, live.periods[-1].end))
+
+    def placed(times: list[float]) -> list[float]:
+        return [time / 86_400 if dated else time for time in times]  # matplotlib counts days from 1970
+
+    middles = placed([(period.start + period.end) / 2 for period in live.periods])
+    for place, name in enumerate(report.policies):
+        value, low, high = _columns([period.policies[name] for period in live.periods])
+        main, colour = not place or name == live.best_baseline, _colour(report, name)
+        ax.plot(middles, value, "-", color=colour, linewidth=2 if main else 0.8, label=name)
+        if main:
+            ax.fill_between(middles, low, high, color=colour, alpha=0.15, linewidth=0)
+    for line in mark_switches(ax, placed([switch.time for switch in live.switches]), "tastes changed")[1:]:
+        line.set_label("")
+    if dated:
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    ax.set(title=f"{measure(report)} over time", ylim=(0, None))
+    ax.legend(ncols=3, **_BELOW)
 
 
 def _cold_start(report: "Findings", ax: Axes) -> None:
     ax.set(title="Cold start", xlabel="A user's 1st, 2nd, ... interaction", ylabel="Mean reward")
-    for name, curve in report.cold_start.items():
+    for name, curve in cold_start(report).items():
         value, low, high = _columns(curve)
-        turns = np.arange(1, len(curve) + 1)
-        (line,) = ax.plot(turns, value, marker=".", label=name)
-        ax.fill_between(turns, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+        turns, colour = np.arange(1, len(curve) + 1), _colour(report, name)
+        ax.plot(turns, value, ".-", color=colour, label=name)
+        ax.fill_between(turns, low, high, color=colour, alpha=0.12, linewidth=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
 

@@ -1,31 +1,16 @@
-"""A report's figures as tables of text, for the terminal and the page alike."""
+"""A report's figures as tables of text, for the terminal and the page alike. Empty parts are left out."""
 
-import math
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from functools import partial
 
-from streamrep.adapters.logs.report.findings import Findings, Interval, OffPolicyValue, Ranking
+from streamrep.adapters.logs.report import explanations, live_tables
+from streamrep.adapters.logs.report.cells import Section, both, bounds, percent, places_for, point
+from streamrep.adapters.logs.report.findings import Findings, GroupValues, Interval, OffPolicyValue, Ranking
+from streamrep.adapters.logs.report.verdicts import LEAST_SAMPLE, best_baseline, listed
 
 _TURNS = (1, 2, 3, 5, 10, 20, 30)
-_MEANINGS = {
-    "catalogue": "the recommender as it would be deployed",
-    "adaptive": "the agent over item features",
-    "independent": "a model for each user",
-    "popularity": "the best items over all users",
-    "baseline": "your own system",
-    "logging": "what the log itself earned",
-}
-
-
-class Section(NamedTuple):
-    """A table. Its first column names the rows."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    caption: str = ""
-    doubt: str = ""
+_DIRECTIONS, _FEATURES, _FEATURE_LENGTH = 5, 5, 60
 
 
 def heading(report: Findings) -> str:
@@ -41,62 +26,111 @@ def measure(report: Findings) -> str:
 
 
 def sections(report: Findings) -> Iterator[Section]:
-    places = _places(report.policies.values())
+    if all(value.value is None for value in report.policies.values()):
+        return
+    places = places_for(report.policies.values())
     weighted = {name: value for name, value in report.policies.items() if isinstance(value, OffPolicyValue)}
-    marked = {name: f"{name} *" for name, value in weighted.items() if not value.supported}
+    yield _main(report, [name for name, value in weighted.items() if not value.supported], places)
     if report.ranking:
+        yield _other_measures(report, report.ranking)
+        yield from _groups(report, report.ranking, places)
+    if live := report.live:
+        names = [next(iter(report.policies)), *filter(None, [live.best_baseline])]
+        yield from live_tables.over_time(live, names, measure(report), places)
+        yield from live_tables.signals(live)
+        yield from live_tables.examples(live)
+    if weighted:
+        yield from _weighted(weighted, places)
+    yield from _cold_start(report, places)
+    yield from _directions(report)
+
+
+def cold_start(report: Findings) -> dict[str, list[Interval]]:
+    """The curves, as far as every policy with an estimate has one, if that is two turns or more."""
+    curves = {
+        name: curve for name, curve in report.cold_start.items() if report.policies[name].value is not None
+    }
+    known = [all(x.value is not None for x in turn) for turn in zip(*curves.values(), strict=False)]
+    length = [*known, False].index(False)
+    return {name: curve[:length] for name, curve in curves.items() if length > 1 and report.users > 1}
+
+
+def _main(report: Findings, unsupported: list[str], places: int) -> Section:
+    if report.ranking and report.live:
+        title = f"The next choice, found in a top {report.ranking.top}"
+    elif report.ranking:
         title = f"Hidden likes found in a top {report.ranking.top} of the whole catalogue"
     elif report.rounds:
         title = f"Mean reward over each user's first {report.rounds} items"
     else:
-        title = "Mean reward, self-normalised"
-    yield Section(
+        title = "Mean reward"
+    header = ["Policy", measure(report), "95% interval", f"Lift of {next(iter(report.policies))} over it"]
+    rows = [
+        [
+            name + " *" * (name in unsupported),
+            point(x, places),
+            bounds(x, places),
+            both(report.lift.get(name), places, "+"),
+        ]
+        for name, x in report.policies.items()
+    ]
+    width = len(header) - (not report.lift)
+    return Section(
         title,
-        ["Policy", measure(report), "95% interval", f"Lift of {next(iter(report.policies))} over it"],
-        [
-            [
-                marked.get(name, name),
-                _point(x, places),
-                _range(x, places),
-                _both(report.lift.get(name), places, "+"),
-            ]
-            for name, x in report.policies.items()
-        ],
-        "; ".join(f"{name}: {_MEANINGS[name]}" for name in report.policies if name in _MEANINGS),
-        "* The log cannot support this estimate, nor a lift that involves it." if marked else "",
+        explanations.INTERVALS,
+        header[:width],
+        [row[:width] for row in rows],
+        doubt="* The log cannot support this estimate, nor a lift that involves it." * bool(unsupported),
     )
-    if report.ranking:
-        yield from _ranking(report.ranking, places)
-    if weighted:
-        yield from _weighted(weighted, places)
-    yield from _cold_start(report, places)
 
 
-def _ranking(ranking: Ranking, places: int) -> Iterator[Section]:
-    everyone = ranking.groups["all"]
-    if not everyone.users:
-        return
-    yield Section(
+def shares(report: Findings) -> dict[str, str]:
+    """The other measures of a ranking, with their labels. With one like to find, recall is the hit rate."""
+    return ({} if report.live else {"recall": "Recall"}) | {
+        "hit_rate": "Hit rate",
+        "coverage": "Catalogue shown",
+    }
+
+
+def _other_measures(report: Findings, ranking: Ranking) -> Section:
+    found = (
+        "The hit rate is how often the next choice was anywhere in the list."
+        if report.live
+        else "Recall is the share of hidden likes found, and the hit rate that of users with a find."
+    )
+    return Section(
         "Other measures, in percent",
-        ["Policy", "Recall", "Hit rate", "Catalogue shown"],
+        f"{found} Catalogue shown is the share of the items that were in some scored list.",
+        ["Policy", *shares(report).values()],
         [
-            [name, *(_both(_percent(x), 1) for x in (value.recall, value.hit_rate, value.coverage))]
-            for name, value in everyone.policies.items()
+            [name, *(both(percent(getattr(value, share)), 1) for share in shares(report))]
+            for name, value in ranking.groups["all"].policies.items()
         ],
-        "recall: hidden likes that are found; hit rate: users with a find",
     )
-    names = list(everyone.policies)
-    others = [name for name in ("baseline", "popularity") if name in names[1:]] or names[1:2]
-    rows = []
-    for title, group in ranking.groups.items():
-        if title != "all":
-            values = [_point(group.policies[name], places) for name in (names[0], *others)]
-            lift = [_both(group.lift[name], places, "+") for name in others[:1]]
-            rows.append([title.replace("_", " "), f"{group.users:,}", *values, *lift])
-    header = ["Group", "Users", names[0], *others, *(f"Lift over {name}" for name in others[:1])]
-    yield Section(
-        f"nDCG@{ranking.top} by group", header, rows, "new: with no row in what the policies learned"
+
+
+def large_groups(ranking: Ranking) -> dict[str, GroupValues]:
+    """Those with enough users to judge by."""
+    return {title: x for title, x in ranking.groups.items() if title != "all" and x.users >= LEAST_SAMPLE}
+
+
+def _groups(report: Findings, ranking: Ranking, places: int) -> Iterator[Section]:
+    first, rows, name = next(iter(report.policies)), [], partial(explanations.group_name, report)
+    for title, group in large_groups(ranking).items():
+        rows.append([name(title), f"{group.users:,}", point(group.policies[first], places)])
+        if best := best_baseline(group):
+            rows[-1] += [f"{best} {point(group.policies[best], places)}", both(group.lift[best], places, "+")]
+    lead = (
+        "A repeat is an item that the user has had before. A first visit ends at the user's first pause of "
+        "half an hour. Known users and items are those of the history, before scoring began."
+        if report.live
+        else "A new user or item has no row in what the policies learned."
     )
+    header = ["Group", "Users", first, *(["Best baseline", "Lift over it"] if report.lift else [])]
+    small = [name(title) for title, group in ranking.groups.items() if 0 < group.users < LEAST_SAMPLE]
+    if rows:
+        caption = f"Too few users to judge: {listed(small)}." if small else ""
+        yield Section(f"{measure(report)} by group", lead, header, rows, caption)
 
 
 def _weighted(values: Mapping[str, OffPolicyValue], places: int) -> Iterator[Section]:
@@ -104,7 +138,7 @@ def _weighted(values: Mapping[str, OffPolicyValue], places: int) -> Iterator[Sec
         [
             name,
             *(
-                _both(x, places) + " *" * (x.value is not None and not x.supported)
+                both(x, places) + " *" * (x.value is not None and not x.supported)
                 for x in (v.ips, v.doubly_robust)
             ),
         ]
@@ -112,62 +146,41 @@ def _weighted(values: Mapping[str, OffPolicyValue], places: int) -> Iterator[Sec
     ]
     marked = any(cell.endswith("*") for row in rows for cell in row[1:])
     doubt = "* The log cannot support this estimate." * marked
-    yield Section("Other estimates", ["Policy", "IPS", "Doubly robust"], rows, doubt=doubt)
+    yield Section(
+        "Other estimates", explanations.ESTIMATES, ["Policy", "IPS", "Doubly robust"], rows, doubt=doubt
+    )
     rows = [
         [name, f"{v.rows_used:,}", f"{v.effective_sample_size:,.0f}", "yes" if v.supported else "no"]
         for name, v in values.items()
     ]
-    yield Section("Evidence", ["Policy", "Rows used", "Effective sample size", "Enough"], rows)
+    yield Section(
+        "Evidence", explanations.EVIDENCE, ["Policy", "Rows used", "Effective sample size", "Enough"], rows
+    )
 
 
 def _cold_start(report: Findings, places: int) -> Iterator[Section]:
-    curves = report.cold_start
-    length = max(
-        (turn for curve in curves.values() for turn, p in enumerate(curve, 1) if p.value is not None),
-        default=0,
-    )
-    if length < 2:
+    if not (curves := cold_start(report)):
         return
-    turns = sorted({turn for turn in _TURNS if turn < length} | {length})
-    rows = []
+    length = max(map(len, curves.values()))
+    turns, rows = sorted({turn for turn in _TURNS if turn < length} | {length}), []
     for name, curve in curves.items():
         points = [curve[turn - 1] for turn in turns]
         halves = [(p.high - p.low) / 2 for p in points if p.high is not None and p.low is not None]
-        margin = Interval(statistics.median(halves) if halves else None)
-        rows.append([name, *(_point(point, places) for point in [*points, margin])])
-    title = "Cold start: reward at a user's 1st, 2nd, ... interaction"
-    yield Section(title, ["Policy", *map(str, turns), "±"], rows)
-
-
-def _percent(share: Interval) -> Interval:
-    return Interval(*(None if x is None else 100 * x for x in (share.value, share.low, share.high)))
-
-
-def _places(values: Iterable[Interval]) -> int:
-    """Decimal places that give the largest value three digits, and the narrowest interval at least one."""
-    known = [
-        (v.value, v.high - v.low) for v in values if v.value and v.low is not None and v.high is not None
-    ]
-    if not known:
-        return 3
-    largest = max(abs(value) for value, _ in known)
-    narrowest = min((width for _, width in known if width > 1e-9 * largest), default=largest)
-    return max(
-        0,
-        2 - math.floor(math.log10(max(largest, 1e-30)) + 0.01) - (largest < 0.1),
-        -math.floor(math.log10(narrowest)),
+        rows.append([name, *(point(x, places) for x in [*points, Interval(statistics.median(halves))])])
+    lead = "The reward at a user's 1st, 2nd, ... interaction shows how soon a policy learns a new user."
+    yield Section(
+        "Cold start", f"{lead} ± is the usual margin of error.", ["Policy", *map(str, turns), "±"], rows
     )
 
 
-def _point(interval: Interval, places: int, sign: str = "") -> str:
-    return "-" if interval.value is None else f"{interval.value:{sign}z.{places}f}"
-
-
-def _range(interval: Interval, places: int) -> str:
-    return "-" if interval.value is None else f"{interval.low:z.{places}f} to {interval.high:z.{places}f}"
-
-
-def _both(interval: Interval | None, places: int, sign: str = "") -> str:
-    if interval is None or interval.value is None:
-        return "" if interval is None else "-"
-    return f"{_point(interval, places, sign)} ({_range(interval, places)})"
+def _directions(report: Findings) -> Iterator[Section]:
+    rows = [
+        [
+            f"{number}.",
+            ", ".join(f"{x['feature'][:_FEATURE_LENGTH]} ({x['loading']:+.2f})" for x in leading[:_FEATURES]),
+        ]
+        for number, leading in enumerate(report.directions[:_DIRECTIONS], 1)
+    ]
+    if rows:
+        title = f"Directions of taste: rank {report.rank}, found by {report.learner}"
+        yield Section(title, explanations.DIRECTIONS, [], rows, words=True)
