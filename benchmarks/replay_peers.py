@@ -32,7 +32,7 @@ def ranking(rng: np.random.Generator) -> Figures:
     lists = lists[lists.item.isin(log.item)].assign(
         score=lambda x: popular[x.item.str[1:].astype(int)] * rng.random(len(x))
     )
-    ours = replay(log, baseline=lists, since=SINCE, policies=["random"]).policies["baseline"]
+    ours = replay(log, baseline=lists, split="time", since=SINCE, policies=["random"]).policies["baseline"]
 
     hidden = {user: dict.fromkeys(rows.item, 1) for user, rows in log[log.time >= SINCE].groupby("user")}
     unseen = lists.merge(log[log.time < SINCE], how="left").query("time != time")

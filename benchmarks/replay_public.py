@@ -11,13 +11,15 @@ from pathlib import Path
 
 from harness import note, print_header, print_row
 
-POLICIES = ("catalogue", "adaptive", "independent", "popularity", "random", "logging")
+POLICIES = ("catalogue", "adaptive", "independent", "trending", "rules", "popularity", "random", "logging")
 PLACES = {"ratings": 2, "likes": 3, "bandit": 4}
 SAMPLES = Path(__file__).parents[1] / "examples" / "data"
 RUNS = {
+    "Globo": "globo/views.csv.gz",
     "Online Retail": "online-retail/orders.csv.gz",
+    "Online Retail, by time": "online-retail/orders.csv.gz --split time",
     "Online Retail, by user": "online-retail/orders.csv.gz --split user",
-    "MovieLens, 4 stars or more": "movielens/ratings.csv --items movielens/movies.csv --liked 4",
+    "MovieLens, 4 stars or more": "movielens/ratings.csv --items movielens/movies.csv --liked 4 --split user",
     "Jester": "jester/ratings.csv.gz --rounds 20",
     "MovieLens, genres": "movielens/ratings.csv --items movielens/movies.csv",
     "Open Bandit, random": "open-bandit/random/men.csv --items open-bandit/random/item_context.csv",

@@ -1,6 +1,6 @@
 """Time and memory of a replay, at two lengths: python benchmarks/replay_scale.py [ROWS]
 
-One policy goes through generated CSV logs of a tenth of ROWS and of ROWS, by default a million. Each replay
+A replay goes through generated CSV logs of a tenth of ROWS and of ROWS, by default a million. Each replay
 runs in a process of its own, after a short one that loads the compiled code.
 """
 
@@ -61,10 +61,17 @@ def likes(folder: Path, rows: int) -> dict:
         header="user,item,time",
         comments="",
     )
-    return {"policies": ["catalogue"]}
+    return {}
 
 
-LOGS = {"Bandit, adaptive": tastes, "Bandit with context, catalogue": contexts, "Likes, catalogue": likes}
+LOGS = {
+    "Bandit, adaptive": tastes,
+    "Bandit with context, catalogue": contexts,
+    "Likes in time order, all six": likes,
+    "Likes split by time, catalogue": lambda *given: (
+        likes(*given) | {"policies": ["catalogue"], "split": "time"}
+    ),
+}
 
 
 def measure(name: str, rows: int) -> dict[str, float]:

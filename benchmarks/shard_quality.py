@@ -14,7 +14,6 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-import pandas as pd
 import stream_protocols
 from harness import print_header, print_row
 from stream_data import CREDITS, log
@@ -31,10 +30,10 @@ class Shards:
 
     def __init__(self, *items: Any, **settings: Any) -> None:
         self.shards, self.commands = [Recommender(*items, **settings)], 0
-        self.agent = SimpleNamespace(advance=lambda now: [shard.agent.advance(now) for shard in self.shards])
+        self.agent = SimpleNamespace(advance=lambda now: sum((x.agent.advance(now) for x in self.shards), ()))
 
-    def warm_start(self, history: pd.DataFrame) -> None:
-        self.shards[0].warm_start(history)
+    def warm_start(self, history: Any, **options: Any) -> None:
+        self.shards[0].warm_start(history, **options)
         self.shards = list(shard_merging.split(self.shards[0], SHARDS))
 
     def add_items(self, items: Any) -> None:
@@ -44,12 +43,11 @@ class Shards:
     def recommend(self, user: int, k: int, **rules: Any) -> list[Recommendation]:
         return self._route(user).recommend(user, k, **rules)
 
-    def observe(self, decision: int, reward: float) -> None:
-        """The protocol rewards only the latest slate."""
-        self._latest.observe(decision, reward)
+    def preview(self, user: int, k: int, **rules: Any) -> list[Any]:
+        return self._shard(user).preview(user, k, **rules)
 
-    def feedback(self, user: int, item: int, reward: float) -> None:
-        self._route(user).feedback(user, item, reward)
+    def feedback(self, user: int, item: int, reward: float) -> tuple[Any, ...]:
+        return self._route(user).feedback(user, item, reward)
 
     def _route(self, user: int) -> Recommender:
         self.commands += 1
@@ -58,8 +56,10 @@ class Shards:
             shares = [shard_merging.give(state, self.commands % MERGE_EVERY == 0) for state in states]
             for number, state in enumerate(states):
                 shard_merging.take(state, shares[:number] + shares[number + 1 :])
-        self._latest = self.shards[shard_merging.shard_of(str(user), SHARDS)]
-        return self._latest
+        return self._shard(user)
+
+    def _shard(self, user: int) -> Recommender:
+        return self.shards[shard_merging.shard_of(str(user), SHARDS)]
 
 
 def main() -> None:

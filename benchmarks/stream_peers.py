@@ -1,65 +1,64 @@
-"""The lists that a site could run in the recommender's place. Each is scored at several settings."""
-
-from collections import Counter, defaultdict
+"""EASE, as a peer in time order. The other peers are those of `streamrep replay`."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
-HALF_LIVES = {"1 h": 3_600, "8 h": 28_800, "3 days": 259_200, "24 days": 2_073_600}
-_FOR_EVER = 1e13
+from streamrep.evaluation.live import Event, Request, Stream
+
 #: EASE takes the items that were chosen most lately, and is given this many of the user's latest.
-_EASE_ITEMS, _EASE_RIDGE, _EASE_WINDOWS = 3_000, 200, (1, 5, 10_000)
-_RULE_STEPS = 10
+_ITEMS, _RIDGE, EASE_WINDOWS = 3_000, 200, (1, 5, 10_000)
+#: The half-lives of the trend that fills a list where EASE has nothing to say, and of that for its items.
+_LIVES = np.array([[3.0], [24.0]]) * 86_400
 
 
-class Peers:
-    """Trending lists, bestsellers, sequential rules (Ludewig and Jannach, 2018), own most frequent, EASE."""
+class Ease:
+    """Steck, 2019. It is fitted again at the first request after `every` further events."""
 
-    def __init__(self, items: int) -> None:
-        self.lives = np.array([*HALF_LIVES.values(), _FOR_EVER])[:, None]
-        self.counts, self.counted = np.zeros((len(self.lives), items)), np.zeros(items)
-        self.rules = defaultdict[int, Counter[int]](Counter)
-        self.pairs: list[tuple[int, int]] = []
+    def __init__(self, items: int, every: int) -> None:
+        self.every, self.due, self.pairs = every, 0, list[tuple[int, int]]()
+        self.counts, self.counted = np.zeros((len(_LIVES), items)), np.zeros(items)
 
-    def learn(self, user: int, item: int, now: float, past: list[int]) -> None:
-        self.counts[:, item] = (
-            self.counts[:, item] * np.exp2((self.counted[item] - now) / self.lives[:, 0]) + 1
-        )
-        self.counted[item] = now
-        for steps, earlier in enumerate(reversed(past[-_RULE_STEPS:]), 1):
-            self.rules[earlier][item] += 1 / steps
-        self.pairs.append((user, item))
+    def learn(self, event: Event) -> None:
+        item, kept = event.item, np.exp2((self.counted[event.item] - event.time) / _LIVES[:, 0])
+        self.counts[:, item], self.counted[item] = self.counts[:, item] * kept + 1, event.time
+        self.pairs.append((event.user, item))
 
-    def trends(self, now: float) -> np.ndarray:
-        return self.counts * np.exp2((self.counted - now) / self.lives)
-
-    def fit_ease(self, now: float) -> None:
-        """Steck, 2019."""
-        users, items = np.array(self.pairs).T
-        self.fitted = np.argsort(-self.trends(now)[3])[:_EASE_ITEMS]
-        shape = users.max() + 1, len(self.counted)
-        chosen = (csr_array((np.ones(len(users)), (users, items)), shape)[:, self.fitted] > 0).astype("f4")
-        inverse = np.linalg.inv(
-            (chosen.T @ chosen).toarray() + _EASE_RIDGE * np.eye(len(self.fitted), dtype="f4")
-        )
-        self.ease = np.eye(len(inverse), dtype="f4") - inverse / inverse.diagonal()
-        self.places = np.full(len(self.counted), -1)
-        self.places[self.fitted] = np.arange(len(self.fitted))
-
-    def scores(self, now: float, past: list[int]) -> dict[str, np.ndarray]:
-        """A score for every item. Where a list has nothing to say, the last three days' trend fills it."""
-        *trends, sales = self.trends(now)
-        filler = trends[2] / trends[2].max() / 1e4
-        scores = {f"trending, {life}": trend for life, trend in zip(HALF_LIVES, trends, strict=True)}
-        scores |= {"bestsellers": sales, "sequential rules": filler.copy()}
-        following = self.rules[past[-1]] if past else Counter[int]()
-        scores["sequential rules"][list(following)] += list(following.values())
-        scores["own most frequent"] = filler + np.bincount(past, minlength=len(filler))
-        for window in _EASE_WINDOWS:
-            places = np.unique(self.places[past[-window:]])
-            score = scores[f"EASE, last {window}"] = filler.copy()
-            score[self.fitted] += self.ease[places[places >= 0]].sum(axis=0)
+    def scores(self, now: float, past: np.ndarray) -> np.ndarray:
+        short, long = self.counts * np.exp2((self.counted - now) / _LIVES)
+        if len(self.pairs) >= self.due:
+            self.due = len(self.pairs) + self.every
+            self._fit(np.argsort(-long)[:_ITEMS])
+        scores, places = short / short.max() / 1e4, np.unique(self.places[past])
+        scores[self.fitted] += self.weights[places[places >= 0]].sum(axis=0)
         return scores
+
+    def _fit(self, fitted: np.ndarray) -> None:
+        users, items = np.array(self.pairs).T
+        shape = users.max() + 1, len(self.counted)
+        chosen = (csr_array((np.ones(len(users)), (users, items)), shape)[:, fitted] > 0).astype("f4")
+        inverse = np.linalg.inv((chosen.T @ chosen).toarray() + _RIDGE * np.eye(len(fitted), dtype="f4"))
+        self.fitted, self.weights = fitted, np.eye(len(inverse), dtype="f4") - inverse / inverse.diagonal()
+        self.places = np.full(len(self.counted), -1)
+        self.places[fitted] = np.arange(len(fitted))
+
+
+class EaseList:
+    """EASE's list from the user's last `window` items. Of those that share a model, one `learns`."""
+
+    def __init__(self, ease: Ease, window: int, learns: bool) -> None:
+        self.ease, self.window, self.learns = ease, window, learns
+
+    def begin(self, history: Stream) -> None:
+        for event in history.events():
+            self.update(event)
+
+    def rank(self, request: Request) -> np.ndarray:
+        scores = self.ease.scores(request.time, request.likes[-self.window :])
+        return np.array(best_ten(scores, request.excluded.tolist()))
+
+    def update(self, event: Event) -> None:
+        if self.learns:
+            self.ease.learn(event)
 
 
 def best_ten(scores: np.ndarray, barred: list[int]) -> list[int]:

@@ -1,95 +1,58 @@
 """The protocols of streams.py. Each gives a figure for every scored user, and takes the model's settings."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from stream_data import Log, beauty_sequences, table
-from stream_peers import Peers, best_ten, gain
+from stream_peers import EASE_WINDOWS, Ease, EaseList, best_ten, gain
 
 from streamrep import Recommender
+from streamrep.evaluation.live import LivePolicy, Stream, play
+from streamrep.evaluation.live_baselines import Again, Rules, Trending, filling_half_life, half_lives
+from streamrep.evaluation.live_policies import Served
 
-SCORED, EASE_FITS, WAIT = 4_000, 8, 600
+EASE_FITS, WAIT = 8, 600
 _EPOCH = 1.6e9
 
 
-class Event(NamedTuple):
-    user: int
-    item: int
-    time: float
-    past: list[int]
-    #: The items that a list must leave out, or None if this event is not scored.
-    barred: list[int] | None
-
-
 class Replay:
-    """The last fifth of a log, event by event.
+    """The last fifth of a log, event by event, as `streamrep replay` plays it.
 
     With `repeats`, a list leaves out only the user's last item.
     """
 
     def __init__(self, log: Log, repeats: bool) -> None:
-        rows = log.rows
-        self.log, self.repeats, self.start = log, repeats, len(rows) * 4 // 5
-        possible = (
-            rows.item != rows.groupby("user").item.shift() if repeats else ~rows.duplicated(["user", "item"])
-        )
-        places = self.start + np.flatnonzero(possible[self.start :])
-        self.scored = places[:: max(len(places) // SCORED, 1)]
-
-    def events(self) -> Iterator[Event]:
-        pasts, scored = defaultdict[int, list[int]](list), set(self.scored.tolist())
-        for number, (user, item, time) in enumerate(self.log.rows.itertuples(index=False)):
-            past = pasts[user]
-            barred = (past[-1:] if self.repeats else list(set(past))) if number in scored else None
-            yield Event(user, item, time, past, barred)
-            past.append(item)
-
-    def by_user(self, gains: list[float]) -> np.ndarray:
-        """Each user's total, scaled so that their mean is the mean gain. Intervals then count users."""
-        totals = pd.Series(gains).groupby(self.log.rows.user.to_numpy()[self.scored]).sum().to_numpy()
-        return totals * len(totals) / len(gains)
+        self.log, self.repeats, self.start = log, repeats, len(log.rows) * 4 // 5
+        self.stream = Stream.of_likes(log.rows.user, log.rows.item, log.rows.time)
 
     def ours(self, **settings: Any) -> np.ndarray:
-        """The lists are really served. A hit is a click, and the other places time out in silence."""
-        history, gains = self.log.rows[: self.start], []
-        known = set(history.item)
-        shop = Recommender(
-            self.log.described(sorted(known)), reward_timeout=WAIT, default_reward=0, **settings
-        )
-        shop.agent.advance(history.time.max())
-        shop.warm_start(history)
-        for number, (user, item, time, _, barred) in enumerate(self.events()):
-            if number < self.start:
-                continue
-            shop.agent.advance(time)
-            slate = {} if barred is None else {p.item: p.id for p in shop.recommend(user, 10, exclude=barred)}
-            if barred is not None:
-                gains.append(gain(list(slate), item))
-            if item not in known:
-                known.add(item)
-                shop.add_items(self.log.described([item]))
-            if item in slate:
-                shop.observe(slate[item], 1)
-            else:
-                shop.feedback(user, item, 1)
-        return self.by_user(gains)
+        shop = Recommender(reward_timeout=WAIT, default_reward=0, **settings)
+        users, items = range(self.stream.user.max() + 1), range(self.log.items)
+        return self._by_user({"ours": Served(shop, users, items, self.log.described)})["ours"]
 
     def peers(self) -> dict[str, np.ndarray]:
-        peers, gains, asked = Peers(self.log.items), defaultdict[str, list[float]](list), 0
-        for user, item, time, past, barred in self.events():
-            if barred is not None:
-                if asked % -(-len(self.scored) // EASE_FITS) == 0:
-                    peers.fit_ease(time)
-                asked += 1
-                for name, scores in peers.scores(time, past).items():
-                    gains[name].append(gain(best_ten(scores, barred), item))
-            peers.learn(user, item, time, past)
-        return {name: self.by_user(values) for name, values in gains.items()}
+        """Replay's own baselines, and EASE."""
+        items, lives = self.log.items, half_lives(self.stream.time[: self.start])
+        filling = filling_half_life(lives)
+        ease = Ease(items, every=-(-(len(self.stream) - self.start) // EASE_FITS))
+        return self._by_user(
+            {
+                **{f"trending, {life:g} s": Trending(items, life) for life in lives},
+                "bestsellers": Trending(items),
+                "sequential rules": Rules(items, filling),
+                "own most frequent": Again(items, filling),
+                **{f"EASE, last {n}": EaseList(ease, n, learns=n == EASE_WINDOWS[0]) for n in EASE_WINDOWS},
+            }
+        )
+
+    def _by_user(self, policies: dict[str, LivePolicy]) -> dict[str, np.ndarray]:
+        """Each user's total, scaled so that their mean is the mean gain. Intervals then count users."""
+        played = play(self.stream, self.start, policies, repeats=self.repeats)
+        users, owners = np.unique(self.stream.user[played.rows[played.counted]], return_inverse=True)
+        return {name: np.bincount(owners, played.gains(name)) * len(users) / len(owners) for name in policies}
 
 
 class Baskets:
