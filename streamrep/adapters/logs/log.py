@@ -18,6 +18,7 @@ from streamrep.evaluation.live import Stream
 from streamrep.evaluation.ranking import Hidden
 from streamrep.evaluation.ratings import Rater
 from streamrep.tables.options import TableOptions, as_columns
+from streamrep.tables.summary import moment
 
 BAD_ROWS = "bad rows"
 LIVE_ONLY = "a history of likes with times, played in time order (--split live)"
@@ -28,6 +29,11 @@ _FLAGS = (
 )
 #: Makes each item's attributes, by its id and in the order of the items' numbers.
 Describe = Callable[[], dict[str | int, dict[str, Any]]]
+
+
+def is_date(seconds: float) -> bool:
+    """Whether a time is a date, and not a mere count."""
+    return moment(seconds).endswith("UTC")
 
 
 class LogOptions(Settings):

@@ -130,6 +130,8 @@ def test_a_baseline_with_times_is_scored_on_its_latest_list_before_each_event(ne
     assert value(pd.DataFrame({"item": news.item, "date": dates})).policies["baseline"].value == 1
     assert "stands still" in value(news[["item"]]).warnings[1]
     assert "times are not used" in replay(news, baseline=news, split="time", policies=["random"]).warnings[1]
+    with pytest.raises(InputError, match="not of the log's kind"):
+        value(news.assign(time=25_569 + news.time / 86_400))  # a spreadsheet's days
     with pytest.raises(InputError, match="no list from before the log's end"):
         value(news.assign(time=2 * EPOCH))
 

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from streamrep.adapters.logs.log import LIVE_ONLY, Log, LogOptions
+from streamrep.adapters.logs.log import LIVE_ONLY, Log, LogOptions, is_date
 from streamrep.core.errors import InputError
 from streamrep.evaluation.live_policies import DatedList
 from streamrep.tables import Table, open_table
@@ -69,16 +69,21 @@ def read_baseline(log: Log, options: LogOptions) -> list[DatedList]:
         )
     if not timeline and any(is_among(name, tier) for name in table.header for tier in NAMES["time"]):
         log.warnings.append(f"The baseline's times are not used. They are for {LIVE_ONLY}.")
-    if timeline and not times:
+    if timeline and lists[-1].time < timeline.since:
         log.warnings.append(
-            "The baseline has no times, so it stands still while the other policies learn. If your system's "
-            "lists change, give it a time column. --split time holds every policy still."
+            "The baseline stands still while the other policies learn. If your system's lists change, give "
+            "them with a time column, up to the log's end. --split time holds every policy still."
         )
     return lists
 
 
 def _check_times(name: str, lists: list[DatedList], end: float, log: Log) -> None:
     first, last = lists[0].time, lists[-1].time
+    if is_date(last) != is_date(end):
+        raise InputError(
+            f"the times of {name} are not of the log's kind: it ends at {moment(last)}, and the log at "
+            f"{moment(end)}. Write both as dates"
+        )
     if first >= end:
         raise InputError(
             f"{name} has no list from before the log's end: its first is from {moment(first)}, and the log "

@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from streamrep.adapters.logs.log import is_date
 from streamrep.adapters.logs.report.explanations import group_name
 from streamrep.adapters.logs.report.text_tables import cold_start, large_groups, measure, shares
 from streamrep.adapters.logs.report.verdicts import best_baseline
 from streamrep.core.text import printable
 from streamrep.core.types import Matrix
 from streamrep.evaluation.plots import COLOURS, mark_switches, new_figure, save_figure
-from streamrep.tables.summary import moment
 
 if TYPE_CHECKING:
     from streamrep.adapters.logs.report.findings import Findings, GroupValues, Interval, Live
@@ -123,7 +123,7 @@ def _groups(report: "Findings", groups: "dict[str, GroupValues]", ax: Axes) -> N
 
 
 def _over_time(report: "Findings", live: "Live", ax: Axes) -> None:
-    dated = not any(moment(time).startswith("time") for time in (live.periods[0].start, live.periods[-1].end))
+    dated = is_date(live.periods[0].start) and is_date(live.periods[-1].end)
 
     def placed(times: list[float]) -> list[float]:
         return [time / 86_400 if dated else time for time in times]  # matplotlib counts days from 1970
