@@ -19,7 +19,8 @@ RUNS = {
     "Online Retail": "online-retail/orders.csv.gz",
     "Online Retail, by time": "online-retail/orders.csv.gz --split time",
     "Online Retail, by user": "online-retail/orders.csv.gz --split user",
-    "MovieLens, 4 stars or more": "movielens/ratings.csv --items movielens/movies.csv --liked 4 --split user",
+    "MovieLens, 4 stars or more, by user": "movielens/ratings.csv --items movielens/movies.csv --liked 4 "
+    "--split user",
     "Jester": "jester/ratings.csv.gz --rounds 20",
     "MovieLens, genres": "movielens/ratings.csv --items movielens/movies.csv",
     "Open Bandit, random": "open-bandit/random/men.csv --items open-bandit/random/item_context.csv",
