@@ -47,7 +47,7 @@ def main() -> None:
 
     direct = [Operation("recommend", PATH, answer, Recommend, Recommend.reply_form, "")]
     apps = {
-        name: Middleware(routed, operations, Access("127.0.0.1", None), (), lambda *_: None)
+        name: Middleware(routed, operations, Access("127.0.0.1", {}), (), lambda *_: None)
         for name, operations in {"Direct": direct, "A FastAPI route": []}.items()
     }
     seconds = race(

@@ -9,11 +9,13 @@ goes on in a new row.
 """
 
 import gc
+import heapq
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields
+from itertools import groupby
 from typing import Any, cast
 
 from streamrep.core.errors import StateError
@@ -189,12 +191,27 @@ class UserCache(OrderedDict[TaskId, Task]):
         """The open tasks that are not listed, but whose heads are in memory."""
         return [task for task in self.away.values() if self.is_open(task)]
 
-    def rows(self) -> Iterator[Task | None]:
-        """For each row of the table, its task as it now is, or None. Calls may be made between two rows."""
-        for serial, blob in self.table.all_open() if self.stocked else ():
-            task = self.unsaved.get(serial) or self.read(serial, None, blob)
-            task = self.whole(task) if isinstance(task, CachedTask) else task
-            yield None if task is None or task.closed or self.has_timed_out(task) else task
+    def rows(
+        self, after: int = -1, names: Iterable[TaskId] | None = None
+    ) -> Iterator[tuple[int, Task | None]]:
+        """Each serial past that one, with a copy of its task if it is open. Calls may come between two.
+
+        Args:
+            names: Only these tasks' serials.
+        """
+        serials: Iterable[int]
+        if names is not None:
+            serials = sorted({task.serial for task in map(self.get, names) if task and task.serial > after})
+        else:
+            unsaved = sorted(serial for serial in self.unsaved if serial > after)
+            stored = self.table.open_serials(after) if self.stocked else ()
+            serials = (serial for serial, _ in groupby(heapq.merge(unsaved, stored)))
+        for serial in serials:
+            if (cached := self.unsaved.get(serial)) is not None:
+                task: Task | None = self.whole(cached)
+            else:
+                task = self.read(serial, None, blob) if (blob := self.table.numbered(serial)) else None
+            yield serial, None if task is None or task.closed or self.has_timed_out(task) else task
 
     def stored(self) -> Iterator[Task]:
         """The other open tasks, one at a time."""

@@ -2,20 +2,17 @@
 
 import heapq
 import threading
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from streamrep.ledger.tasks import Task
+from streamrep.ledger.turns import in_turns
 from streamrep.recommender.model.model import audience_of
 
 if TYPE_CHECKING:
     from streamrep.recommender.default_state import CatalogueState
-
-#: The lock is held for this many seconds at a time, and is then left to other threads for that many.
-_TURN, _PAUSE = 0.002, 0.0005
 
 
 class Prospect(NamedTuple):
@@ -27,34 +24,19 @@ class Prospect(NamedTuple):
 
 def audience(state: "CatalogueState", lock: threading.RLock, item: str, k: int) -> list[Prospect]:
     with lock:
-        rows, users = np.array([state.catalogue.row_of(item)], np.int32), _users(state)
-    best: list[tuple[float, str]] = []
-    done = False
-    while not done:
-        with lock:
-            end, done = time.perf_counter() + _TURN, True
-            for task in users:
-                if task is not None:
-                    entry = _score(state, task, rows), str(task.name)
-                    heapq.heappush(best, entry) if len(best) < k else heapq.heappushpop(best, entry)
-                if time.perf_counter() > end:
-                    done = False
-                    break
-        time.sleep(_PAUSE)
-    return [
-        Prospect(name, score) for score, name in sorted(best, reverse=True) if _is_known(state, lock, name)
-    ]
+        rows = np.array([state.catalogue.row_of(item)], np.int32)
+    scored = (task and Prospect(str(task.name), _score(state, task, rows)) for task in _users(state))
+    best = heapq.nlargest(k, in_turns(scored, lock), key=lambda prospect: prospect.score)
+    # Some may have been erased meanwhile.
+    return list(in_turns((state.ledger.tasks.get(each.user) and each for each in best), lock))
 
 
 def _users(state: "CatalogueState") -> Iterator[Task | None]:
-    """Each user once, as they are when they are reached. None stands for one who was passed over."""
-    ledger, cache = state.ledger, state.ledger.user_cache
-    names = dict.fromkeys([*ledger.tasks, *(task.name for task in (cache.resident() if cache else ()))])
-    for name in names:
-        task = ledger.tasks.get(name)
-        yield cache.whole(task) if cache is not None and task is not None else task
-    for task in cache.rows() if cache is not None else ():
-        yield None if task is None or task.name in names else task
+    """Each user once, as they are when they are reached. None stands for one who has gone."""
+    if (cache := state.ledger.user_cache) is None:
+        yield from map(state.ledger.tasks.get, list(state.ledger.tasks))
+    else:
+        yield from (task for _, task in cache.rows())
 
 
 def _score(state: "CatalogueState", task: Task, rows: np.ndarray) -> float:
@@ -66,9 +48,3 @@ def _score(state: "CatalogueState", task: Task, rows: np.ndarray) -> float:
         audience_of(ask.user)
     )
     return float(share**model.response.reach * shown["lift"] * engagement)
-
-
-def _is_known(state: "CatalogueState", lock: threading.RLock, name: str) -> bool:
-    """They may have been erased meanwhile."""
-    with lock:
-        return state.ledger.tasks.get(name) is not None

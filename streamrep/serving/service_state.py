@@ -14,6 +14,15 @@ from streamrep.serving.recent_activity import Activity
 from streamrep.storage.schema import transient
 
 
+@dataclass(slots=True)
+class ImportStatus:
+    """The latest word from `streamrep import`. One that stays "running" was killed."""
+
+    time: float
+    state: str
+    message: str
+
+
 @dataclass(slots=True, eq=False)
 class ServiceState:
     holdout: Holdout | None = None
@@ -21,6 +30,9 @@ class ServiceState:
     ranked: OrderedDict[str, RankEvent] = field(default_factory=OrderedDict)
     #: Those of `folder_settings.DEFAULTS` that `configure` has set.
     folder_settings: dict[str, Any] = field(default_factory=dict)
+    #: The digests of the latest rows of history that were imported, oldest first.
+    imported: OrderedDict[int, None] = field(default_factory=OrderedDict)
+    last_import: ImportStatus | None = None
     #: There from the first time that a dashboard asks.
     activity: Activity | None = transient()
 

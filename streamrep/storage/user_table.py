@@ -121,6 +121,11 @@ class UserTable:
             yield from rows
             last = rows[-1][0]
 
+    def open_serials(self, after: int) -> Iterator[int]:
+        while rows := self._read(f"SELECT serial, '' FROM tasks WHERE {_NEXT_OPEN}", after):
+            yield from (serial for serial, _ in rows)
+            after = rows[-1][0]
+
     def merge(
         self,
         generation: int,

@@ -123,6 +123,15 @@ class Attributes:
         """The row's values, in their checked form and in the order of their names."""
         return {name: value for name in self.names if (value := self._value(row, name)) is not None}
 
+    def words(self, row: int) -> list[Value | None]:
+        """The row's text, categories and tags."""
+        return [
+            kinds[kind].get(row)
+            for kinds in self.columns.values()
+            for kind in ("text", "labels")
+            if kind in kinds
+        ]
+
     def select(self, rows: Sequence[int], wanted: Callable[[str], bool]) -> dict[str, list[Value | None]]:
         """For each name that is `wanted`, the value that each of the rows has."""
         return {name: [self._value(row, name) for row in rows] for name in self.columns if wanted(name)}

@@ -2,7 +2,9 @@
 
 from streamrep.serving.commands import (
     agent,
+    importing,
     items,
+    listing,
     monitoring,
     personalizer,
     privacy,
@@ -23,7 +25,9 @@ __all__ = [
     "Script",
     "Target",
     "agent",
+    "importing",
     "items",
+    "listing",
     "monitoring",
     "personalizer",
     "privacy",

@@ -30,6 +30,8 @@ def _command_of(call: list[Record]) -> Command:
             line = line | {"type": "reward"}
         case {"type": "recommend", "bestsellers": True}:  # the holdout's, in format 2
             line = line | {"strategy": "bestsellers"}
+        case {"type": "import_history"}:
+            line = line | {"rows": []}
         case {"type": "learn", "item": _}:
             line = line | {"type": "feedback", "user": line["task"]}
     kind = REQUESTS.get(line["type"])

@@ -98,6 +98,22 @@ class Prospects(Reply):
     users: list[Prospect]
 
 
+class Page(Reply):
+    """`next` is null on the last page."""
+
+    type: Literal["page"]
+    entries: list[dict[str, Any]]
+    next: int | None
+
+
+class Imported(Reply):
+    """How many rows were learned, and how many named an unknown item. The service had the others."""
+
+    type: Literal["imported"]
+    learned: int
+    unknown: int
+
+
 class AllSettings(Reply):
     """Each setting that `configure` takes, with its value."""
 

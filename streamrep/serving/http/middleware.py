@@ -23,7 +23,7 @@ _PERSONALIZER_CODES = {400: "BadArgument", 404: "ResourceNotFound"}
 
 
 class Operation(NamedTuple):
-    """A route that takes JSON by POST. `answer` gets the body, the role, and the path's parameters by name."""
+    """A route that takes JSON by POST. `answer` gets the body, the role and the path's parameters."""
 
     name: str
     path: str

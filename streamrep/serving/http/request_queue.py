@@ -24,7 +24,10 @@ MAX_WAITING, MAX_WAIT = 10_000, 2.0
 _MAX_TURN, _TURN_SECONDS = 64, 0.015
 _LONG_BODY = 32_000
 #: Shards are sent a turn all at once, so one of these fills it, as does a slate of this many places.
-_SLOW, _PLACES = ("erase_user", "export_user", "add_items", "check_items", "similar", "merge_users"), 2_000
+_SLOW, _PLACES = (
+    ("erase_user", "export_user", "add_items", "check_items", "similar", "merge_users", "import_history"),
+    2_000,
+)
 
 #: A reply, an `InputError` or a fault of this package that changed nothing, or the work that gives a reply.
 Answer: TypeAlias = Record | Exception | Deferred

@@ -25,6 +25,7 @@ from streamrep.recommender.state import NEEDS_CATALOGUE
 from streamrep.serving.commands import Command, Request
 from streamrep.serving.commands.agent import Reward
 from streamrep.serving.commands.base import Deferred
+from streamrep.serving.commands.importing import ImportHistory
 from streamrep.serving.commands.privacy import EraseUser
 from streamrep.serving.commands.recommender import Recommend
 from streamrep.serving.commands.users import Belongings, EarlierIds, GiveUpUser, MergeUsers, ReceiveUser
@@ -125,13 +126,13 @@ class ShardedRecommender(Router, Calls):
         with self._lock:
             for request in requests:
                 try:
-                    shards, own = self._route(request)
+                    own = self._route(request)
                 except InputError as error:
                     routes.append(error)
                     continue
-                routes.append([(shard, len(parts.setdefault(shard, []))) for shard in shards])
-                for shard in shards:
-                    parts[shard].append(own)
+                routes.append([(shard, len(parts.setdefault(shard, []))) for shard in own])
+                for shard, part in own.items():
+                    parts[shard].append(part)
             wait = self._start("attempt", {shard: (own, read) for shard, own in parts.items()})
             self._learned += sum(isinstance(request, Command) for request in requests)
             if self._merge_is_due(_FIRST_MERGE):
@@ -183,8 +184,10 @@ class ShardedRecommender(Router, Calls):
         self._passed, self._merged = self._learned, self._learned if whole else self._merged
         self._merging = self._actors.exchange("give", "take", whole)
 
-    def _route(self, request: Request) -> tuple[Sequence[int], Request]:
+    def _route(self, request: Request) -> dict[int, Request]:
         """By its fields: to its user's shard or its decision's, and otherwise a command goes to all."""
+        if isinstance(request, ImportHistory) and request.rows:
+            return self._divide_rows(request)
         fields = vars(request)
         shards: Sequence[int] = range(self._count)
         if "id" in fields:
@@ -205,7 +208,17 @@ class ShardedRecommender(Router, Calls):
             shards = [next(self._turns) if name is None else self._home(name)]
         elif not isinstance(request, Command):
             shards = [LEAD]
-        return shards, self._keyed(request)
+        return dict.fromkeys(shards, self._keyed(request))
+
+    def _divide_rows(self, request: ImportHistory) -> dict[int, Request]:
+        """An anonymous row goes by its item."""
+        rows: dict[int, list[Any]] = {}
+        for row in request.rows:
+            fields = row if isinstance(row, dict) else vars(row)
+            rows.setdefault(
+                self._home(fields.get("item", "") if fields.get("user") is None else fields["user"]), []
+            ).append(row)
+        return {shard: self._keyed(request.model_copy(update={"rows": own})) for shard, own in rows.items()}
 
     def _home(self, user: Id) -> int:
         return shard_merging.shard_of(str(user), self._count)

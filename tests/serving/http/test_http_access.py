@@ -22,15 +22,15 @@ CLOSED = [
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "shop.example", "localhost.example"])
 def test_an_address_that_others_can_reach_needs_a_key(host):
-    for key in (None, ""):
+    for keys in ({}, {"STREAMREP_API_KEY": ""}):
         with pytest.raises(InputError, match="STREAMREP_API_KEY"):
-            Access(host, key)
-    Access(host, "secret")
+            Access(host, keys)
+    Access(host, {"STREAMREP_API_KEY": "secret"})
 
 
 def test_a_key_that_no_header_can_carry_is_refused():
     with pytest.raises(InputError, match="printable ASCII"):
-        Access("127.0.0.1", "secret\n")
+        Access("127.0.0.1", {"STREAMREP_API_KEY": "sécret"})
 
 
 def test_with_a_key_only_health_and_static_files_are_open(serve):

@@ -20,9 +20,19 @@ from streamrep.evaluation.candidate_policies import Change, RequestContext
 from streamrep.recommender.catalogue.attribute_columns import grown
 from streamrep.recommender.catalogue.attributes import Attributes
 from streamrep.recommender.catalogue.named_values import Values, as_values
+from streamrep.recommender.pages import MAX_PAGES
 
 #: The types of line that `LoggedCatalogue.follow` takes.
-FOLLOWED = ("recommend", "feedback", "add_items", "update_item", "retire_items", "set_user")
+FOLLOWED = (
+    "recommend",
+    "feedback",
+    "add_items",
+    "update_item",
+    "retire_items",
+    "set_user",
+    "merge_users",
+    "configure",
+)
 
 _SEEN = 1_000  # as many as a recommender remembers for `skip_seen`
 
@@ -41,24 +51,27 @@ class LoggedCatalogue:
     def __init__(self, worth: dict[str, float], width: int = 0) -> None:
         self.ids: list[Id] = []
         self.skipped = Counter[str]()
-        self._worth, self._width = worth, width
+        self.worth, self._width = worth, width
         self._numbers: dict[str, int] = {}
         self._offered = np.zeros(0, np.bool_)
         self._attributes = Attributes()
         self._expiry: dict[int, float] = {}
         self._expiring: list[tuple[float, int]] = []
         self._seen: dict[str, array[int]] = {}
+        self._liked: dict[str | None, set[int]] = {}
+        self._pages: dict[tuple[str | None, str], list[int]] = {}
         self._changes: list[Change] = []
 
     def worth_of(self, record: dict[str, Any]) -> float:
         """A line's reward: a number, or a kind of event's worth, or the amount that stands in for that."""
         given, amount = record.get("reward"), record.get("amount")
-        if not (isinstance(given, str) and given in self._worth):
+        if not (isinstance(given, str) and given in self.worth):
             return number(given, "reward")
-        return self._worth[given] if amount is None else number(amount, "amount")
+        return self.worth[given] if amount is None else number(amount, "amount")
 
     def forget(self, user: object) -> None:
         self._seen.pop(str(user), None)
+        self._liked.pop(str(user), None)
 
     def expire(self, now: float) -> None:
         while self._expiring and self._expiring[0][0] <= now:
@@ -135,12 +148,27 @@ class LoggedCatalogue:
             methodcaller("set_user", user, as_values(record.get("attributes"), "attributes"))
         )
 
+    def _merge_users(self, record: dict[str, Any]) -> None:
+        user, into = (str(as_id(record.get(name), name)) for name in ("user", "into"))
+        if user != into:
+            for item in self._seen.pop(user, ()):
+                self._see(into, item)
+            self._liked.setdefault(into, set()).update(self._liked.pop(user, ()))
+            self._changes.append(methodcaller("merge_users", user, into))
+
+    def _configure(self, record: dict[str, Any]) -> None:
+        if not isinstance(kinds := record.get("rewards") or {}, dict):
+            raise BadRow("rewards is not an object")
+        self.worth |= {kind: number(worth, f"the worth of {kind!r:.60}") for kind, worth in kinds.items()}
+
     def _feedback(self, record: dict[str, Any]) -> Iterator[Entry]:
         user, reward, place = _user(record), self.worth_of(record), record.get("position")
         place = None if place is None else position(place, "position", MAX_CANDIDATES)
         request_context = RequestContext(_context(record), place, rest=True, found=place is None)
         for item in self._find([record.get("item")], "item"):
             self._see(user, item)
+            if user is not None and reward > 0:
+                self._liked.setdefault(user, set()).add(item)
             if self._offered[item]:
                 yield Entry(self._row(user, np.array([item]), 0, reward, 1.0, 0.0, request_context))
 
@@ -157,8 +185,16 @@ class LoggedCatalogue:
             self.skipped["slates of items that the log does not put on offer"] += 1
             return
         allowed, limits = self._allowed(record, user, items), self._limits(record.get("limit_per") or {})
+        # A pinned place was no choice, and nor were those of a strategy, which has its own candidates.
+        chosen = not record.get("bestsellers") and record.get("strategy", "personal") == "personal"
+        allowed[self._find(record.get("pin") or [], "pin")] = False
+        if "page" in record:
+            allowed[on_page := self._pages.pop(page := (user, str(record["page"])), [])] = False
+            self._pages[page] = on_page + items
+            if len(self._pages) > MAX_PAGES:
+                del self._pages[next(iter(self._pages))]
         for at, item in enumerate(items):
-            weight = float(allowed[item] and not record.get("bestsellers"))
+            weight = float(allowed[item] and chosen)
             allowed[item] = True
             offer, request_context = (
                 np.flatnonzero(allowed),
@@ -181,6 +217,10 @@ class LoggedCatalogue:
         if record.get("where"):
             allowed &= self._attributes.matches(record["where"])
         allowed[self._find(record.get("exclude") or [], "exclude")] = False
+        if record.get("skip_liked") or record.get("skip_seen"):
+            allowed[self._find(record.get("recent_items") or [], "recent_items")] = False
+        if record.get("skip_liked"):
+            allowed[list(self._liked.get(user, set()).difference(shown))] = False
         if record.get("skip_seen") and user is not None and user in self._seen:
             seen = list(dict.fromkeys(reversed(self._seen[user])))[:_SEEN]
             if set(shown).isdisjoint(seen):

@@ -31,19 +31,19 @@ from streamrep.core.json_rows import unlisted
 from streamrep.core.types import Candidates, SparseRows, TaskId, row_of
 from streamrep.serving.commands import REQUESTS
 from streamrep.serving.journal.folder import OFFSETS
-from streamrep.storage.decision_log import FORMAT
+from streamrep.storage.decision_log import FORMAT, GAP
 from streamrep.storage.segments import ACTIVE, log_files
 from streamrep.tables.summary import moment
 
 #: The types of line that are not named after a request.
-_OTHER_TYPES = ("header", "decision", OFFSETS)
+_OTHER_TYPES = ("header", "decision", OFFSETS, GAP)
 
 
 def read_decisions(path: Path, options: LogOptions) -> Log:
     source, items = Source(path, options), Numbering()
     header = _header(source)
     worth, compact = header.get("rewards") or {}, header.get("items") == "attributes"
-    catalogue, matcher = LoggedCatalogue(worth), RewardMatcher(header, options.default_reward)
+    catalogue, matcher = LoggedCatalogue(dict(worth)), RewardMatcher(header, options.default_reward)
     names, users, unscored, slates, length = {}, set(), 0, False, 0
     for record, entries in _entries(source, header, items, catalogue):
         length += 1
@@ -59,9 +59,13 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
                         names[int(action[0][0])] = str(record["item"])
         if record["type"] in ("reward", "late_reward", "ignored_reward"):
             kind = record["reward"] if isinstance(record.get("reward"), str) else None
-            match = {"reward": matcher.match, "late_reward": matcher.match_late}.get(record["type"])
+            # A placement may wait longer than the header says, and a queue's rewards count by their own times.
+            in_time = matcher.match_counted if compact or "sent" in record else matcher.match
+            match = {"reward": in_time, "late_reward": matcher.match_late}.get(record["type"])
             if match is None or not match(record["id"], catalogue.worth_of(record), kind):
                 source.skipped["rewards that came twice, too late or for no logged decision"] += 1
+        elif record["type"] == "configure":
+            matcher.configure(record)
         elif record["type"] not in REQUESTS and record["type"] not in _OTHER_TYPES:
             source.skipped["lines of an unknown type"] += 1
         catalogue.changes()
@@ -77,7 +81,7 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
 
     def rows() -> Iterator[Row | End]:
         again, known = (
-            LoggedCatalogue(worth, len(catalogue.ids)),
+            LoggedCatalogue(dict(worth), len(catalogue.ids)),
             zip(matcher.decisions, matcher.values, strict=True),
         )
         lines = _entries(Source(path, options), header, items, again)
@@ -107,7 +111,7 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
             catalogue.ids,
             len(catalogue.ids),
             [*map(str, catalogue.ids)],
-            worth,
+            catalogue.worth,
         )
     return log
 

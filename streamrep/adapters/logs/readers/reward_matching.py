@@ -24,16 +24,21 @@ class RewardMatcher:
 
     def __init__(self, header: dict[str, Any], default: float | None) -> None:
         self.values, self.decisions = array("d"), list[int]()
-        self._timeout = header.get("reward_timeout") or math.inf
-        self._limit = header.get("max_pending") or math.inf
-        default = header.get("default_reward") if default is None else default
-        self._default = math.nan if default is None else default
+        self._given, self._settings = default, dict[str, Any]()
+        self.configure(header)
         #: A decision's id, to its row, its time and the kinds of event that it has had.
         self._pending = OrderedDict[int, tuple[int, float, tuple[str, ...]]]()
         #: The rows that are decisions, whose ids rise.
         self._rows = array("q")
         self._expired, self._now = 0, -math.inf
         self.span: tuple[float, float] | None = None
+
+    def configure(self, changes: dict[str, Any]) -> None:
+        settings = self._settings = self._settings | changes
+        self._timeout = settings.get("reward_timeout") or math.inf
+        self._limit = settings.get("max_pending") or math.inf
+        default = settings.get("default_reward") if self._given is None else self._given
+        self._default = math.nan if default is None else default
 
     def add(self, reward: float, decision: int | None, time: float) -> None:
         if decision is not None:
@@ -57,6 +62,10 @@ class RewardMatcher:
         else:
             self._pending[decision] = row, time, (*kinds, kind)
         return True
+
+    def match_counted(self, decision: int, reward: float, kind: str | None) -> bool:
+        """The log says that this reward was in time."""
+        return (self.match if decision in self._pending else self.match_late)(decision, reward, kind)
 
     def match_late(self, decision: int, reward: float, kind: str | None) -> bool:
         """A reward after the wait takes the place of the default. Further kinds, and refunds, add to it."""
