@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamrep import detectors, policies
     from streamrep.agent import Agent
+    from streamrep.client import Client
     from streamrep.core.errors import InputError, StateError
     from streamrep.core.records import Decision, Event, Representation, Stats
     from streamrep.recommender import Recommender
@@ -17,6 +18,7 @@ __version__ = "0.3.0"
 
 __all__ = [
     "Agent",
+    "Client",
     "Decision",
     "Event",
     "InputError",
@@ -30,6 +32,7 @@ __all__ = [
 
 _HOMES = {
     "Agent": "agent",
+    "Client": "client",
     "Decision": "core.records",
     "Event": "core.records",
     "InputError": "core.errors",

@@ -2,10 +2,23 @@
 
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 
-from streamrep.cli import check, demo, inspect, replay, reproduce, serve, simulate, stream, wcst
+from streamrep.cli import (
+    check,
+    demo,
+    export,
+    importing,
+    inspect,
+    replay,
+    reproduce,
+    serve,
+    simulate,
+    stream,
+    wcst,
+)
 from streamrep.cli.output import fail, fill_closed_streams
 from streamrep.core.errors import InputError, MissingExtra, StateError
 
@@ -16,9 +29,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COMMANDS = demo.demo, serve.serve, inspect.inspect, check.check, simulate.simulate, replay.replay
-for command in (*_COMMANDS, stream.stream, reproduce.reproduce):
-    app.command()(command)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "serve": serve.serve,
+    "inspect": inspect.inspect,
+    "import": importing.import_tables,
+    "export": export.export,
+    "check": check.check,
+    "simulate": simulate.simulate,
+    "replay": replay.replay,
+    "stream": stream.stream,
+    "reproduce": reproduce.reproduce,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
 app.add_typer(wcst.app, name="wcst")
 
 

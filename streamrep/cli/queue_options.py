@@ -16,6 +16,7 @@ from streamrep.core.errors import InputError, StateError
 if TYPE_CHECKING:
     from streamrep.serving.journal.journal import Journal
     from streamrep.serving.queues.consumer import Consumer
+    from streamrep.serving.shards.recommender import ShardedRecommender
 
 Queue: TypeAlias = Annotated[
     str | None,
@@ -28,7 +29,7 @@ Queue: TypeAlias = Annotated[
 ]
 
 
-def prepare(url: str, stack: ExitStack) -> "Callable[[Journal], Consumer]":
+def prepare(url: str, stack: ExitStack) -> "Callable[[Journal | ShardedRecommender], Consumer]":
     """Check the URL before any state is loaded, and give what makes the consumer afterwards."""
     from streamrep.serving.queues.broker import Address, broker_for
     from streamrep.serving.queues.consumer import Consumer
@@ -36,7 +37,7 @@ def prepare(url: str, stack: ExitStack) -> "Callable[[Journal], Consumer]":
     address = Address.parse(url)
     broker = broker_for(address)
     stack.callback(broker.close)
-    return lambda journal: Consumer(journal, broker, address)
+    return lambda model: Consumer(model, broker, address)
 
 
 def consume(consumer: "Consumer", drain: bool, metrics: str | None, ready: str) -> None:

@@ -88,7 +88,6 @@ def serve(
     from streamrep.serving.commands.monitoring import SetHoldout
     from streamrep.serving.http import json_logging, request_queue, server
     from streamrep.serving.queues.publishing import Publishing
-    from streamrep.serving.request_methods import Calls
     from streamrep.serving.shards.shard import count_in
 
     settings = given(options) | ({"default_reward": None} if ratings else {})
@@ -105,10 +104,12 @@ def serve(
         folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamrep-")))
         backend: request_queue.Backend
         if shards is not None or ray is not None or count_in(folder):
-            if demo or queue:
-                raise InputError("shards go with neither --demo nor --queue")
-            model: Calls = stack.enter_context(
-                sharded := bootstrap.open_shards(folder, sources, settings, shards=shards, address=ray)
+            if demo:
+                raise InputError("--demo does not run on shards")
+            model: Any = stack.enter_context(
+                sharded := bootstrap.open_shards(
+                    folder, sources, settings, shards=shards, address=ray, queued=bool(queue)
+                )
             )
             backend = request_queue.ShardsBackend(sharded)
         else:
@@ -119,12 +120,12 @@ def serve(
                 journal, notices = visitors.open(folder), visitors.notices
                 background.append(partial(visitors.visit, listener, access.key))
             else:
-                journal = bootstrap.open_folder(folder, sources, settings)
+                journal = bootstrap.open_folder(folder, sources, settings, queued=bool(queue))
             model, backend = stack.enter_context(journal), request_queue.JournalBackend(journal)
-            if consumer_for is not None:
-                backend = Publishing(backend, consumer_for(journal))
-                background.append(backend.run)
             warm_up()
+        if consumer_for is not None:
+            backend = Publishing(backend, consumer_for(model))
+            background.append(backend.run)
         if holdout is not None:
             model.run(SetHoldout.of(holdout))
         sys.setswitchinterval(0.001)  # or a thread that reads a long body would hold up each step of a reply

@@ -64,7 +64,9 @@ def stream(
     settings = given(options | {"dim": dim, "keep_log": keep_log})
     with ExitStack() as stack:
         consumer_for = None if queue is None else queue_options.prepare(queue, stack)
-        journal = stack.enter_context(open_folder(state, Sources(source=source), settings, for_site=False))
+        journal = stack.enter_context(
+            open_folder(state, Sources(source=source), settings, for_site=False, queued=queue is not None)
+        )
         stats = journal.agent.stats
         shop = folder_of(journal).target.shop
         size = f"{shop.count:,} items" if shop else f"dim {folder_of(journal).target.agent.dim}"

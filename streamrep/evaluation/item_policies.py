@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from streamrep.core.results import Recommendation, Scored
 from streamrep.core.types import Candidates, Indices, TaskId, Vector
 from streamrep.evaluation.candidate_policies import PLAIN, RequestContext, Uniform
 from streamrep.recommender import Recommender
-from streamrep.recommender.explanations import Scored
-from streamrep.recommender.state import Recommendation
 
 
 class Deployed:

@@ -1,6 +1,6 @@
 """The agent in a recommender's terms: users, items, slates and feedback."""
 
+from streamrep.core.results import Recommendation
 from streamrep.recommender.recommender import Recommender
-from streamrep.recommender.state import Recommendation
 
 __all__ = ["Recommendation", "Recommender"]

@@ -3,10 +3,11 @@
 import heapq
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamrep.core.results import Prospect
 from streamrep.ledger.tasks import Task
 from streamrep.ledger.turns import in_turns
 from streamrep.recommender.model.model import audience_of
@@ -15,20 +16,16 @@ if TYPE_CHECKING:
     from streamrep.recommender.default_state import CatalogueState
 
 
-class Prospect(NamedTuple):
-    """`score` is about the chance that the item is the user's next choice."""
-
-    user: str
-    score: float
-
-
 def audience(state: "CatalogueState", lock: threading.RLock, item: str, k: int) -> list[Prospect]:
     with lock:
         rows = np.array([state.catalogue.row_of(item)], np.int32)
-    scored = (task and Prospect(str(task.name), _score(state, task, rows)) for task in _users(state))
+    scored = (
+        None if task is None else Prospect(str(task.name), _score(state, task, rows))
+        for task in _users(state)
+    )
     best = heapq.nlargest(k, in_turns(scored, lock), key=lambda prospect: prospect.score)
     # Some may have been erased meanwhile.
-    return list(in_turns((state.ledger.tasks.get(each.user) and each for each in best), lock))
+    return list(in_turns((each if state.ledger.tasks.get(each.user) else None for each in best), lock))
 
 
 def _users(state: "CatalogueState") -> Iterator[Task | None]:

@@ -12,6 +12,7 @@ from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.records import Events
+from streamrep.core.results import Explanation, Recommendation, Scored
 from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.reconfiguring import need_clock
 from streamrep.ledger.tasks import Task
@@ -20,7 +21,6 @@ from streamrep.recommender.catalogue import descriptions
 from streamrep.recommender.catalogue.context_encoder import ContextEncoder, Encoded
 from streamrep.recommender.catalogue.items import Items
 from streamrep.recommender.catalogue.named_values import Values
-from streamrep.recommender.explanations import Explanation, Scored
 from streamrep.recommender.model import learning
 from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import DAY
@@ -35,7 +35,7 @@ from streamrep.recommender.placements import Placements
 from streamrep.recommender.rules import Rules
 from streamrep.recommender.selection import Selection
 from streamrep.recommender.slate_ledger import SlateLedger
-from streamrep.recommender.state import Feedback, Recommendation, RecommenderState, Request
+from streamrep.recommender.state import Feedback, RecommenderState, Request
 from streamrep.storage.schema import Shared, stored, transient
 
 if TYPE_CHECKING:

@@ -1,11 +1,11 @@
 """Looking inside a recommender: which items are alike, and why an item has its score. Nothing changes."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from streamrep.core.ids import Id
+from streamrep.core.results import Explanation, Reason, Scored
 from streamrep.recommender.catalogue.items import Items
 from streamrep.recommender.likeness import likeness
 from streamrep.recommender.model.model import Ask, Model, audience_of
@@ -16,58 +16,6 @@ from streamrep.recommender.model.user import User
 _PAST_ITEMS = 5
 #: A signal is a reason if it makes an item this many times as likely.
 _NOTABLE = 1.1
-
-
-class Scored(NamedTuple):
-    item: Id
-    score: float
-
-
-class Reason(NamedTuple):
-    """One signal that speaks for an item.
-
-    Attributes:
-        signal: The signal's name.
-        text: What it says in a shopkeeper's words, such as "trending" or "often follows p17".
-        factor: How many times as likely it makes the item.
-        item: The user's item that the text names, if any.
-    """
-
-    signal: str
-    text: str
-    factor: float
-    item: Id | None = None
-
-    def naming(self, title: str) -> str:
-        """The text, with that title in the place of its item's id."""
-        return self.text if self.item is None else title.join(self.text.rsplit(str(self.item), 1))
-
-
-@dataclass(frozen=True, slots=True)
-class Explanation:
-    """Why an item has its score for a user. The four parts add up to `score`, in the units of rewards.
-
-    Attributes:
-        quality: What the item is expected to earn from a user of whom nothing is known.
-        taste: What this user's past choices and rewards add to that.
-        context: What the request's context and the user's attributes add.
-        exploration: What it is worth to learn more of the item, with the next slate's random draw.
-        past: The user's items that add most to `taste`, each with what it adds.
-        reasons: The signals that speak for the item, strongest first.
-    """
-
-    item: Id
-    score: float
-    quality: float
-    taste: float
-    context: float
-    exploration: float
-    past: tuple[Scored, ...]
-    reasons: tuple[Reason, ...] = ()
-
-    @property
-    def parts(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in ("quality", "taste", "context", "exploration")}
 
 
 def similar(items: Items, row: int, k: int) -> list[Scored]:

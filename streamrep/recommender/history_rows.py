@@ -45,7 +45,7 @@ def learn_at_once(
         _learn_kinds(model, users, past, table.kinds, table.kind[kept], ledger.now, progress)
     elif rewards is None:
         learn_choices(model, users, past, False, ledger.now, progress)
-    elif (weights := _as_likes(rewards, notes)) is not None:
+    elif (weights := as_likes(rewards, notes)) is not None:
         learn_choices(model, users, past._replace(values=weights), False, ledger.now, progress)
     else:
         _learn_rewards(model, users, past._replace(values=rewards), ledger.now, progress)
@@ -60,7 +60,7 @@ def learn_at_once(
     model.response.stale = 0
 
 
-def _as_likes(rewards: Vector, notes: list[str]) -> Vector | None:
+def as_likes(rewards: Vector, notes: list[str]) -> Vector | None:
     """How much of a like each row is, if the rewards are all equal or look like counts."""
     if 0 < rewards.min() == rewards.max():
         return np.ones(len(rewards))

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
+from streamrep.core.results import Figures
 from streamrep.recommender import requests
 from streamrep.recommender.model.response.impressions import ANONYMOUS, KNOWN
 from streamrep.recommender.slate_ledger import SlateLedger
@@ -14,27 +15,6 @@ from streamrep.recommender.slate_queue import SlateQueue
 MAX_PLACEMENTS = 64
 _NO_DEFAULTS: dict[str, Any] = {}
 _PLACES = 10
-
-
-class Figures(NamedTuple):
-    """One placement.
-
-    Attributes:
-        settings: What `configure` gave it.
-        slates, impressions, rewards, earned: How many it has served, and its rewards and their sum.
-        pending: Its decisions that await a reward.
-        level: What a usual item is expected to earn in its first place.
-        attention: How often each of its first ten places is looked at, beside the first.
-    """
-
-    settings: dict[str, Any]
-    slates: int
-    impressions: int
-    rewards: int
-    earned: float
-    pending: int
-    level: float
-    attention: list[float]
 
 
 @dataclass(slots=True, eq=False)

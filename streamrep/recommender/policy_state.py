@@ -12,10 +12,11 @@ from streamrep.agent.decision_ledger import DecisionLedger
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.records import Decision, Events
+from streamrep.core.results import Recommendation
 from streamrep.core.types import Candidates, Indices, TaskId, row_of
 from streamrep.ledger.tasks import Task
 from streamrep.recommender.catalogue.feature_rows import Catalogue, is_frame
-from streamrep.recommender.state import NEEDS_CATALOGUE, Feedback, Recommendation, RecommenderState, Request
+from streamrep.recommender.state import NEEDS_CATALOGUE, Feedback, RecommenderState, Request
 from streamrep.storage.schema import Scope, Shared, stored, transient
 
 if TYPE_CHECKING:

@@ -10,19 +10,18 @@ from streamrep.agent.agent import replace_ledger
 from streamrep.core.errors import InputError, StateError
 from streamrep.core.ids import Id, as_id, as_ids
 from streamrep.core.records import Event
+from streamrep.core.results import Explanation, Figures, Prospect, Recommendation, Rules, Scored
 from streamrep.ledger import saving
 from streamrep.ledger.base_agent import BaseAgent, lock_of
 from streamrep.ledger.interrupts import interruptible
 from streamrep.ledger.reconfiguring import retune
 from streamrep.recommender import configuration, loading, requests
-from streamrep.recommender.audience import Prospect, audience
+from streamrep.recommender.audience import audience
 from streamrep.recommender.catalogue.feature_rows import is_frame, split
 from streamrep.recommender.construction import build
 from streamrep.recommender.default_state import CatalogueState
-from streamrep.recommender.explanations import Explanation, Scored
-from streamrep.recommender.placements import Figures
-from streamrep.recommender.requests import UNSET, Rules, with_slate_signature
-from streamrep.recommender.state import NEEDS_CATALOGUE, Feedback, Recommendation, RecommenderState, Request
+from streamrep.recommender.requests import UNSET, with_slate_signature
+from streamrep.recommender.state import NEEDS_CATALOGUE, Feedback, RecommenderState, Request
 from streamrep.storage import files, statefile
 
 Named: TypeAlias = Mapping[str, Any]

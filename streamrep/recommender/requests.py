@@ -1,13 +1,14 @@
 """The checks of a recommender's arguments, which come before any state changes."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeVar
 
 from streamrep.core import inputs
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id, as_ids
+from streamrep.core.results import Rules
 from streamrep.recommender.catalogue.filters import as_filter
 from streamrep.recommender.catalogue.named_values import (
     MAX_LABEL_LENGTH,
@@ -34,24 +35,6 @@ class _Unset:
 
 #: An argument that was left out. It is then as the placement has it, or else has its usual default.
 UNSET: Any = _Unset()
-
-
-class Rules(TypedDict, total=False):
-    """The further arguments of `recommend` and `preview`."""
-
-    eligible: Iterable[Id] | None
-    exclude: Iterable[Id]
-    skip_seen: bool
-    context: Mapping[str, Any] | None
-    where: Mapping[str, Any] | None
-    limit_per: Mapping[str, int] | None
-    recent_items: Iterable[Id]
-    placement: str | None
-    strategy: str
-    skip_liked: bool
-    page: Id | None
-    boost: Sequence[Mapping[str, Any]] | None
-    pin: Mapping[Any, int] | None
 
 
 def with_slate_signature(method: _Method) -> _Method:

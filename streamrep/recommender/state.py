@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
 
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.records import Events
+from streamrep.core.results import Recommendation
 from streamrep.core.types import Indices
 from streamrep.ledger.base_agent import BaseAgent
 from streamrep.ledger.ledger import Ledger
@@ -16,41 +17,11 @@ from streamrep.recommender.catalogue.named_values import Values
 from streamrep.storage.schema import Shared
 
 if TYPE_CHECKING:
-    from streamrep.recommender.explanations import Explanation, Scored
+    from streamrep.core.results import Explanation, Scored
     from streamrep.recommender.model.history import Progress
     from streamrep.tables import History
 
 NEEDS_CATALOGUE = "{} the default policy, and this recommender was given another, or was saved with one"
-
-
-@dataclass(frozen=True, slots=True, init=False)
-class Recommendation:
-    """One place of a slate.
-
-    Attributes:
-        id: The decision's id, for `observe`.
-        item: The item's id, as it was added.
-        propensity: Its probability among the items that the earlier places left.
-        score: What it was ranked by: usually its expected reward plus its worth as exploration.
-            None under a policy that you chose.
-    """
-
-    id: int
-    item: Id
-    propensity: float
-    score: float | None = field(default=None, compare=False)
-
-    def __init__(self, id: int, item: Id, propensity: float, score: float | None = None) -> None:
-        # Quicker than a frozen dataclass's own, and every slate makes many.
-        _set_id(self, id)
-        _set_item(self, item)
-        _set_propensity(self, propensity)
-        _set_score(self, score)
-
-
-_set_id, _set_item, _set_propensity, _set_score = (
-    getattr(Recommendation, name).__set__ for name in Recommendation.__slots__
-)
 
 
 STRATEGIES = "personal", "similar", "trending", "bestsellers", "again", "new"

@@ -1,6 +1,8 @@
 """Open the folder of `serve` or `stream`: resume it, or begin it from tables, a saved state or nothing."""
 
+import hashlib
 import logging
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -21,7 +23,7 @@ from streamrep.serving import folder_settings
 from streamrep.serving.commands.settings import Configure
 from streamrep.serving.journal import copies
 from streamrep.serving.journal.folder import Model, has_state, read_model
-from streamrep.serving.journal.journal import Journal, folder_of
+from streamrep.serving.journal.journal import Journal, QueueClock, folder_of
 from streamrep.serving.journal.outbox import OUTBOX, Offsets
 from streamrep.serving.request_methods import Calls
 from streamrep.serving.shards.recommender import ShardedRecommender
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from streamrep.tables import TableOptions
 
 _FOLDER = {setting.name for setting in FOLDER}
+#: The file that says which tables a folder began from.
+_SOURCES = "sources"
 _LOG = logging.getLogger("streamrep.serve")
 
 
@@ -71,23 +75,32 @@ def open_shards(folder: Path, sources: Sources, given: dict[str, Any], **layout:
         shards = stack.enter_context(
             ShardedRecommender(folder, cast(Recommender, start), **layout, **options)
         )
+        if start is not None:
+            _note_sources(folder, sources)
         _configure(shards, sources, given)
         stack.pop_all()
     return shards
 
 
-def open_folder(folder: Path, sources: Sources, given: dict[str, Any], for_site: bool = True) -> Journal:
+def open_folder(
+    folder: Path, sources: Sources, given: dict[str, Any], for_site: bool = True, queued: bool = False
+) -> Journal:
     """The same arguments serve for a restart, at which the settings that are given are configured.
 
     Args:
         given: The settings of the model and of the folder that were given.
         for_site: Whether a new folder gets a service's defaults. One with no `sources` begins as an empty
             recommender if so, and as a bare agent if not.
+        queued: Whether a queue will be read into it, so that no timeout may be applied before that.
     """
     settings, options = split(given)
     start, offsets = _first(folder, sources, settings, has_state(folder), for_site)
     journal = Journal(folder, start, offsets=offsets, **options)
     try:
+        if start is not None and for_site:
+            _note_sources(folder, sources)
+        if queued:
+            QueueClock(journal)
         folder_of(journal).expect({name: settings[name] for name in settings.keys() & {"dim", "seed"}})
         _configure(journal, sources, given)
     except InputError:
@@ -103,7 +116,7 @@ def _first(
         raise InputError("--from has its own items and users; leave out the options for those")
     if resumes:
         if sources.items or sources.history or sources.users or sources.source:
-            _LOG.info("the folder has state already, so the files that began it are not read again")
+            _check_unchanged(folder, sources)
         return None, None
     if sources.source is not None:
         start, offsets = _from_state(folder, sources.source, settings)
@@ -120,6 +133,37 @@ def _first(
     ledger, cap = state_of(shop).ledger, settings.get("max_tasks", MAX_TASKS)
     ledger.settings = AgentSettings(**ledger.settings.model_dump() | {"max_tasks": cap})
     return shop, None
+
+
+def _fingerprints(sources: Sources) -> dict[str, str]:
+    """A digest of each table that is a file. A folder or a pipe is not read twice."""
+    found = {}
+    for name in "items", "users", "history":
+        if (path := getattr(sources, name)) is not None and path.is_file():
+            with path.open("rb") as file:
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def _check_unchanged(folder: Path, sources: Sources) -> None:
+    """A restart may name the files that began the folder. Others would be passed over in silence."""
+    if not (record := folder / _SOURCES).exists():
+        _LOG.warning(
+            "the folder has state already, so its files are not read again; streamrep import loads them"
+        )
+        return
+    held = record.read_text("ascii", "replace")
+    if changed := [name for name, digest in _fingerprints(sources).items() if f"{name} {digest}" not in held]:
+        options = " ".join(f"--{name} {shlex.quote(str(getattr(sources, name)))}" for name in changed)
+        raise InputError(
+            f"{folder} has state already, and did not begin from {options}. Start without "
+            f"{'that' if len(changed) == 1 else 'those'}, and then run: streamrep import --url URL {options}"
+        )
+
+
+def _note_sources(folder: Path, sources: Sources) -> None:
+    lines = "".join(f"{name} {digest}\n" for name, digest in _fingerprints(sources).items())
+    write_atomically(folder / _SOURCES, lines.encode())
 
 
 def _from_state(folder: Path, source: Path, settings: dict[str, Any]) -> tuple[Model, Offsets]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
+from streamrep.core.results import Explanation
 from streamrep.recommender import Recommender
 from streamrep.recommender.catalogue.named_values import Values
 from streamrep.recommender.default_state import CatalogueState
-from streamrep.recommender.explanations import Explanation
 from streamrep.recommender.recommender import state_of
 from streamrep.serving.recent_activity import Activity
 from streamrep.storage.decision_log import Record

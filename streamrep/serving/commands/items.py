@@ -29,14 +29,7 @@ else:
     Features = Annotated[Rows | Many[Named | None], Field(union_mode="left_to_right")]
 
 
-class AddItems(Command):
-    """Put items on offer, or describe known ones anew.
-
-    `items` is an object from each id to its attributes, or a list of ids, to which `features` may give
-    attributes or rows of numbers. They retire at `expires`, in Unix seconds or as an ISO date.
-    """
-
-    type: Literal["add_items"] = "add_items"
+class _Described(Request):
     items: Items
     features: Features | None = None
     expires: float | str | None = None
@@ -76,11 +69,22 @@ class AddItems(Command):
             for number, cut in enumerate(cuts)
         ]
         together = [self.model_copy(update=sample) for sample in _samples(ids, rows or [])]
-        return [*(CheckItems.of(part) for part in [*parts, *together]), *parts]
+        checks = [CheckItems.of(**part.given(), key=self.key) for part in [*parts, *together]]
+        return [*checks, *parts] if isinstance(self, Command) else checks
 
     def _exact(self, ids: list[Id], features: Any) -> Record:
         expires = None if self.expires is None else requests.as_time(self.expires, "expires")
         return {"items": ids, "features": features} | ({} if expires is None else {"expires": expires})
+
+
+class AddItems(_Described, Command):
+    """Put items on offer, or describe known ones anew.
+
+    `items` is an object from each id to its attributes, or a list of ids, to which `features` may give
+    attributes or rows of numbers. They retire at `expires`, in Unix seconds or as an ISO date.
+    """
+
+    type: Literal["add_items"] = "add_items"
 
     def apply(self, target: Target) -> Outcome:
         target.recommender.add_items(**self.arguments())
@@ -100,20 +104,14 @@ class AddItems(Command):
         return ()
 
 
-class CheckItems(Query):
+class CheckItems(_Described, Query):
     """Refuse what `add_items` would, and change nothing."""
 
-    public = False
-
     type: Literal["check_items"] = "check_items"
-    added: AddItems
-
-    def check(self, target: Target) -> Record:
-        return {"added": self.added.checked(target)}
 
     def ask(self, target: Target) -> tuple[()]:
-        if (shop := target.shop) is not None and isinstance(rows := self.added.features, list):
-            shop.catalogue.check(self.added.items, shop.catalogue.attributes.conform(rows, self.added.items))
+        if (shop := target.shop) is not None and isinstance(rows := self.features, list):
+            shop.catalogue.check(self.items, shop.catalogue.attributes.conform(rows, self.items))
         return ()
 
 

@@ -3,9 +3,9 @@
 import copy
 from typing import Any, Literal
 
+from streamrep.core.results import Figures
 from streamrep.core.settings_table import FOLDER
 from streamrep.recommender import Recommender, configuration
-from streamrep.recommender.placements import Figures
 from streamrep.recommender.recommender import state_of
 from streamrep.serving import folder_settings
 from streamrep.serving.commands import replies

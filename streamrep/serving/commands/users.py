@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any, Literal
 
 from streamrep.core.ids import Id, as_id
+from streamrep.core.results import Prospect
 from streamrep.recommender import requests, user_merging
-from streamrep.recommender.audience import Prospect
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Command, Deferred, Outcome, Query, Target
 from streamrep.serving.commands.fields import Named, Whole

@@ -17,7 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from streamrep.core.errors import InputError
-from streamrep.serving.http import api, backup, dashboard, personalizer
+from streamrep.serving.http import api, backup, dashboard, docs, personalizer
 from streamrep.serving.http.access import Access, Refusal
 from streamrep.serving.http.metrics import Monitor
 from streamrep.serving.http.middleware import Middleware, Operation, failure_of
@@ -53,13 +53,15 @@ def build(service: Service, monitor: Monitor, access: Access, notices: list[str]
         """Prometheus's text format."""
         return Response(await monitor.metrics(), media_type=CONTENT_TYPE_LATEST)
 
+    @app.get("/docs/openapi.json", include_in_schema=False)
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi() -> Response:
         return JSONResponse(await asyncio.to_thread(schema))
 
+    app.include_router(docs.routes())
     app.include_router(backup.routes(service))
     app.include_router(dashboard.routes(service, monitor, notices))
-    return Middleware(app, operations, access, {"/health", *dashboard.FILES}, monitor.record)
+    return Middleware(app, operations, access, {"/health", *docs.PATHS, *dashboard.FILES}, monitor.record)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

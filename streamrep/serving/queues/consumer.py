@@ -3,27 +3,27 @@
 import codecs
 import json
 import logging
-import math
 import secrets
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
+from typing import cast
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamrep.core.errors import InputError, StateError
+from streamrep.core.errors import InputError
 from streamrep.serving.commands import Request
-from streamrep.serving.journal.journal import Journal, QueueClock, folder_of
+from streamrep.serving.journal.journal import Journal
 from streamrep.serving.journal.outbox import Letter, key_for
-from streamrep.serving.json_requests import answer, decode, parse
+from streamrep.serving.json_requests import decode, parse
 from streamrep.serving.queues.broker import Address, Broker, Message, QueueError
+from streamrep.serving.queues.sinks import Entry, JournalSink, ShardsSink, Sink
+from streamrep.serving.shards.recommender import ShardedRecommender
 from streamrep.storage.decision_log import Record
 
 MAX_MESSAGE = 8_000_000
 
 _BATCH, _WAIT = 200, 0.1
-#: A batch holds the model's lock, so beside HTTP it ends after this many seconds.
-_BATCH_SECONDS = 0.02
 _MAX_QUOTED, _MAX_ANNOUNCED = 100_000, 10_000
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
@@ -34,22 +34,19 @@ class Consumer:
     """One thread runs it. Others may call `announce`, `stop` and `collect`.
 
     Attributes:
-        shared: Whether other clients wait on the journal, so that long work must be done in parts.
+        shared: Whether other clients wait on the model, so that long work must be done in parts.
     """
 
-    def __init__(self, journal: Journal, broker: Broker, address: Address) -> None:
-        self._journal, self._broker, self.address, self._topics = journal, broker, address, address.topics
-        self._outbox, self._clock, self.shared = (
-            folder_of(journal).checkpoints.outbox,
-            QueueClock(journal),
-            False,
-        )
+    def __init__(self, model: Journal | ShardedRecommender, broker: Broker, address: Address) -> None:
+        self._sink: Sink = JournalSink(model) if isinstance(model, Journal) else ShardsSink(model)
+        self._broker, self.address, self._topics = broker, address, address.topics
+        self._outbox, self.shared = self._sink.outbox, False
         self._stopping, self._counts = False, Counter[str]()
         self._announced, self._unsent = deque[Letter](), ("", list[Letter]())
         self._connected, self._lost = False, 0
 
     def connect(self) -> None:
-        self._broker.connect(self._journal.offsets)
+        self._broker.connect(self._sink.offsets)
         self._connected = True
 
     def run(self, drain: bool = False) -> None:
@@ -108,17 +105,21 @@ class Consumer:
 
     def _turn(self) -> int:
         self._publish()
-        started, messages = self._clock.now(), self._broker.read(_BATCH, _WAIT)
+        started, messages = self._sink.now(), self._broker.read(_BATCH, _WAIT)
         if (lost := self._broker.lost - self._lost) > 0:
             _LOG.warning("%s: %s messages were deleted before they were read", self.address, f"{lost:,}")
             self._lost += lost
-        waiting = deque((message, self._parse(message)) for message in messages)
+        waiting = deque(Entry(message, self._parse(message)) for message in messages)
         while waiting:
-            self._apply(waiting)
+            count = len(waiting)
+            self._sink.apply(waiting, self._published, self.shared)
+            self._counts["messages"] += count - len(waiting)
             if waiting:
                 self._publish()
+        for source in self._outbox.fatal.keys() & {message.source for message in messages}:
+            del self._outbox.fatal[source]
         behind = self._broker.lag or len(messages) == _BATCH
-        self._clock.has_read(self._broker.read_until if behind else started)
+        self._sink.has_read(self._broker.read_until if behind else started)
         return len(messages)
 
     def _publish(self) -> None:
@@ -134,47 +135,11 @@ class Consumer:
             self._broker.publish(waiting, self._unsent[0])
             self._unsent = "", []
 
-    def _apply(self, waiting: deque[tuple[Message, list[Request] | Exception]]) -> None:
-        """Apply some of them as one batch. Their letters are stored first, and then their offsets."""
-        first, parts = waiting[0]
-        while isinstance(parts, list) and len(parts) > 1:  # after a crash, these are safe to do again
-            if isinstance(reply := self._answer(first, parts.pop(0)), Exception):
-                waiting[0] = first, (parts := reply)
-        slow = self._answer(first, parts[0]) if isinstance(parts, list) and parts[0].slow else None
-        letters, offsets, sources = [], dict[str, str | int](), list[str]()
-        with self._journal.consuming(offsets):
-            end = time.perf_counter() + (_BATCH_SECONDS if self.shared else math.inf)
-            while waiting and (not sources or (time.perf_counter() < end and not _is_long(waiting[0][1]))):
-                message, parts = waiting.popleft()
-                request = parts[0] if isinstance(parts, list) else None
-                reply = parts if isinstance(parts, Exception) else slow or self._answer(message, parts[0])
-                slow = None
-                if isinstance(reply, Exception):
-                    letters.append(self._dead_letter(message, request and request.key, reply))
-                elif request is not None:
-                    letters += self._letters(message.source, request, reply)
-                offsets |= message.offsets
-                sources.append(message.source)
-            self._outbox.put(letters, offsets)
-        self._counts["messages"] += len(sources)
-        for source in self._outbox.fatal.keys() & sources:
-            del self._outbox.fatal[source]
-
-    def _answer(self, message: Message, request: Request) -> Record | Exception:
-        try:
-            if request.slow:
-                return answer(self._journal, request)
-            with self._journal.batch(), self._clock.sent_at(message.sent):
-                return answer(self._journal, request)
-        except Exception as error:
-            if not folder_of(self._journal).log.closed:
-                return error
-            if isinstance(error, OSError | StateError):
-                raise
-            self._outbox.blame(message.source, f"it stopped the process with {error!r}")
-            raise StateError(
-                f"message {message.source} failed with {error!r}; a restart makes it a dead letter"
-            ) from error
+    def _published(self, entry: Entry, reply: Record | Exception) -> list[Letter]:
+        message, request = entry.message, entry.parts[-1] if isinstance(entry.parts, list) else None
+        if isinstance(reply, Exception) or request is None:
+            return [self._dead_letter(message, request and request.key, cast(Exception, reply))]
+        return self._letters(message.source, request, reply)
 
     def _parse(self, message: Message) -> list[Request] | Exception:
         """The parts of its request."""
@@ -184,9 +149,7 @@ class Consumer:
             return InputError(f"the message is too long; the limit is {MAX_MESSAGE:,} bytes")
         try:
             request = parse(decode(message.body.removeprefix(codecs.BOM_UTF8)))
-            return (
-                list(request.in_parts(folder_of(self._journal).target.embeds)) if self.shared else [request]
-            )
+            return list(request.in_parts(self._sink.embeds)) if self.shared else [request]
         except InputError as error:
             return error
 
@@ -208,10 +171,6 @@ class Consumer:
         fields: Record = {"type": "error", "message": reason, "source": message.source}
         fields["body"] = message.body[:_MAX_QUOTED].decode(errors="backslashreplace")
         return _letter(self._topics.dead_letters, None, fields | ({} if key is None else {"key": key}))
-
-
-def _is_long(parsed: list[Request] | Exception) -> bool:
-    return isinstance(parsed, list) and (len(parsed) > 1 or parsed[0].slow)
 
 
 def _letter(topic: str, key: object, fields: Record) -> Letter:

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -30,6 +30,7 @@ from streamrep.serving.commands.privacy import EraseUser
 from streamrep.serving.commands.recommender import Recommend
 from streamrep.serving.commands.users import Belongings, EarlierIds, GiveUpUser, MergeUsers, ReceiveUser
 from streamrep.serving.journal.journal import Journal
+from streamrep.serving.journal.outbox import Offsets, Outbox
 from streamrep.serving.request_methods import Calls, Events, Key
 from streamrep.serving.shards.actors import Layout
 from streamrep.serving.shards.router import LEAD, MAX_BATCH, Router
@@ -43,6 +44,7 @@ _FIRST_MERGE = 100
 #: Trends move fast, so choices are passed on this many times for each whole merge.
 _PASSES = 25
 _POLL = 0.02
+_NOT_QUEUED: Mapping[Any, float | None] = {}
 
 
 class ShardedRecommender(Router, Calls):
@@ -57,6 +59,7 @@ class ShardedRecommender(Router, Calls):
         shards: How many actors, by default 4. It is fixed for the life of the folder.
         address: An existing Ray cluster. By default the one already connected, or else a private local one.
         merge_every: Commands between merges. They come sooner while little has been learned.
+        queued: Whether a queue's consumer will read into it, so that timeouts must wait for that.
         options: Further arguments of each shard's `Journal`.
     """
 
@@ -68,6 +71,7 @@ class ShardedRecommender(Router, Calls):
         shards: int | None = None,
         address: str | None = None,
         merge_every: int = 5_000,
+        queued: bool = False,
         **options: Any,
     ) -> None:
         self.path = path = Path(folder).resolve()
@@ -77,12 +81,25 @@ class ShardedRecommender(Router, Calls):
             _divide(path, start, layout.shards, options)
         self._turns, self._passed = itertools.cycle(range(layout.shards)), 0
         self._merging: Callable[[], object] = lambda: None
-        super().__init__(path, layout, [None] * layout.shards, address, **options)
+        super().__init__(path, layout, [None] * layout.shards, address, queued=queued, **options)
 
     def _open(self) -> None:
         self._call_all("prepare")
         self.embeds: bool = self._call_all("embeds")[0]
         sweep(self.path)
+        self.outbox = Outbox(self.path)
+
+    @property
+    def offsets(self) -> Offsets:
+        """How far each queue has been read, as `commit` was last told."""
+        return cast(Offsets, self._start("offsets", {LEAD: ()})()[LEAD])
+
+    def commit(self, offsets: Offsets) -> None:
+        self._start("commit", {LEAD: (offsets,)})()
+
+    def has_read(self, date: float) -> None:
+        """Let the waits that a queue's messages up to that date could have answered end."""
+        self._start("has_read", dict.fromkeys(range(self._count), (date,)))()
 
     def run(self, request: Request) -> Any:
         return self._run_all([request])[0]
@@ -106,21 +123,34 @@ class ShardedRecommender(Router, Calls):
         ]
         return tuple(itertools.chain.from_iterable(self._run_all(requests)))
 
-    def begin(self, requests: Sequence[Request], *, read: bool = False) -> Callable[[], list[Result]]:
-        """Send requests on their way. The result waits for them. With `read`, unread events come too."""
+    def begin(
+        self,
+        requests: Sequence[Request],
+        *,
+        read: bool = False,
+        sent: Mapping[Any, float | None] = _NOT_QUEUED,
+    ) -> Callable[[], list[Result]]:
+        """Send requests on their way. The result waits for them. With `read`, unread events come too.
+
+        `sent` has, by key, the time at which each request from a queue was sent.
+        """
         if len(requests) > MAX_BATCH:
             raise InputError(f"a batch may have at most {MAX_BATCH:,} requests")
         if not any(isinstance(request, MergeUsers | EraseUser) for request in requests):
-            return self._begin(requests, read)
+            return self._begin(requests, read, sent)
         results: list[Result] = []
         for alone, group in itertools.groupby(
             requests, lambda each: isinstance(each, MergeUsers | EraseUser)
         ):
             run = list(group)
-            results += [self._in_steps(each, read) for each in run] if alone else self._begin(run, read)()
+            results += (
+                [self._in_steps(each, read) for each in run] if alone else self._begin(run, read, sent)()
+            )
         return lambda: results
 
-    def _begin(self, requests: Sequence[Request], read: bool) -> Callable[[], list[Result]]:
+    def _begin(
+        self, requests: Sequence[Request], read: bool, sent: Mapping[Any, float | None] = _NOT_QUEUED
+    ) -> Callable[[], list[Result]]:
         parts: dict[int, list[Request]] = {}
         routes: list[list[tuple[int, int]] | InputError] = []
         with self._lock:
@@ -133,7 +163,7 @@ class ShardedRecommender(Router, Calls):
                 routes.append([(shard, len(parts.setdefault(shard, []))) for shard in own])
                 for shard, part in own.items():
                     parts[shard].append(part)
-            wait = self._start("attempt", {shard: (own, read) for shard, own in parts.items()})
+            wait = self._start("attempt", {shard: (own, read, sent) for shard, own in parts.items()})
             self._learned += sum(isinstance(request, Command) for request in requests)
             if self._merge_is_due(_FIRST_MERGE):
                 self._start_merge(whole=True)
@@ -229,7 +259,10 @@ class ShardedRecommender(Router, Calls):
             user = str(as_id(request.user, "user"))
             with self._lock:
                 if isinstance(request, EraseUser):
-                    for earlier in self._on(self._home(user), EarlierIds.of(user)):
+                    self.outbox.erase(
+                        [user, *(earlier_ids := self._on(self._home(user), EarlierIds.of(user)))]
+                    )
+                    for earlier in earlier_ids:
                         self._begin([EraseUser.of(earlier)], False)()
                 elif self._home(into := str(as_id(request.into, "into"))) != self._home(user):
                     self._move(self._home(user), user, into)

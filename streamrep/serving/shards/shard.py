@@ -1,8 +1,9 @@
 """One shard: the body of a Ray actor. A call that changes it has a key, so Ray may safely send it twice."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +17,8 @@ from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.warm_up import warm_up
 from streamrep.serving.commands import Request
 from streamrep.serving.commands.base import Deferred
-from streamrep.serving.journal.journal import Journal, folder_of
+from streamrep.serving.journal.journal import Journal, QueueClock, folder_of
+from streamrep.serving.journal.outbox import Offsets
 from streamrep.serving.json_requests import attempt
 
 
@@ -36,11 +38,14 @@ class Job(NamedTuple):
 
 
 class Shard:
-    """`options` are its journal's."""
+    """`options` are its journal's. With `queued`, its timeouts wait for a queue."""
 
-    def __init__(self, folder: Path, number: int, count: int, start: Agent | None, **options: Any) -> None:
+    def __init__(
+        self, folder: Path, number: int, count: int, start: Agent | None, queued: bool = False, **options: Any
+    ) -> None:
         self._folder, self._number, self._count, self._start = folder, number, count, start
-        self._options = options
+        self._options, self._queued = options, queued
+        self._queue_clock: QueueClock | None = None
         self._opened: Journal | None = None
         self._jobs: dict[Job, Future[Any]] = {}
 
@@ -53,6 +58,7 @@ class Shard:
             path = path_of(self._folder, self._number, self._count)
             self._opened = Journal(path, self._start, **self._options)
             folder_of(self._opened).shards = self._count
+            self._queue_clock = QueueClock(self._opened) if self._queued else None
         return self._opened
 
     @property
@@ -67,17 +73,30 @@ class Shard:
         with journal.batch():
             return list(map(journal.run, requests))
 
-    def attempt(self, requests: list[Request], read: bool) -> list[Any]:
-        """As `run`, but each is refused by itself."""
-        journal = self._journal
+    def attempt(self, requests: list[Request], read: bool, sent: Mapping[Any, float | None]) -> list[Any]:
+        """As `run`, but each is refused by itself. `sent` has, by key, when those from a queue were sent."""
+        journal, results = self._journal, []
         with journal.batch():
-            results = [attempt(journal, request, read) for request in requests]
+            for request in requests:
+                clock = self._queue_clock if request.key in sent else None
+                with nullcontext() if clock is None else clock.sent_at(sent[request.key]):
+                    results.append(attempt(journal, request, read))
         return [
             (self._begin(each[0].work), each[1])
             if type(each) is tuple and isinstance(each[0], Deferred)
             else each
             for each in results
         ]
+
+    def offsets(self) -> Offsets:
+        return self._journal.offsets
+
+    def commit(self, offsets: Offsets) -> None:
+        self._journal.commit(offsets)
+
+    def has_read(self, date: float) -> None:
+        if self._journal and self._queue_clock is not None:
+            self._queue_clock.has_read(date)
 
     def prepare(self) -> None:
         """Open a recommender's journal, and have its kernels ready."""

@@ -59,7 +59,7 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
                         names[int(action[0][0])] = str(record["item"])
         if record["type"] in ("reward", "late_reward", "ignored_reward"):
             kind = record["reward"] if isinstance(record.get("reward"), str) else None
-            # A placement may wait longer than the header says, and a queue's rewards count by their own times.
+            # A placement may wait longer than the header says, and a queued reward has its own time.
             in_time = matcher.match_counted if compact or "sent" in record else matcher.match
             match = {"reward": in_time, "late_reward": matcher.match_late}.get(record["type"])
             if match is None or not match(record["id"], catalogue.worth_of(record), kind):
