@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo storefront test lint bench clean
 
 demo: $(VENV)/.core
 	@$(BIN)/streamrep demo
+
+storefront: $(VENV)/.core
+	@$(BIN)/python examples/storefront $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
@@ -14,6 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy examples/storefront
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench

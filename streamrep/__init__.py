@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from streamrep.client import Client
     from streamrep.core.errors import InputError, StateError
     from streamrep.core.records import Decision, Event, Representation, Stats
+    from streamrep.core.results import Recommendation
     from streamrep.recommender import Recommender
 
 __version__ = "0.3.0"
@@ -22,6 +23,7 @@ __all__ = [
     "Decision",
     "Event",
     "InputError",
+    "Recommendation",
     "Recommender",
     "Representation",
     "StateError",
@@ -36,6 +38,7 @@ _HOMES = {
     "Decision": "core.records",
     "Event": "core.records",
     "InputError": "core.errors",
+    "Recommendation": "core.results",
     "Recommender": "recommender",
     "Representation": "core.records",
     "StateError": "core.errors",

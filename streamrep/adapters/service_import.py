@@ -63,7 +63,13 @@ class Plan:
 
 
 def plan(
-    client: Client, items: Any, users: Any, history: Any, reading: TableOptions, sync: bool, force: bool
+    client: Client,
+    items: Any,
+    users: Any,
+    history: Any,
+    reading: TableOptions,
+    sync: bool = False,
+    force: bool = False,
 ) -> Plan:
     """Read the tables, and check them against the service. Nothing changes."""
     settings = client.configure()

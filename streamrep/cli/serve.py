@@ -1,6 +1,7 @@
 """`streamrep serve`."""
 
 import gc
+import logging
 import os
 import signal
 import sys
@@ -8,7 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -17,6 +18,10 @@ from streamrep.cli.policy_options import parse_settings
 from streamrep.cli.setting_options import given, with_settings
 from streamrep.core.errors import InputError
 from streamrep.core.settings_table import SERVICE_DEFAULTS
+
+if TYPE_CHECKING:
+    from streamrep.serving.bootstrap import Sources
+    from streamrep.serving.request_methods import Calls
 
 
 @with_settings(SERVICE_DEFAULTS)
@@ -87,8 +92,10 @@ def serve(
     from streamrep.serving import bootstrap
     from streamrep.serving.commands.monitoring import SetHoldout
     from streamrep.serving.http import json_logging, request_queue, server
+    from streamrep.serving.journal.folder import has_state
     from streamrep.serving.queues.publishing import Publishing
     from streamrep.serving.shards.shard import count_in
+    from streamrep.serving.source_files import SourceFiles
 
     settings = given(options) | ({"default_reward": None} if ratings else {})
     kinds = parse_settings(reward) or None
@@ -103,6 +110,8 @@ def serve(
         consumer_for = None if queue is None else queue_options.prepare(queue, stack)
         folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamrep-")))
         backend: request_queue.Backend
+        files = SourceFiles(folder, {"items": items, "users": users, "history": history})
+        changed = files.changed() if has_state(folder) or count_in(folder) else {}
         if shards is not None or ray is not None or count_in(folder):
             if demo:
                 raise InputError("--demo does not run on shards")
@@ -123,6 +132,9 @@ def serve(
                 journal = bootstrap.open_folder(folder, sources, settings, queued=bool(queue))
             model, backend = stack.enter_context(journal), request_queue.JournalBackend(journal)
             warm_up()
+        if changed:
+            _import(model, changed, sources)
+        files.note_read()
         if consumer_for is not None:
             backend = Publishing(backend, consumer_for(model))
             background.append(backend.run)
@@ -132,3 +144,18 @@ def serve(
         gc.freeze()  # or the collector would walk the whole state, with every request waiting
         ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
         server.run(backend, listener, access, background, ready, notices)
+
+
+def _import(model: "Calls", changed: dict[str, Path], sources: "Sources") -> None:
+    """As `streamrep import` does without `--sync`."""
+    from streamrep.adapters import service_import
+    from streamrep.adapters.local_client import LocalClient
+
+    items, users, history = map(changed.get, ("items", "users", "history"))
+    plan = service_import.plan(client := LocalClient(model), items, users, history, sources.table_options())
+    learned = service_import.apply(client, plan, lambda _: None)
+    logging.getLogger("streamrep.serve").info(
+        "imported what had changed in %s",
+        ", ".join(map(str, changed.values())),
+        extra={"items": len(plan.items), "users": len(plan.users), "rows": learned},
+    )

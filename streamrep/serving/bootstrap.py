@@ -1,8 +1,6 @@
 """Open the folder of `serve` or `stream`: resume it, or begin it from tables, a saved state or nothing."""
 
-import hashlib
 import logging
-import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -24,23 +22,19 @@ from streamrep.serving.commands.settings import Configure
 from streamrep.serving.journal import copies
 from streamrep.serving.journal.folder import Model, has_state, read_model
 from streamrep.serving.journal.journal import Journal, QueueClock, folder_of
-from streamrep.serving.journal.outbox import OUTBOX, Offsets
 from streamrep.serving.request_methods import Calls
 from streamrep.serving.shards.recommender import ShardedRecommender
 from streamrep.serving.shards.shard import count_in
-from streamrep.storage.files import write_atomically
 
 if TYPE_CHECKING:
     from streamrep.tables import TableOptions
 
 _FOLDER = {setting.name for setting in FOLDER}
-#: The file that says which tables a folder began from.
-_SOURCES = "sources"
 _LOG = logging.getLogger("streamrep.serve")
 
 
 class Sources(NamedTuple):
-    """What a new folder begins from. A folder that has state does not read it again."""
+    """What a new folder begins from."""
 
     items: Path | None = None
     history: Path | None = None
@@ -51,6 +45,14 @@ class Sources(NamedTuple):
     reading: "TableOptions | None" = None
     #: The worth of each kind of reward.
     rewards: dict[str, float] | None = None
+
+    def table_options(self) -> "TableOptions":
+        from streamrep.tables import TableOptions
+
+        reading = self.reading or TableOptions(flags=())
+        text = (*reading.columns.get("items.text", ()), *self.text)
+        columns = {**reading.columns, **({"items.text": text} if text else {})}
+        return replace(reading, columns=columns, kinds=self.rewards or ())
 
 
 def split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -70,13 +72,11 @@ def _configure(model: Calls, sources: Sources, given: dict[str, Any]) -> None:
 def open_shards(folder: Path, sources: Sources, given: dict[str, Any], **layout: Any) -> ShardedRecommender:
     """At a restart, the settings that are given are configured."""
     settings, options = split(given)
-    start = _first(folder, sources, settings, count_in(folder) is not None, for_site=True)[0]
+    start = _first(folder, sources, settings, count_in(folder) is not None, for_site=True)
     with ExitStack() as stack:
         shards = stack.enter_context(
-            ShardedRecommender(folder, cast(Recommender, start), **layout, **options)
+            ShardedRecommender(folder, cast(Recommender | Journal, start), **layout, **options)
         )
-        if start is not None:
-            _note_sources(folder, sources)
         _configure(shards, sources, given)
         stack.pop_all()
     return shards
@@ -94,11 +94,9 @@ def open_folder(
         queued: Whether a queue will be read into it, so that no timeout may be applied before that.
     """
     settings, options = split(given)
-    start, offsets = _first(folder, sources, settings, has_state(folder), for_site)
-    journal = Journal(folder, start, offsets=offsets, **options)
+    start = _first(folder, sources, settings, has_state(folder), for_site)
+    journal = Journal(folder, start, **options)
     try:
-        if start is not None and for_site:
-            _note_sources(folder, sources)
         if queued:
             QueueClock(journal)
         folder_of(journal).expect({name: settings[name] for name in settings.keys() & {"dim", "seed"}})
@@ -111,89 +109,47 @@ def open_folder(
 
 def _first(
     folder: Path, sources: Sources, settings: dict[str, Any], resumes: bool, for_site: bool
-) -> tuple[Model | None, Offsets | None]:
+) -> Model | Journal | None:
     if sources.source is not None and any(sources._replace(source=None, rewards=None)):
         raise InputError("--from has its own items and users; leave out the options for those")
     if resumes:
-        if sources.items or sources.history or sources.users or sources.source:
-            _check_unchanged(folder, sources)
-        return None, None
+        return None
     if sources.source is not None:
-        start, offsets = _from_state(folder, sources.source, settings)
+        start = _read_source(sources.source)
+        model = folder_of(start).target.model if isinstance(start, Journal) else start
+        retune(ledger_of(model if isinstance(model, Agent) else model.agent), settings)
         if for_site:
-            _apply_service_defaults(start, settings)
-        return start, offsets
+            _apply_service_defaults(model, settings)
+        return start
     if not for_site:
         if "dim" not in settings:
             raise InputError(f"{folder} holds no state yet; start it with --dim or --from")
-        return Agent(**settings), None
+        return Agent(**settings)
     # The cap on users applies only once they have a disk to go to.
     shop = _from_tables(sources, settings | {"max_tasks": sys.maxsize})
     _apply_service_defaults(shop, settings)
     ledger, cap = state_of(shop).ledger, settings.get("max_tasks", MAX_TASKS)
     ledger.settings = AgentSettings(**ledger.settings.model_dump() | {"max_tasks": cap})
-    return shop, None
+    return shop
 
 
-def _fingerprints(sources: Sources) -> dict[str, str]:
-    """A digest of each table that is a file. A folder or a pipe is not read twice."""
-    found = {}
-    for name in "items", "users", "history":
-        if (path := getattr(sources, name)) is not None and path.is_file():
-            with path.open("rb") as file:
-                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
-
-
-def _check_unchanged(folder: Path, sources: Sources) -> None:
-    """A restart may name the files that began the folder. Others would be passed over in silence."""
-    if not (record := folder / _SOURCES).exists():
-        _LOG.warning(
-            "the folder has state already, so its files are not read again; streamrep import loads them"
-        )
-        return
-    held = record.read_text("ascii", "replace")
-    if changed := [name for name, digest in _fingerprints(sources).items() if f"{name} {digest}" not in held]:
-        options = " ".join(f"--{name} {shlex.quote(str(getattr(sources, name)))}" for name in changed)
-        raise InputError(
-            f"{folder} has state already, and did not begin from {options}. Start without "
-            f"{'that' if len(changed) == 1 else 'those'}, and then run: streamrep import --url URL {options}"
-        )
-
-
-def _note_sources(folder: Path, sources: Sources) -> None:
-    lines = "".join(f"{name} {digest}\n" for name, digest in _fingerprints(sources).items())
-    write_atomically(folder / _SOURCES, lines.encode())
-
-
-def _from_state(folder: Path, source: Path, settings: dict[str, Any]) -> tuple[Model, Offsets]:
-    """With another folder's model comes its place in each queue, and what it had yet to publish.
-
-    That folder becomes a copy. A file is one already, since ids may have been issued after it was saved.
-    """
-    offsets: Offsets = {}
+def _read_source(source: Path) -> Model | Journal:
+    """A folder becomes a copy. A file is one already, since ids may have been issued after it was saved."""
     if source.is_dir():
         with Journal(source) as earlier:
-            model, offsets = folder_of(earlier).target.model, earlier.offsets
             copies.mark_as_copy(source)
-            if (source / OUTBOX).exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                write_atomically(folder / OUTBOX, (source / OUTBOX).read_bytes())
-    else:
-        model = read_model(source)
-    retune(ledger := ledger_of(model if isinstance(model, Agent) else model.agent), settings)
-    if ledger.next_id and not source.is_dir():
+        return earlier
+    model = read_model(source)
+    if (ledger := ledger_of(model if isinstance(model, Agent) else model.agent)).next_id:
         ledger.skip_ids(copies.first_unused_id(ledger.next_id))
-    return model, offsets
+    return model
 
 
 def _from_tables(sources: Sources, settings: dict[str, Any]) -> Recommender:
-    from streamrep.tables import TableOptions, read_exports
+    from streamrep.tables import read_exports
 
-    reading = sources.reading or TableOptions(flags=())
-    text = (*reading.columns.get("items.text", ()), *sources.text)
-    columns = {**reading.columns, **({"items.text": text} if text else {})}
-    reading = replace(reading, columns=columns, kinds=sources.rewards or ())
+    reading = sources.table_options()
+    text = reading.columns.get("items.text", ())
     files = read_exports(sources.items, sources.users, sources.history, reading)
     for line in files.brief():
         _LOG.info("%s", line)

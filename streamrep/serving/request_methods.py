@@ -62,8 +62,10 @@ class Calls(ABC):
         return cast(Events, self.run(agent.Learn.of(action, reward, task, key=key)))
 
     def end_task(self, task: TaskId = None, *, key: Key = None) -> Events:
-        """For a recommender, this is `end_user`."""
         return cast(Events, self.run(agent.EndTask.of(task, key=key)))
+
+    def end_user(self, user: Id, *, key: Key = None) -> Events:
+        return self.end_task(user, key=key)
 
     def advance(self) -> Events:
         """Apply the timeouts now, as every call does, and return the events not yet handed over."""

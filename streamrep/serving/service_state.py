@@ -30,8 +30,9 @@ class ServiceState:
     ranked: OrderedDict[str, RankEvent] = field(default_factory=OrderedDict)
     #: Those of `folder_settings.DEFAULTS` that `configure` has set.
     folder_settings: dict[str, Any] = field(default_factory=dict)
-    #: The digests of the latest rows of history that were imported, oldest first.
+    #: The digests of the latest requests that imported history, and of their anonymous rows, oldest first.
     imported: OrderedDict[int, None] = field(default_factory=OrderedDict)
+    imported_anonymous: OrderedDict[int, None] = field(default_factory=OrderedDict)
     last_import: ImportStatus | None = None
     #: There from the first time that a dashboard asks.
     activity: Activity | None = transient()

@@ -189,3 +189,16 @@ def test_users_on_disk_follow_a_new_timeout(folder, kept):
         journal.stats()
         journal.checkpoint()
         assert journal.status()["users"] == (0 if kept == DAY else 5)
+
+
+def test_a_folder_that_begins_from_another_has_its_keys_and_settings_and_new_rewards(folder, tmp_path):
+    with Journal(folder, shop()) as journal:
+        journal.configure(retention_days=30)
+        slate = journal.recommend("ana", 2, key="once")
+    sources = Sources(source=folder, rewards={"wish": 3})
+    with open_folder(tmp_path / "new", sources, {}) as journal:
+        crash = crashed(tmp_path / "new")
+    with Journal(crash) as journal:
+        assert journal.recommend("ana", 2, key="once") == slate
+        settings = journal.configure()
+        assert (settings["retention_days"], settings["rewards"]["wish"]) == (30, 3)

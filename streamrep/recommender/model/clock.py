@@ -1,5 +1,6 @@
 """The time by which the model ages choices. It is the agent's clock, made to fit the history."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -17,11 +18,14 @@ class Clock:
         latest: The time of the latest choice.
         offset: How far the history ran past the agent's clock.
         pace: The seconds between two choices.
+        first_given, last_given: The span of the histories that were learned in bulk.
     """
 
     latest: Annotated[float, FINITE] = 0.0
     offset: Annotated[float, Within(0)] = 0.0
     pace: Annotated[float, Within(0)] = 60.0
+    first_given: Annotated[float, FINITE] = 0.0
+    last_given: Annotated[float, FINITE] = 0.0
 
     def now(self, agent: float) -> float:
         return max(agent + self.offset, self.latest) if agent else self.latest
@@ -45,5 +49,7 @@ class Clock:
         if times[-1] >= self.latest:
             self.pace = (late - middle) / (len(times) / 2) or self.pace
         self.latest = max(self.latest, float(times[-1]))
+        self.first_given = min(self.first_given or math.inf, float(times[0]))
+        self.last_given = max(self.last_given, float(times[-1]))
         self.offset = max(self.offset, self.latest - agent) if agent else self.offset
         return np.asarray(times)

@@ -1,6 +1,7 @@
 """Past events for a running service, a few rows at a time. Rows that it has already change nothing."""
 
 import hashlib
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from streamrep.serving.service_state import ImportStatus
 from streamrep.storage.decision_log import Record, dumps
 
 MAX_ROWS = 50
-#: So many requests are known by their digests. Beyond those, a row is known by its user's choices.
+#: So many requests, and so many anonymous rows, are known by their digests.
 _REMEMBERED = 50_000
 #: A row is an event that was reported live, if the user chose its item within this many seconds.
 _SAME_EVENT = 120.0
@@ -58,8 +59,9 @@ class ImportHistory(Command):
     def apply(self, target: Target) -> Outcome:
         shop, given = target.need_shop(self.type), list[Any](self.rows)
         known = [row for row in given if shop.knows(row["item"])]
-        digest = int.from_bytes(hashlib.blake2b(dumps(known).encode(), digest_size=6).digest())
-        new = [] if digest in target.service.imported else [row for row in known if not _is_held(shop, row)]
+        digest, service = _digest(known), target.service
+        new = [] if digest in service.imported else [row for row in known if not _is_held(shop, row)]
+        new = [row for row in new if _anonymous_digest(row) not in service.imported_anonymous]
         call = (
             [{"type": self.type, "digest": digest}, *({"type": "feedback"} | row for row in new)]
             if new
@@ -69,16 +71,16 @@ class ImportHistory(Command):
         return Outcome(lines=call, result={"learned": len(new), "unknown": len(given) - len(known)})
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
-        shop, imported = target.need_shop(self.type), target.service.imported
+        shop, service = target.need_shop(self.type), target.service
         for line in call[1:]:
             worth, kind = requests.as_reward(line["reward"], None, shop.kinds)
             shop.learn(
                 target.base, Feedback(line["user"], line["item"], worth, kind, time=line["event_time"])
             )
+            if (digest := _anonymous_digest(line)) is not None:
+                _remember(service.imported_anonymous, digest)
         if call:
-            imported[call[0]["digest"]] = None
-            if len(imported) > _REMEMBERED:
-                imported.popitem(last=False)
+            _remember(service.imported, call[0]["digest"])
         return ()
 
     def result(self, outcome: Outcome, target: Target) -> Record:
@@ -103,16 +105,39 @@ class NoteImport(Command):
         return Outcome()
 
 
+def _digest(value: Any) -> int:
+    return int.from_bytes(hashlib.blake2b(dumps(value).encode(), digest_size=6).digest())
+
+
+def _anonymous_digest(row: Record) -> int | None:
+    """Without a time, nothing tells one anonymous row of an item from another."""
+    if row["user"] is not None or row["event_time"] is None:
+        return None
+    return _digest([row["item"], row["reward"], row["event_time"]])
+
+
+def _remember(digests: OrderedDict[int, None], digest: int) -> None:
+    digests[digest] = None
+    if len(digests) > _REMEMBERED:
+        digests.popitem(last=False)
+
+
 def _is_held(shop: CatalogueState, row: Record) -> bool:
-    """A row with no time is held if its user has ever chosen the item."""
-    if row["user"] is None or (task := shop.ledger.find(row["user"])) is None:
+    """A row with no time is held if its user has ever chosen the item.
+
+    An anonymous one is held if its time lies within the history that the service began from.
+    """
+    clock = shop.model.clock
+    time = None if row["event_time"] is None else row["event_time"] + shop.ledger.ahead + clock.offset
+    if row["user"] is None:
+        return time is not None and clock.first_given <= time <= clock.last_given
+    if (task := shop.ledger.find(row["user"])) is None:
         return False
     choices, policy = shop.model.current(task.state).choices, shop.ledger.policy
     same = choices[choices["item"] == shop.catalogue.rows[row["item"]]]
     if isinstance(row["reward"], str):
         same = same[(same["kind"] == 0) | (same["kind"] == 1 + policy.number_of(row["reward"]))]
-    if row["event_time"] is None:
+    if time is None:
         return bool(len(same))
-    time = row["event_time"] + shop.ledger.ahead + shop.model.clock.offset
     forgotten = len(choices) == MAX_CHOICES and time < choices["time"].item(0)
     return forgotten or bool((abs(same["time"] - time) <= _SAME_EVENT).any())

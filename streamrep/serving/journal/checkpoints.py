@@ -30,6 +30,7 @@ from streamrep.serving import folder_settings
 from streamrep.serving.journal.idempotency_keys import Held
 from streamrep.serving.journal.outbox import Outbox
 from streamrep.serving.service_state import ServiceState
+from streamrep.serving.source_files import SOURCES
 from streamrep.storage import files, log_erasure, segments, statefile
 from streamrep.storage.codec import refusing
 from streamrep.storage.decision_log import FORMAT, Log, Record, sealed_lines
@@ -337,7 +338,7 @@ class Checkpointer:
         self.log.sync()
         synced, table = self.log.synced, self.user_cache.table
         for path in self.path.iterdir():
-            if path.name.startswith((CHECKPOINT, EVIDENCE, CHANGES, "decisions", "items-")):
+            if path.name.startswith((CHECKPOINT, EVIDENCE, CHANGES, SOURCES, "decisions", "items-")):
                 files.copy(path, folder)
         os.truncate(folder / self.log.path.name, synced.size)
         (folder / SYNCED).write_bytes(synced.packed())

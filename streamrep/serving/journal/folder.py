@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -28,6 +29,7 @@ from streamrep.serving.commands.upkeep import SkipIds
 from streamrep.serving.journal import copies, verification
 from streamrep.serving.journal.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer, merge_changes
 from streamrep.serving.journal.idempotency_keys import IdempotencyKeys, digest
+from streamrep.serving.journal.outbox import OUTBOX
 from streamrep.storage import files, log_check, segments, statefile
 from streamrep.storage.codec import refusing
 from streamrep.storage.decision_log import GAP, Log, Record
@@ -69,7 +71,7 @@ class Folder:
     def __init__(
         self,
         path: Path,
-        start: Model | None,
+        start: "Model | Folder | None",
         keep_log: bool | None,
         settings: dict[str, Any],
         now: float,
@@ -87,11 +89,12 @@ class Folder:
         path.mkdir(parents=True, exist_ok=True)
         self._had_log = salvage or (path / ACTIVE).exists()
         self.log = Log(path / ACTIVE)
+        model, earlier = (start.target.model, start) if isinstance(start, Folder) else (start, None)
         try:
             if has_state(path):
-                self._recover(start, keep_log)
+                self._recover(model, keep_log)
             else:
-                self._create(start, keep_log is not False, now, offsets)
+                self._create(model, earlier, keep_log is not False, now, offsets)
         except BaseException as error:
             self._table.close(0)
             self.log.close()
@@ -99,7 +102,14 @@ class Folder:
                 raise StateError(f"{error}{_advice(path)}") from error
             raise
 
-    def _create(self, start: Model | None, keep_log: bool, now: float, offsets: dict[str, str | int]) -> None:
+    def _create(
+        self,
+        start: Model | None,
+        earlier: "Folder | None",
+        keep_log: bool,
+        now: float,
+        offsets: dict[str, str | int],
+    ) -> None:
         calls = self.log.calls(self.log.path, 0, 0)
         if (
             segments.sealed(self.path)
@@ -119,6 +129,11 @@ class Folder:
             state = Checkpoint(
                 parts["agent"], parts.get("recommender"), keep_log, run_began=now, offsets=offsets
             )
+            if earlier is not None:
+                state.receipts, state.desk = deepcopy((earlier.state.receipts, earlier.state.desk))
+                state.offsets = earlier.state.offsets | offsets
+                if (earlier.path / OUTBOX).exists():
+                    files.write_atomically(self.path / OUTBOX, (earlier.path / OUTBOX).read_bytes())
             self._adopt(state, _model_of(parts), scope)
             self._attach_user_cache(None)
             self.log.size = self.log.crc = 0

@@ -43,6 +43,7 @@ class Journal(Calls):
     Args:
         folder: Where the checkpoint, the users and the log live. Only one journal can have it open.
         start: The model to copy into a folder that has none yet. Otherwise its settings must be the folder's.
+            A closed journal gives its model with its keys, experiments, figures and places in queues.
         keep_log: Whether a new folder keeps its calls, for `replay`; by default it does. If not, it logs only
             what recovery needs, and only since the last checkpoint.
         checkpoint_bytes: How much log brings on a checkpoint, unless the last checkpoint was larger.
@@ -56,7 +57,7 @@ class Journal(Calls):
     def __init__(
         self,
         folder: str | os.PathLike[str],
-        start: Agent | Recommender | None = None,
+        start: "Agent | Recommender | Journal | None" = None,
         *,
         keep_log: bool | None = None,
         checkpoint_bytes: int = CHECKPOINT_BYTES,
@@ -65,7 +66,7 @@ class Journal(Calls):
         offsets: Offsets | None = None,
         clock: Callable[[], float] | None = None,
     ) -> None:
-        if not isinstance(start, Agent | Recommender | None):
+        if not isinstance(start, Agent | Recommender | Journal | None):
             raise InputError(f"start must be an Agent or a Recommender, not {type(start).__name__}")
         if not isinstance(keep_log, bool | None):
             raise InputError(f"keep_log must be True or False, not {keep_log!r}")
@@ -80,7 +81,8 @@ class Journal(Calls):
             if value != folder_settings.DEFAULTS[name]
         }
         steady = SteadyClock(clock)
-        self._folder = Folder(Path(folder), start, keep_log, own, steady.date(), _as_offsets(offsets or {}))
+        first = folder_of(start) if isinstance(start, Journal) else start
+        self._folder = Folder(Path(folder), first, keep_log, own, steady.date(), _as_offsets(offsets or {}))
         self._target, self._log = self._folder.target, self._folder.log
         self._checkpoints = self._folder.checkpoints
         self._lock, self._target.ledger.clock = lock_of(self.agent), steady

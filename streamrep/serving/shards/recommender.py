@@ -66,7 +66,7 @@ class ShardedRecommender(Router, Calls):
     def __init__(
         self,
         folder: str | os.PathLike[str],
-        start: Recommender | None = None,
+        start: Recommender | Journal | None = None,
         *,
         shards: int | None = None,
         address: str | None = None,
@@ -78,7 +78,7 @@ class ShardedRecommender(Router, Calls):
         held = count_in(path)
         layout = Layout(shards=held or 4 if shards is None else shards, merge_every=merge_every)
         if held is None:
-            _divide(path, start, layout.shards, options)
+            _divide(path, start.recommender if isinstance(start, Journal) else start, layout.shards, options)
         self._turns, self._passed = itertools.cycle(range(layout.shards)), 0
         self._merging: Callable[[], object] = lambda: None
         super().__init__(path, layout, [None] * layout.shards, address, queued=queued, **options)

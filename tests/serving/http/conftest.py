@@ -117,4 +117,5 @@ def node():
         assert done.returncode == 0, done.stderr + done.stdout
         return done.stdout
 
+    run.folder = folder
     return run

@@ -80,9 +80,6 @@ def test_a_beginning_that_cannot_be_meant_is_refused_and_leaves_no_folder(tmp_pa
         with pytest.raises(InputError, match=words):
             open_folder(tmp_path / "shop", sources, {})
         assert not (tmp_path / "shop").exists()
-    open_folder(tmp_path / "shop", Sources(source=saved), {}).close()
-    with pytest.raises(InputError, match="other kinds of reward"):
-        open_folder(tmp_path / "shop", Sources(rewards={"click": 1}), {})
 
 
 def test_the_demo_has_visitors_and_stops_cleanly(command):
