@@ -1,7 +1,7 @@
 """How long a client waits for its slates while `streamrep import` loads a long history into the same service.
 
 The service has 100,000 items with attributes, and began from 100,000 likes. The client asks for a top ten
-every 20 ms, and each wait counts from the moment at which its request was due.
+every 20 ms on one of eight connections, and each wait counts from the moment at which its request was due.
 """
 
 import argparse
@@ -9,8 +9,10 @@ import http.client
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,18 +22,26 @@ from delays import ITEMS, post
 from harness import print_header, print_row
 from service import running
 
-PERIOD, FIRST_ROWS = 0.02, 100_000
+PERIOD, CONNECTIONS, FIRST_ROWS = 0.02, 8, 100_000
 
 
 def waits(port: int, done: Callable[[], bool]) -> list[float]:
-    connection, found, start = http.client.HTTPConnection("127.0.0.1", port), [], time.perf_counter()
-    for turn in range(1_000_000):
-        time.sleep(max((due := start + turn * PERIOD) - time.perf_counter(), 0))
-        assert post(connection, "/v1/recommend", b'{"user": %d, "k": 10}' % (turn % 5_000)) == 200
-        found.append(time.perf_counter() - due)
-        if done():
-            break
-    return found
+    own, asked, start = threading.local(), [], time.perf_counter()
+
+    def connect() -> None:
+        own.connection = http.client.HTTPConnection("127.0.0.1", port)
+
+    def ask(user: int, due: float) -> float:
+        assert post(own.connection, "/v1/recommend", b'{"user": %d, "k": 10}' % user) == 200
+        return time.perf_counter() - due
+
+    with ThreadPoolExecutor(CONNECTIONS, initializer=connect) as threads:
+        for turn in range(1_000_000):
+            time.sleep(max((due := start + turn * PERIOD) - time.perf_counter(), 0))
+            asked.append(threads.submit(ask, turn % 5_000, due))
+            if done():
+                break
+    return [each.result() for each in asked]
 
 
 def main() -> None:

@@ -32,7 +32,9 @@ from streamrep.tables.kinds import worths_of
 
 _Entry = TypeVar("_Entry")
 #: One request has this many parts' worth of items, this many users, or this many requests of history.
-_PARTS, _USERS, _HISTORIES = 20, 500, 20
+_PARTS, _USERS, _HISTORIES = 20, 500, 40
+#: The ranker learns from this many of a history's last rows, and the signals count them all.
+_TRAINED = 20_000
 #: An item that expires at this time is known, and never on offer.
 _HIDDEN = 1.0
 
@@ -188,8 +190,10 @@ def _batches(plan: Plan) -> Iterator[tuple[list[Record], int]]:
         yield [{"type": "retire_items", "items": ids}], len(ids)
     for users in _in_runs(plan.users, _USERS):
         yield [{"type": "set_user", "user": user, "attributes": row} for user, row in users], len(users)
+    left = len(plan.rows)
     for runs in _in_runs(_in_runs(_events(plan), MAX_ROWS), _HISTORIES):
-        yield [{"type": "import_history", "rows": rows} for rows in runs], sum(map(len, runs))
+        left -= (size := sum(map(len, runs)))
+        yield [{"type": "import_history", "rows": rows, "train": left < _TRAINED} for rows in runs], size
 
 
 def _adding(items: list[tuple[Id, Values, float | None]]) -> Iterator[Record]:

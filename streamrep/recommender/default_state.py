@@ -258,7 +258,8 @@ class CatalogueState(RecommenderState):
         latest = ledger.sent and ledger.sent + _SKEW if at is None else at + ledger.ahead
         return ledger.latest_impression(key_of(user), row, latest)
 
-    def learn(self, agent: BaseAgent, feedback: Feedback) -> Events:
+    def learn(self, agent: BaseAgent, feedback: Feedback, trains: bool = True, refits: bool = True) -> Events:
+        """One of many rows may leave out the ranker's step, or a call's share of the refits."""
         ledger, model, row = self.ledger, self.model, self.catalogue.row_of(feedback.item)
         ledger.tick()
         if feedback.time is not None and feedback.time > (now := ledger.date or time.time()) + DAY:
@@ -266,7 +267,10 @@ class CatalogueState(RecommenderState):
                 f"time: {feedback.time:.0f} is more than a day after the clock, at {now:.0f} seconds"
             )
         at = ledger.sent if feedback.time is None else feedback.time + ledger.ahead
-        task, reward = ledger.task(feedback.user), Reward(feedback.reward, feedback.kind, time=at)
+        task, reward = (
+            ledger.task(feedback.user),
+            Reward(feedback.reward, feedback.kind, time=at, trains=trains),
+        )
         if self.is_refund(feedback.reward, feedback.kind):
             self._refund(task, row, reward, None)
             return ledger.drain()
@@ -278,7 +282,8 @@ class CatalogueState(RecommenderState):
             ledger.report(task, learning.found(model, ask, row, reward))
         else:
             ledger.report(task, learning.shown_elsewhere(model, ask, row, feedback.position, reward))
-        model.keep_up()
+        if refits:
+            model.keep_up()
         return ledger.drain()
 
     def learn_table(

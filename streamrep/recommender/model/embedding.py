@@ -35,6 +35,7 @@ _SMOOTHING = 5.0
 _SPARE, _ROUNDS = 16, 4
 #: An item's neighbours are counted among at most this many of its users.
 _MOST_USERS = 2_000
+_CACHED_ITEMS = 20_000
 
 
 @dataclass(slots=True)
@@ -188,6 +189,8 @@ def _factorised(by_user: _Lists, by_item: _Lists) -> Work[Embedding]:
     inverse = ((remainder + 0.5 * remainder.mean() + 1e-6) ** -0.5).astype(np.float32)
     sizes = np.diff(by_user.starts)
     cost = np.minimum(np.diff(by_item.starts), _MOST_USERS) * (sizes @ sizes) / max(sizes.sum(), 1) + 50
+    if items > _CACHED_ITEMS:  # each distinct neighbour's vector then comes from memory
+        cost += 8 * np.minimum(cost, items)
     for start, stop in by_item.slices(cost, 16 * _SLICE):
         _neighbours(
             by_item.starts, by_item.members, by_item.weights,

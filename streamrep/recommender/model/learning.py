@@ -34,6 +34,8 @@ class Reward(NamedTuple):
     time: float | None = None
     #: That of its impression.
     promotion: int = 0
+    #: If not, a choice is counted by the signals and the ranker takes no step, which is most of the cost.
+    trains: bool = True
 
 
 def kind_worths(kinds: dict[str, float]) -> dict[str, float]:
@@ -221,7 +223,8 @@ def _choose(model: Model, user: User, row: int, worth: float, reward: Reward, no
     choice, events = _new(model, user, row, worth, reward, now, clicked=False), Events()
     time, weight, own = choice["time"].item(), influence.for_ranker(choice), user.choices
     if (
-        weight > _LEAST_WEIGHT
+        reward.trains
+        and weight > _LEAST_WEIGHT
         and time > model.clock.latest - VISIT
         and model.offered[row]
         and model.has("ranker")

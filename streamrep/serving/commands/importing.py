@@ -17,7 +17,7 @@ from streamrep.serving.commands.fields import Many, Strict, Worth
 from streamrep.serving.service_state import ImportStatus
 from streamrep.storage.decision_log import Record, dumps
 
-MAX_ROWS = 50
+MAX_ROWS = 25
 #: So many requests, and so many anonymous rows, are known by their digests.
 _REMEMBERED = 50_000
 #: A row is an event that was reported live, if the user chose its item within this many seconds.
@@ -32,15 +32,17 @@ class PastEvent(Strict):
 
 
 class ImportHistory(Command):
-    """Learn up to 50 past events, oldest first. `streamrep import` sends a whole file this way.
+    """Learn up to 25 past events, oldest first. `streamrep import` sends a whole file this way.
 
     None is credited to a slate. One is skipped if its item is unknown, or if the service has it already.
+    Without `train` the signals count them and the ranker takes no step, which is three times as fast.
     """
 
     reply_form = replies.Imported
 
     type: Literal["import_history"] = "import_history"
     rows: Many[PastEvent]
+    train: bool = True
 
     def check(self, target: Target) -> Record:
         shop, rows = target.need_shop(self.type), []
@@ -63,7 +65,10 @@ class ImportHistory(Command):
         new = [] if digest in service.imported else [row for row in known if not _is_held(shop, row)]
         new = [row for row in new if _anonymous_digest(row) not in service.imported_anonymous]
         call = (
-            [{"type": self.type, "digest": digest}, *({"type": "feedback"} | row for row in new)]
+            [
+                {"type": self.type, "digest": digest, "train": self.train},
+                *({"type": "feedback"} | row for row in new),
+            ]
             if new
             else []
         )
@@ -74,9 +79,8 @@ class ImportHistory(Command):
         shop, service = target.need_shop(self.type), target.service
         for line in call[1:]:
             worth, kind = requests.as_reward(line["reward"], None, shop.kinds)
-            shop.learn(
-                target.base, Feedback(line["user"], line["item"], worth, kind, time=line["event_time"])
-            )
+            feedback = Feedback(line["user"], line["item"], worth, kind, time=line["event_time"])
+            shop.learn(target.base, feedback, trains=call[0]["train"], refits=line is call[-1])
             if (digest := _anonymous_digest(line)) is not None:
                 _remember(service.imported_anonymous, digest)
         if call:

@@ -210,7 +210,8 @@ class Service:
         loop, queue = asyncio.get_running_loop(), self._queue
         while queue:
             turn, requests = [], list[Request]()
-            while queue and len(requests) < _MAX_TURN:
+            # A long batch goes on in a turn that it begins, so that no reply waits for one after its own.
+            while queue and len(requests) < _MAX_TURN and not (turn and queue[0].answered):
                 turn.append(queue.popleft())
                 requests += turn[-1].requests[len(turn[-1].answered) :][:_MAX_TURN]
             try:
@@ -220,6 +221,8 @@ class Service:
                 break
             self.waiting -= len(answers)
             self._hand_out(turn, answers)
+            if queue and queue[0].answered:
+                await asyncio.sleep(0)
         self._worker = None
 
     def _hand_out(self, turn: list[_Waiting], answers: list[Answer]) -> None:

@@ -78,7 +78,7 @@ def test_all_three_tables_arrive_and_a_second_run_changes_nothing(client, files)
 
 def test_an_import_that_was_cut_short_is_finished_by_running_it_again(client, files, monkeypatch):
     options, batch, sent = files(items=catalogue(range(11)), history=orders(range(500))), Client.batch, []
-    monkeypatch.setattr(service_import, "_HISTORIES", 2)
+    monkeypatch.setattr(service_import, "_HISTORIES", 4)
 
     def cut(self, requests):
         sent.append(batch(self, requests))
