@@ -1,4 +1,4 @@
-"""Tests that `make test` leaves to `.ci/run`: long series of kills, and learning over many seeds."""
+"""Tests that take seconds, such as series of kills and long runs of learning, are left to `.ci/run`."""
 
 import functools
 import inspect

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from slow import slow
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```(?:python|py)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -30,7 +31,11 @@ def test_only_python_blocks_are_taken():
     assert program(page) == "\n" * 6 + "a = 1\n\n\nb = a\n"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page",
+    [PAGES[0], *(pytest.param(page, marks=slow) for page in PAGES[1:])],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_snippets_run(page, tmp_path, python_on_loopback):
     code = program(page.read_text("utf-8"))
     script = tmp_path / f"{page.stem}_snippets.py"

@@ -6,6 +6,7 @@ import statistics
 
 import pytest
 from river import bandit
+from slow import slow
 
 from streamrep import InputError
 from streamrep.adapters.coba import CobaLearner
@@ -94,6 +95,7 @@ def test_coba_batches_and_logged_data(coba):
         assert learner.agent.stats.rewards == 400
 
 
+@slow
 def test_a_log_of_the_learner_values_another_policy(coba):
     truths, estimates = [], []
     for seed in range(3):

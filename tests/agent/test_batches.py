@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from slow import slow
 
 from streamrep import Agent, InputError, policies
 from streamrep.adapters.synthetic import Scenario
@@ -52,6 +53,7 @@ def test_a_large_batch_on_one_set_decides_as_a_loop_does(agent):
     assert described(agent.choose_many(SETS[0], names)) == described(twin.choose(SETS[0], n) for n in names)
 
 
+@slow
 @pytest.mark.parametrize(
     "between",
     [
@@ -81,6 +83,7 @@ def test_a_batch_that_awaits_its_rewards_goes_on_as_its_saved_copy_does(between,
     assert results[0][1].rewards + results[0][1].expired_decisions >= 400 + 20
 
 
+@slow
 def test_visitors_among_regulars_do_not_pile_up_in_the_state():
     agent, rng = Agent(6, 0, max_tasks=1_000), np.random.default_rng(0)
     for step in range(40_000):

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.image import imread
+from slow import slow
 
 import streamrep
 from streamrep.adapters.synthetic import SCENARIOS
@@ -63,6 +64,7 @@ def test_the_plot_marks_true_and_detected_switches():
     assert marks["detected switch (random)"] == [12]
 
 
+@slow
 def test_jobs_change_no_figure():
     shape, finished = resized("cold-start", tasks=6), []
     together = sweep(shape, ["random", "lints"], [0, 1], jobs=2, advance=finished.append)
@@ -110,6 +112,7 @@ def test_a_mistake_is_one_line_before_any_work(command, arguments, cause):
     assert cause in err
 
 
+@slow
 @pytest.mark.parametrize("terminal", [False, True])
 def test_the_demo_catches_both_kinds_of_switch(command, monkeypatch, terminal):
     monkeypatch.setattr(demo, "SCENARIO", demo.SCENARIO.but(tasks=120, rounds=150))

@@ -43,6 +43,7 @@ def batch_mean(mean, factor, noise, actions, rewards):
     return mean + factor @ np.linalg.solve(precision, loadings.T @ (rewards - actions @ mean) / noise**2)
 
 
+@slow
 @seeded
 @given(st.integers(1, 150), st.integers(1, 6), st.integers(1, 300), st.booleans(), st.integers(0, 99))
 def test_the_mean_equals_a_batch_solve(dim, rank, count, sparse, seed):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from slow import slow
 from typer.testing import CliRunner
 
 from streamrep import Agent, InputError, experiments, policies
@@ -57,6 +58,7 @@ def table(path):
     return list(csv.DictReader(Path(path).read_text("utf-8").splitlines()))
 
 
+@slow
 def test_the_example_adds_a_policy_to_a_figure(tmp_path, monkeypatch):
     imports = [
         node for node in ast.parse(EXAMPLE.read_text("utf-8")).body if isinstance(node, ast.ImportFrom)

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from slow import slow
 from typer.testing import CliRunner
 
 from streamrep import InputError
@@ -38,6 +39,7 @@ def test_the_first_papers_orderings():
         assert min(found["ETC"], found["PEGE"]) > 2 * found["ORLT"]
 
 
+@slow
 def test_the_values_that_barons_authors_stored():
     figure = baron_experiments.FIGURE_1
     names = ("Oracle", "BARON", "No transfer")
@@ -62,6 +64,7 @@ def test_it_writes_a_plot_and_the_numbers_behind_it(tmp_path):
     assert "quick run" in report["notes"][-1]
 
 
+@slow
 def test_jobs_do_not_change_the_results():
     contest = replace(orlt_experiments.FIGURE_4, quick_tasks=20)
     shares = []

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from policy_table import DIM, POLICIES, ROUNDS, THETAS, agent_for, play, takes_candidates
+from slow import slow
 
 from streamrep import InputError, policies
 from streamrep.experiments import check_policy
@@ -20,6 +21,7 @@ def test_the_table_holds_every_policy():
     assert {type(policy).__name__ for policy in POLICIES.values()} == set(policies.__all__)
 
 
+@slow
 @every_policy
 def test_it_passes_the_public_check(name):
     check_policy(POLICIES[name], DIM, ROUNDS)
@@ -44,6 +46,7 @@ def test_candidates_are_served_or_refused_by_name(name):
             agent.choose(rows)
 
 
+@slow
 @every_policy
 def test_a_copy_taken_at_any_step_goes_on_identically(name):
     agent, expected, copies = agent_for(name), [], {}
@@ -62,6 +65,7 @@ print(json.dumps({name: play(agent, name, 330, 1_330, 20) for name, agent in age
 """
 
 
+@slow
 def test_every_policy_resumes_in_another_process_with_rewards_pending(tmp_path):
     expected = {}
     for name in POLICIES:

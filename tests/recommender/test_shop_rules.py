@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import strategies as st
+from slow import slow
 
 from streamrep import InputError, Recommender
 from streamrep.core.text import short_hash
@@ -75,6 +76,7 @@ def test_a_history_weighs_its_kinds():
         shop.warm_start(table.assign(kind="wish"))
 
 
+@slow
 @pytest.mark.parametrize("attention", [(1, 0.5, 0.25), (1, 1, 1)])
 def test_an_item_is_not_blamed_for_its_place(attention):
     """Three equal items, each mostly in its own place, where the last is clicked a quarter as often."""
@@ -194,6 +196,7 @@ def attention_learned(attention, seed):
     return shop._state.model.response.placements[0].examination.shares[:4]
 
 
+@slow
 @pytest.mark.parametrize("attention", [[1, 1, 1, 1], [1, 1 / 2, 1 / 3, 1 / 4]])
 def test_attention_is_learned_from_slates_that_put_the_best_items_first(attention):
     """Items seldom change places here, so one run can be far out."""

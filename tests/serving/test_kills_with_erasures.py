@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 from serving.folders import ITEMS, crashed, either_shop, holders, lines_of, shop_of, store_plainly, visit
+from slow import slow
 
 from streamrep.serving.journal import checkpoints
 from streamrep.serving.journal.journal import Journal
@@ -57,6 +58,7 @@ def state(folder):
         return journal.agent.stats, journal.offsets, users, plain_data.readable(learner)
 
 
+@slow
 @either_shop
 def test_thirty_kills_end_in_the_state_of_an_unbroken_run(folder, tmp_path, kind, monkeypatch):
     store_plainly(monkeypatch)
@@ -86,6 +88,7 @@ def test_thirty_kills_end_in_the_state_of_an_unbroken_run(folder, tmp_path, kind
     assert [holders(folder, user) for user in USERS[:5]] == [[]] * 5
 
 
+@slow
 def test_a_kill_at_any_step_of_an_erasure_leaves_it_to_the_next_start(folder, monkeypatch):
     store_plainly(monkeypatch)
     with Journal(folder, shop_of("features", max_tasks=2), clock=lambda: 1e9) as journal:

@@ -6,6 +6,7 @@ import sys
 from unittest.mock import ANY
 
 import pytest
+from slow import slow
 
 from streamrep import Agent, InputError, Recommender
 from streamrep.serving import json_stream
@@ -173,6 +174,7 @@ def test_a_new_folder_needs_a_dimension(tmp_path):
         open_folder(tmp_path / "state", Sources(), {} | {"checkpoint_bytes": 1}, False)
 
 
+@slow
 def test_the_command_answers_at_once_and_refuses_a_second_process(launch, tmp_path):
     command = ("-m", "streamrep", "stream", "--state", tmp_path / "state")
     first = launch(*command, "--dim", 2)
@@ -190,6 +192,7 @@ def test_the_command_answers_at_once_and_refuses_a_second_process(launch, tmp_pa
     assert first.returncode == 0
 
 
+@slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a shell and /dev/full")
 @pytest.mark.parametrize(
     ("redirection", "replies", "error"),

@@ -209,7 +209,7 @@ class Service:
     async def _work(self) -> None:
         loop, queue = asyncio.get_running_loop(), self._queue
         while queue:
-            turn, requests = [], list[Request]()
+            turn, requests = list[_Waiting](), list[Request]()
             # A long batch goes on in a turn that it begins, so that no reply waits for one after its own.
             while queue and len(requests) < _MAX_TURN and not (turn and queue[0].answered):
                 turn.append(queue.popleft())

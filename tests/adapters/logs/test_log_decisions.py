@@ -154,3 +154,22 @@ def test_lines_of_every_command_are_understood(write, read, monkeypatch):
     found = read(write(lines(HEADER, DECISION, *idle, REWARD, *jump), "log.jsonl"))
     assert [row[2] for row in found.seen] == [1, 2]
     assert not +found.log.skipped
+
+
+def test_a_log_with_every_rule_of_a_site_is_read_and_only_the_models_own_choices_are_scored(tmp_path, read):
+    shop = Recommender(
+        {f"i{n}": {"odd": n % 2} for n in range(12)}, seed=0, rewards={"click": 1}, min_exploration=0.5
+    )
+    with Journal(tmp_path / "shop", shop) as journal:
+        journal.configure(rewards={"click": 1, "wish": 3}, placements={"email": {"k": 2, "skip_liked": True}})
+        journal.feedback("cookie", "i1", "wish")
+        journal.merge_users("cookie", into="ana")
+        journal.recommend("ana", placement="email", page=1, pin={"i0": 0}, where={"odd": {"not": 5}})
+        second = journal.recommend("ana", placement="email", page=1)
+        journal.recommend("ana", 1, strategy="trending")
+        journal.observe(second[0].id, "wish")
+    found = read(tmp_path / "shop")
+    assert not +found.log.skipped
+    assert found.weights[-5:] == [0, 1, 1, 1, 0]
+    assert [len(found.candidates(row)) for row in range(-5, 0)] == [11, 10, 9, 8, 12]
+    assert [row[2] for row in found.seen[-5:]] == [0, 0, 3, 0, 0]

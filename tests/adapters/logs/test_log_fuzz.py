@@ -8,6 +8,7 @@ import random
 import tracemalloc
 
 import pytest
+from slow import slow
 
 from streamrep import InputError
 from streamrep.tables import read_attributes, read_history
@@ -88,6 +89,7 @@ def check(read, path, **options):
     return False
 
 
+@slow
 @pytest.mark.parametrize("name", LINES)
 def test_damaged_lines(name, write, read):
     assert check(read, write(LINES[name], name))
@@ -95,6 +97,7 @@ def test_damaged_lines(name, write, read):
     assert outcomes == {True, False}
 
 
+@slow
 @pytest.mark.parametrize("name", TABLES)
 def test_damaged_tables(name, write, read):
     options = {"context": ("v",), "candidates": "offer"}

@@ -1,10 +1,12 @@
 """The public samples read as their owners describe them."""
 
 import pytest
+from slow import slow
 
 from streamrep.adapters.logs import replay
 
 
+@slow
 def test_jester(public):
     report = replay(public / "jester" / "ratings.csv.gz", policies=["random"], rounds=1)
     assert (report.rows, report.users, report.items) == (720_000, 7_200, 100)
@@ -32,6 +34,7 @@ def test_open_bandit_random(public):
     assert report.verdict.startswith("This log cannot tell the policies apart")
 
 
+@slow
 def test_open_bandit_thompson(public, read):
     folder = public / "open-bandit" / "bts"
     found = read(folder / "men.csv", items=folder / "item_context.csv")

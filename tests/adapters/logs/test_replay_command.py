@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from slow import slow
 
 from streamrep import Agent, InputError, Recommender, cli
 from streamrep.adapters.logs import replay
@@ -26,6 +27,7 @@ def run(monkeypatch, capsys):
     return run
 
 
+@slow
 def test_the_agent_beats_the_baselines_on_the_sample_ratings(run, samples):
     code, out, _ = run(samples / "ratings.csv.gz", "--json")
     report = json.loads(out)

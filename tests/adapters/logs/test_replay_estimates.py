@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from slow import slow
 
 from streamrep.adapters.logs import replay
 from streamrep.adapters.logs.readers import table_batches
@@ -58,6 +59,7 @@ def test_a_policy_is_scored_before_it_learns_a_row():
     assert policy.calls == [[0, 1, 2], (2, 1.0), [0, 1, 2], (0, 5.0)]
 
 
+@slow
 def test_intervals_cover_the_truth_for_a_fixed_and_a_learning_policy():
     covered = []
     for seed in range(300):

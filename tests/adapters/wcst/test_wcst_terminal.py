@@ -14,6 +14,7 @@ import time
 import pytest
 from rich.console import Console
 from rich.text import Text
+from slow import slow
 
 from streamrep.adapters.wcst.cards import PACK
 from streamrep.cli.wcst_screens.card_faces import face
@@ -77,6 +78,7 @@ def saved(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
+@slow
 def test_a_whole_game_played_from_the_screen(start, tmp_path):
     session = start("play", "--seed", 2, "--out", tmp_path / "game.csv", NO_COLOR="1")
     rule, told = 0, []
@@ -101,6 +103,7 @@ def test_a_whole_game_played_from_the_screen(start, tmp_path):
     assert re.search(rf"Cards sorted +{len(rows)} ", ending)
 
 
+@slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_loses_no_trial_and_restores_the_terminal(start, tmp_path, number):
     session = start("play", "--out", tmp_path / "game.csv")

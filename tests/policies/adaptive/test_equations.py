@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from slow import slow
 
 from streamrep import Agent
 from streamrep.adapters.synthetic import Scenario
@@ -76,6 +77,7 @@ def _draw(state, spread, position):
     return theta, doubts, np.array([bell(position + k) for k in range(size + rank + count)])
 
 
+@slow
 @seeded
 @given(tasks(), st.sampled_from([0.0, 0.3, 1.0]), seeds)
 def test_the_draw_and_the_bonus(task, spread, position):
@@ -199,6 +201,7 @@ def _responsibilities(buffer, workspace, memory):
     return parts.work.weights[: parts.shared.components].copy()
 
 
+@slow
 def test_the_plain_policy_learns_as_the_real_one_does_and_they_weigh_a_task_alike():
     agent, policy, lost = Agent(10, 0), plain.PlainPolicy(10, 0.3, 20, np.random.default_rng(0)), np.zeros(2)
     for visit in Scenario(dim=10, ranks=(2,), tasks=300, rounds=20, noise=0.3, candidates=30).stream(0):

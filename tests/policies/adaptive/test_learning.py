@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from slow import on_most_seeds
+from slow import on_most_seeds, slow
 
 from streamrep import Agent, policies
 from streamrep.adapters.synthetic import Scenario, random_basis
@@ -55,6 +55,7 @@ def serve(agent, catalogue, thetas, rng):
             agent.observe(decision.id, decision.action @ theta + 0.3 * rng.standard_normal())
 
 
+@slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_shared_mean_is_learned_and_is_no_direction(seed):
     rng, agent = np.random.default_rng(seed), Agent(10, seed)
@@ -77,6 +78,7 @@ def test_correlated_features_do_not_hide_the_subspace(seed):
     assert subspace_error(agent.representation.basis, basis) < 0.1
 
 
+@slow
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @given(
     dim=st.integers(1, 12),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from slow import slow
 
 from streamrep import Agent, policies
 
@@ -21,6 +22,7 @@ def clean():
     return share(shop)
 
 
+@slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -38,6 +40,7 @@ def test_skewed_rewards_are_learned_better_than_by_a_model_for_each_user():
     assert share(CASES["Log-normal rewards"]) > share(CASES["Log-normal rewards"], policies.LinUCB())
 
 
+@slow
 @pytest.mark.parametrize("tasks", ["one task", "many tasks"])
 def test_an_arm_that_comes_late_is_taken_up(tasks):
     assert min(CASES[f"The best arm comes late, {tasks}"](seed) for seed in range(103, 107)) > 0.8

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from slow import on_most_seeds
+from slow import on_most_seeds, slow
 
 from streamrep import Agent, detectors, policies
 from streamrep.adapters.synthetic import SCENARIOS, Scenario
@@ -25,6 +25,7 @@ def steady(agent, rewards, task=None):
     return [(turn, e) for turn, events in enumerate(seen, 1) for e in events if e.kind == "task_switch"]
 
 
+@slow
 @pytest.mark.parametrize("task", [None, "ana"])
 @pytest.mark.parametrize("shift", [-4, 4])
 @pytest.mark.parametrize(
@@ -79,6 +80,7 @@ def test_a_switch_among_interleaved_tasks_is_caught(seed):
     assert trial.errors[-1] < 0.05
 
 
+@slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_few_odd_tasks_are_no_switch(seed):
     trial, agent = recorded(LONG_VISITS.but(tasks=600, outliers=0.02), seed)
@@ -100,12 +102,14 @@ def events_after_a_change(seed, draw):
     return [kind for kind in kinds if kind != "task_switch"]
 
 
+@slow
 @pytest.mark.parametrize("seed", range(5))
 def test_a_new_subspace_with_twice_the_overlap_that_chance_gives_is_a_switch(seed):
     found = events_after_a_change(seed, lambda w, _: np.r_[0.2**0.5 * w, 0.8**0.5 * w])
     assert found == ["representation_switch"]
 
 
+@slow
 def test_a_new_direction_is_no_switch():
     """Whether it is announced as growth so soon depends on the seed."""
     for seed in range(3):
@@ -128,6 +132,7 @@ def test_a_lasting_minority_that_fits_nothing_is_learned(seed):
     assert regret[minority[-12:]].mean() < 0.5 * regret[minority[:10]].mean()
 
 
+@slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_returning_representation_is_not_relearned(seed):
     trial, agent = recorded(LONG_VISITS.but(ranks=(2, 2), blocks=4), seed)

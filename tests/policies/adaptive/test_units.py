@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from slow import slow
 
 from streamrep import Agent
 from streamrep.adapters.synthetic import Scenario
@@ -32,11 +33,13 @@ def plain():
     return regrets()[0]
 
 
+@slow
 @pytest.mark.parametrize("factor", [1e6, 1e-6, 10.0 ** np.arange(-4, 4)], ids=["large", "small", "uneven"])
 def test_features_may_have_any_scale(factor, plain):
     assert regrets(features=lambda rows: rows * factor)[0].sum() < 1.1 * plain.sum()
 
 
+@slow
 @pytest.mark.parametrize(("factor", "shift"), [(1e6, 0), (1e-6, 0), (1, 3), (1, -1e6)])
 def test_rewards_may_have_any_scale_and_offset(factor, shift, plain):
     assert regrets(reward=lambda value, _: value * factor + shift)[0].sum() < 1.1 * plain.sum()
@@ -47,6 +50,7 @@ def test_small_columns_are_learned_beside_two_equal_huge_ones_and_an_empty_one(p
     assert regrets(features=lambda rows: np.hstack([extra, rows]))[0][300:].sum() < 1.2 * plain[300:].sum()
 
 
+@slow
 @pytest.mark.parametrize("when", [0, 5, 40, 3_010])
 def test_one_wild_reward_is_reported_and_does_no_lasting_harm(when, plain):
     lost, kinds = regrets(reward=lambda value, step: 1e12 if step == when else value)
@@ -60,6 +64,7 @@ def test_a_lasting_change_of_scale_is_learned(factor, plain):
     assert lost[400:].sum() < 1.15 * plain[400:].sum()
 
 
+@slow
 def test_an_action_chosen_200_000_times_is_left_once_its_reward_drops():
     agent, rows, rng = Agent(3, 6), np.eye(3), np.random.default_rng(6)
 

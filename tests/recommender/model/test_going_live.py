@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from slow import slow
 
 from streamrep import InputError, Recommender
 
@@ -200,6 +201,7 @@ def test_one_context_keeps_a_small_shops_state_small():
     assert len(shop.__getstate__()) < 500_000
 
 
+@slow
 def test_the_same_seed_and_calls_give_the_same_scores_in_another_process(launch, tmp_path):
     program = """
 import sys, streamrep

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+from slow import slow
 
 from streamrep import Recommender
 from streamrep.recommender.model.choices import CHOICE, ChoiceLog
@@ -178,6 +179,7 @@ def earned_without_structure(seed):
     return worth[np.arange(1_000, 2_000) // 20, shown[1_000:]].mean()
 
 
+@slow
 def test_a_user_does_not_settle_for_the_first_item_that_is_not_bad():
     """One run has a standard deviation of 0.08."""
     assert np.mean([earned_without_structure(seed) for seed in range(5)]) > 0.75

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from slow import slow
 
 from streamrep import Recommender
 from streamrep.core.errors import InputError
@@ -82,6 +83,7 @@ def test_a_beginning_that_cannot_be_meant_is_refused_and_leaves_no_folder(tmp_pa
         assert not (tmp_path / "shop").exists()
 
 
+@slow
 def test_the_demo_has_visitors_and_stops_cleanly(command):
     server = command("--demo", key="secret")
     for _ in range(600):

@@ -2,6 +2,7 @@
 
 import pytest
 from serving.shards.conftest import plain_actors  # noqa: F401
+from slow import slow
 from typer.testing import CliRunner
 
 from streamrep import Client, InputError, Recommender
@@ -172,6 +173,7 @@ def test_items_and_users_are_listed_searched_and_read_in_pages(client, files):
         client.call("list_users", limit=0)
 
 
+@slow
 def test_a_restart_imports_a_file_only_if_it_has_changed(command, files, tmp_path):
     def restarted(**tables):
         process = command(

@@ -5,6 +5,7 @@ import sys
 import threading
 
 import pytest
+from slow import slow
 
 from streamrep import Agent, InputError, StateError
 from streamrep.serving.bootstrap import Sources, open_folder
@@ -69,6 +70,7 @@ def test_lag_counts_what_is_not_yet_read(queue, consuming):
         assert (consumer.metric("lag"), consumer.metric("lost")) == (5, 0)
 
 
+@slow
 def test_replies_that_were_not_published_are_after_a_restart(queue, consuming, drain):
     queue.send(CHOOSE, b"?")
     with consuming(queue.url) as consumer:
@@ -107,6 +109,7 @@ def test_a_message_that_breaks_the_model_is_not_tried_for_ever(kafka_queue, drai
     ] * 2
 
 
+@slow
 def test_it_goes_on_after_an_outage(queue, consuming, until, monkeypatch, caplog):
     client = importlib.import_module(f"streamrep.serving.queues.{Address.parse(queue.url).scheme}")
     monkeypatch.setattr(client, "TIMEOUT", 1.0)
@@ -174,6 +177,7 @@ def test_a_folder_that_takes_over_goes_on_from_the_same_message(kafka_queue, con
     assert [reply["id"] for reply in kafka_queue.read("replies")] == [0, 1]
 
 
+@slow
 def test_a_rebalance_of_its_group_changes_nothing(kafka_queue, consuming, until):
     from confluent_kafka import Consumer
 

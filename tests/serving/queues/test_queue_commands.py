@@ -73,6 +73,7 @@ def test_kills_leave_the_state_of_an_unbroken_run(queue, launch, until, tmp_path
     assert len({letter["source"] for letter in queue.read("dead_letters")}) == 2
 
 
+@slow
 def test_the_service_learns_from_a_queue_and_publishes_its_decisions(kafka_queue, launch, until, tmp_path):
     queue = kafka_queue
     Recommender(ITEMS, seed=0).save(tmp_path / "shop")
@@ -91,6 +92,7 @@ def test_the_service_learns_from_a_queue_and_publishes_its_decisions(kafka_queue
     assert len(queue.read("replies")) == 2
 
 
+@slow
 def test_a_wrong_password_stops_the_stream_at_its_start(redis_queue, launch, tmp_path):
     url = redis_queue.url.replace("cret", "crets")
     process = launch("-m", "streamrep", "stream", "--state", tmp_path, "--dim", 2, "--queue", url)

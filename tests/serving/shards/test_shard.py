@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from slow import slow
 
 from streamrep import InputError, StateError
 from streamrep.adapters.ray import ShardedAgent
@@ -33,6 +34,7 @@ def test_the_hash_is_fixed_for_good_and_even():
     assert np.bincount([shard_of(4 * user, 4) for user in range(4_000)]).min() > 900
 
 
+@slow
 def test_all_shards_learn_one_representation_and_its_switch_is_told_once(tmp_path):
     first, second = np.eye(DIM)[:, :2], np.eye(DIM)[:, 4:6]
     with ShardedAgent(tmp_path, DIM, 0, shards=3) as agent:
@@ -45,6 +47,7 @@ def test_all_shards_learn_one_representation_and_its_switch_is_told_once(tmp_pat
             assert subspace_error(shard.representation().basis, agent.representation.basis) < 1e-6
 
 
+@slow
 def test_crashes_after_any_call_change_no_decision(tmp_path):
     basis, rng = np.eye(DIM)[:, :2], np.random.default_rng(0)
     with ShardedAgent(tmp_path / "calm", DIM, 0, shards=2, merge_every=40) as calm:
