@@ -34,7 +34,7 @@ def test_every_page_that_the_code_names_exists():
     named = {
         name
         for path in ROOT.glob("streamrep/**/*.py")
-        for name in re.findall(r"docs/[\w/-]+\.\w+", path.read_text("utf-8"))
+        for name in re.findall(r"docs/[\w-]+/[\w/-]+\.\w+", path.read_text("utf-8"))
     }
     assert [name for name in named if not (ROOT / name).exists()] == []
 

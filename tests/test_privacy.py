@@ -6,7 +6,7 @@ from pathlib import Path
 import streamrep
 
 #: Those of numba, `os`, named tuples and librdkafka, which are part of their interfaces.
-FOREIGN = {"_getvalue", "_exit", "_asdict", "_fields", "_make", "_replace"}
+FOREIGN = {"_cache", "_getvalue", "_exit", "_asdict", "_fields", "_make", "_replace"}
 FOREIGN |= {"_ALL_BROKERS_DOWN", "_PARTITION_EOF"}
 
 

@@ -113,7 +113,7 @@ def test_reserved_rows_are_gaps(store):
         ({"price": "four"}, "'price' holds numbers"),
         ({"kind": {"max": 1}}, "'kind' holds categories"),
         ({"look": 1}, "'look' holds vectors"),
-        ({"price": {"below": 1}}, '"min", "max" or both'),
+        ({"price": {"below": 1}}, '"min", "max" and "not"'),
         ({"price": {"max": "ten"}}, "numbers or times"),
         ({"price": float("nan")}, "'price' must be finite"),
         ({"kind": None}, "None or blank"),

@@ -143,7 +143,7 @@ def test_a_new_item_does_not_inherit_the_reputation_of_its_column(make):
         (lambda shop: shop.add_items([8, "8"]), "same id twice"),
         (lambda _: chosen(ITEMS).add_items({"x": [1, 0]}), "bare ids, so new ones take no features"),
         (lambda _: chosen(ITEMS, FEATURES).add_items(["x"]), "need features"),
-        (lambda _: chosen(ITEMS).recommend(None), "need the default policy"),
+        (lambda _: chosen(ITEMS).recommend(None), "needs? the default policy"),
         (lambda _: Recommender(ITEMS, FEATURES[:3]), "3 rows for 4 items"),
         (lambda _: Recommender(ITEMS, FEATURES * np.nan), "features must be finite"),
         (lambda _: Recommender({"a": [1, 2], "b": [1]}), "rectangular"),

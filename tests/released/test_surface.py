@@ -6,7 +6,9 @@ from released.surface import surface
 
 #: Defaults that were changed on purpose. With no exploration, coba's estimates from a log were wrong.
 #: `max_pending` is still 100,000, unless that would cut a `reward_timeout` short.
+#: A log has only the hash of a `key`, which may name a person.
 CHANGED = {
+    "log decision: key",
     "streamrep.adapters.coba.CobaLearner(min_exploration=0.0)",
     "streamrep.Agent(max_pending=100000)",
     "streamrep.agent.Agent(max_pending=100000)",

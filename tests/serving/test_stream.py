@@ -141,8 +141,7 @@ def test_a_saved_recommender_is_served_by_ids_with_new_settings(talk, tmp_path, 
 
 def test_a_new_folder_takes_over_from_an_old_one(talk, tmp_path):
     talk(CHOOSE, CHOOSE, CHOOSE)
-    with pytest.raises(InputError, match="max_pending 100000, not 1"):
-        talk(max_pending=1)
+    assert talk({"type": "stats"}, max_pending=2)[0]["pending"] == 2
     with pytest.raises(InputError, match="dim: the saved state has 2"):
         talk(folder="next", source=tmp_path / "state", dim=3)
     (stats,) = talk({"type": "stats"}, folder="next", source=tmp_path / "state", max_pending=1)

@@ -23,6 +23,8 @@ _LOW_RATING = 0.3
 _EXPLAINED = 0.9
 #: A choice of less weight is not worth a step of the ranker.
 _LEAST_WEIGHT = 0.01
+#: The fractions of its multiples are spread evenly.
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Reward(NamedTuple):
@@ -210,8 +212,10 @@ def _new(
 ) -> Records:
     choice = model.choice.new(user, row, model.clock.stamp(now, reward.time), worth, clicked)
     choice["decision"], choice["kind"], user.ignored = _folded(reward), _number(model, reward), 0
-    if reward.promotion:  # it is the user's own taste, but little sign of popularity
-        choice["weight"] *= 0.5**reward.promotion
+    # It is the user's own taste, but little sign of popularity. Only some such clicks count, since even a
+    # small weight would make the item one that people have just begun to choose.
+    if reward.promotion and _folded(reward) * _GOLDEN % 1 >= 0.5**reward.promotion:
+        choice["weight"] = 0
     return choice
 
 

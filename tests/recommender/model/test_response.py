@@ -127,7 +127,13 @@ def test_the_residuals_weights_are_those_of_a_gaussian_process(rated):
 def test_an_items_own_context_effect_is_a_kalman_filter():
     model, rng = Recommender(["tea"], seed=0)._state.model, np.random.default_rng(0)
     part, clicks = model.response.crosses, rng.poisson(1.5, 30).astype(float)
-    part.update(impressions(30, clicks=clicks), np.array([(0, 1, 0)], crosses.TERM), model.features.view, 2.0)
+    part.update(
+        impressions(30, clicks=clicks),
+        np.array([(0, 1, 0)], crosses.TERM),
+        model.response.versions.as_shown(np.zeros(30, np.int64), None, model.features.view),
+        1,
+        2.0,
+    )
     precision = 1 / (2.0 * crosses._OWN) + 30
     assert part.own[0, 0, 0] == pytest.approx((clicks - 1).sum() / precision, rel=0.01)
 
