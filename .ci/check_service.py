@@ -28,7 +28,7 @@ with tempfile.TemporaryDirectory() as folder:
             port = int(server.stdout.readline().rpartition(b":")[2])
             ask("/v1/add_items", {"items": ["tea", "jam"]})
             assert len(json.loads(ask("/v1/recommend", {"user": "ana", "k": 2}))["decisions"]) == 2
-            assert json.loads(ask("/dashboard/overview"))["items"] == 2
+            assert json.loads(ask("/dashboard/totals/overview"))["items"] == 2
             assert "/v1/recommend" in ask("/openapi.json")
             assert "streamrep_decisions_total 2" in ask("/metrics")
             wanted = re.findall(r'"static/([^"]+)"', ask("/"))

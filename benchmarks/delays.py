@@ -64,7 +64,10 @@ def cases(round: int) -> dict[str, tuple[str, dict | None]]:
         "Personalizer, with 1,000 actions": ("/personalizer/v1.0/rank", {"actions": actions}),
         "A backup": ("/v1/backup", None),
         "The schema": ("/openapi.json", None),
-        "The dashboard": ("/dashboard/overview", None),
+        "The dashboard": ("/dashboard/totals/overview", None),
+        "The model's page": ("/dashboard/totals/model", None),
+        "A user's page": ("/dashboard/user?id=7", None),
+        "The leading items": ("/dashboard/items", None),
         "An item's page": ("/dashboard/item?id=5", None),
     }
 

@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 import httpx
 
@@ -16,14 +16,23 @@ from streamrep.core.ids import Id
 from streamrep.core.records import Event, Events, Stats
 from streamrep.core.results import Explanation, Figures, Prospect, Reason, Recommendation, Rules, Scored
 
+_Place = TypeVar("_Place")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _AGAIN = 502, 503, 504
 
 
-class Slate(list[Recommendation]):
-    """The places of one slate. `arm` is the user's arm of the experiment, if one is running."""
+class Slate(list[_Place]):
+    """The places of one slate, or of its preview.
 
-    arm: str | None = None
+    Attributes:
+        arm: The user's arm of the experiment, if that made the slate.
+        own_list: Whether it is empty because the site is to show a list of its own.
+    """
+
+    def __init__(self, places: Iterable[_Place], reply: Mapping[str, Any]) -> None:
+        super().__init__(places)
+        self.arm: str | None = reply.get("arm")
+        self.own_list: bool = reply.get("own_list", False)
 
 
 class Client:
@@ -53,16 +62,16 @@ class Client:
             base_url=address, headers=headers, timeout=timeout, trust_env=not _is_local(address.host)
         )
 
-    def recommend(self, user: Id | None, k: int | None = None, **rules: Unpack[Rules]) -> Slate:
+    def recommend(
+        self, user: Id | None, k: int | None = None, **rules: Unpack[Rules]
+    ) -> Slate[Recommendation]:
         reply = self.call("recommend", user=user, **_given(k=k), **rules)
-        slate = Slate(
-            Recommendation(p["id"], p["item"], p["propensity"], p["score"]) for p in reply["decisions"]
-        )
-        slate.arm = reply.get("arm")
-        return slate
+        places = (Recommendation(p["id"], p["item"], p["propensity"], p["score"]) for p in reply["decisions"])
+        return Slate(places, reply)
 
-    def preview(self, user: Id | None, k: int | None = None, **rules: Unpack[Rules]) -> list[Scored]:
-        return [Scored(**each) for each in self.call("preview", user=user, **_given(k=k), **rules)["items"]]
+    def preview(self, user: Id | None, k: int | None = None, **rules: Unpack[Rules]) -> Slate[Scored]:
+        reply = self.call("preview", user=user, **_given(k=k), **rules)
+        return Slate((Scored(**each) for each in reply["items"]), reply)
 
     def observe(self, decision_id: int, reward: float | str, amount: float | None = None) -> Events:
         return self._events("reward", id=decision_id, reward=reward, **_given(amount=amount))

@@ -13,7 +13,7 @@ from streamrep.adapters.shop import REWARDS, SampleShop
 from streamrep.core.errors import InputError
 from streamrep.recommender import Recommender
 from streamrep.serving.bootstrap import split
-from streamrep.serving.commands.monitoring import SetHoldout
+from streamrep.serving.commands.experiments import SetHoldout
 from streamrep.serving.http.request_queue import Service
 from streamrep.serving.journal.folder import has_state
 from streamrep.serving.journal.journal import Journal
@@ -31,7 +31,9 @@ class Demo:
         settings = split(given)[0]
         self._options = {name: given[name] for name in given.keys() - settings.keys()}
         self._world, self._stopped = SampleShop(settings.get("seed", 0)), threading.Event()
-        self.notices = ["This is a generated shop with simulated visitors. Their tastes will soon shift."]
+        self.notices: list[dict[str, Any]] = [
+            {"text": "This is a generated shop with simulated visitors. Their tastes will soon shift."}
+        ]
         self._settings: dict[str, Any] = {"reward_timeout": 1.0} | settings
 
     def open(self, folder: Path) -> Journal:
@@ -67,9 +69,8 @@ class Demo:
             if not left:
                 self._world.shift()
                 left = 2 * _FIRST_SEASON
-                self.notices[:] = [
-                    f"This is a generated shop. Its visitors' tastes shifted at {time.strftime('%X')}."
-                ]
+                text = "This is a generated shop. Its visitors' tastes last shifted on"
+                self.notices[:] = [{"text": text, "time": time.time()}]
             visit = self._world.visit()
             try:
                 reply = post("recommend", user=visit.user, k=_PLACES, context=visit.context)

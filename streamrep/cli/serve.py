@@ -54,7 +54,7 @@ def serve(
     ] = False,
     holdout: Annotated[
         float | None,
-        Option(help="Give this share of users the bestsellers; 0 ends that.", metavar="SHARE"),
+        Option(help="Give this share of users the trending list; 0 ends that.", metavar="SHARE"),
     ] = None,
     queue: queue_options.Queue = None,
     shards: Annotated[
@@ -90,7 +90,7 @@ def serve(
     from streamrep.adapters import shop_visitors as demos
     from streamrep.recommender.warm_up import warm_up
     from streamrep.serving import bootstrap
-    from streamrep.serving.commands.monitoring import SetHoldout
+    from streamrep.serving.commands.experiments import SetHoldout
     from streamrep.serving.http import json_logging, request_queue, server
     from streamrep.serving.journal.folder import has_state
     from streamrep.serving.queues.publishing import Publishing

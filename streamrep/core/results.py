@@ -119,7 +119,8 @@ class Figures(NamedTuple):
 
     Attributes:
         settings: What `configure` gave it.
-        slates, impressions, rewards, earned: How many it has served, and its rewards and their sum.
+        slates, impressions, rewards: How many it has served and had.
+        earned: The worth of those rewards. Only a service keeps that, since it can take an erased user's out.
         pending: Its decisions that await a reward.
         level: What a usual item is expected to earn in its first place.
         attention: How often each of its first ten places is looked at, beside the first.
@@ -129,7 +130,7 @@ class Figures(NamedTuple):
     slates: int
     impressions: int
     rewards: int
-    earned: float
+    earned: float | None
     pending: int
     level: float
     attention: list[float]

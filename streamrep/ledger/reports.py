@@ -2,13 +2,14 @@
 
 import logging
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from streamrep.core.records import Event, Events
 from streamrep.core.types import TaskId
 from streamrep.ledger.tasks import Task
-from streamrep.storage.schema import Within
+from streamrep.storage.schema import Within, transient
 
 _LOG = logging.getLogger("streamrep")
 _LOG.addHandler(logging.NullHandler())
@@ -29,6 +30,8 @@ class Reports:
     unread: deque[Event] = field(default_factory=lambda: deque(maxlen=_MAX_UNREAD))
     counts: dict[str, int] = field(default_factory=dict)
     rewards: Annotated[int, Within(0)] = 0
+    #: A service is told here of each event as it arises, in a recovery too.
+    on_event: Callable[[Any, Event], None] | None = transient()
 
     def report(self, task: Task | None, events: Events, number: int = 0) -> None:
         """Stamp, count, log and queue events. `number` is the decision whose reward raised them."""
@@ -39,6 +42,8 @@ class Reports:
             self.count(event.kind)
             self.unread.append(stamped)
             log_event(stamped)
+            if self.on_event is not None:
+                self.on_event(self, stamped)
 
     def ignore(self, task: Task | None, number: int, reason: str) -> None:
         self.report(task, (Event("ignored_reward", reason, {"decision": number}),))

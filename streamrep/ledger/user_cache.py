@@ -15,7 +15,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, cast
 
 from streamrep.core.errors import StateError
@@ -203,15 +203,25 @@ class UserCache(OrderedDict[TaskId, Task]):
         if names is not None:
             serials = sorted({task.serial for task in map(self.get, names) if task and task.serial > after})
         else:
-            unsaved = sorted(serial for serial in self.unsaved if serial > after)
-            stored = self.table.open_serials(after) if self.stocked else ()
-            serials = (serial for serial, _ in groupby(heapq.merge(unsaved, stored)))
+            serials = self._serials(after)
         for serial in serials:
             if (cached := self.unsaved.get(serial)) is not None:
                 task: Task | None = self.whole(cached)
             else:
                 task = self.read(serial, None, blob) if (blob := self.table.numbered(serial)) else None
             yield serial, None if task is None or task.closed or self.has_timed_out(task) else task
+
+    def counted(self) -> Iterator[int]:
+        """Numbers that add up to the open tasks. No record is read, and calls may come between two."""
+        serials = self._serials(-1)
+        while some := list(islice(serials, 500)):
+            yield sum((task := self.unsaved.get(serial)) is None or self.is_open(task) for serial in some)
+
+    def _serials(self, after: int) -> Iterator[int]:
+        """Of the tasks that may be open."""
+        unsaved = sorted(serial for serial in self.unsaved if serial > after)
+        stored = self.table.open_serials(after) if self.stocked else ()
+        return (serial for serial, _ in groupby(heapq.merge(unsaved, stored)))
 
     def stored(self) -> Iterator[Task]:
         """The other open tasks, one at a time."""

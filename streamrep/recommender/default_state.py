@@ -1,10 +1,10 @@
 """The state of a recommender with the default model: its items, its users and its slates."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import numpy as np
 
@@ -36,14 +36,11 @@ from streamrep.recommender.rules import Rules
 from streamrep.recommender.selection import Selection
 from streamrep.recommender.slate_ledger import SlateLedger
 from streamrep.recommender.state import Feedback, RecommenderState, Request
-from streamrep.storage.schema import Shared, stored, transient
+from streamrep.storage.schema import Shared, stored
 
 if TYPE_CHECKING:
     from streamrep.recommender.model.history import Progress
     from streamrep.tables import History
-
-#: Told of each reward that is accepted for a decision: its id, user, item and worth.
-OnReward: TypeAlias = Callable[[int, str | None, Id, float], None]
 
 #: A time after this is in Unix seconds, so the system clock can tell when it has come.
 _UNIX = 1e9
@@ -62,7 +59,6 @@ class CatalogueState(RecommenderState):
     embed: str | None = None
     placements: Placements = field(default_factory=Placements)
     pages: StoredPages = field(default_factory=Pages)
-    on_reward: OnReward | None = transient()
 
     def before_saving(self) -> None:
         self.catalogue.expire(self.ledger.date)
@@ -214,6 +210,8 @@ class CatalogueState(RecommenderState):
         catalogue.shown(impressions)
         model.served(impressions)
         first = ledger.issue(task, impressions, self._remember(encoded, ask.user), placement)
+        if request.arm is not None:
+            ledger.queues[placement].slates.pages[-1].arms[first] = request.arm
         model.keep_up()
         return list(
             map(Recommendation, range(first, first + len(items)), items, propensities or repeat(1.0), scores)
@@ -233,7 +231,6 @@ class CatalogueState(RecommenderState):
         elif ledger.reward(slate, given):
             if reward > (0.0 if kind else self.model.units.outward(self.model.response.baseline.mean)):
                 self.catalogue.rewarded(row)
-            self._tell(number, slate.user, row, reward)
             self.model.keep_up()
         return ledger.drain()
 
@@ -247,7 +244,6 @@ class CatalogueState(RecommenderState):
             self._refund(task, row, given, number)
         elif ledger.reward_late(task, row, given):
             self._touch(task)
-            self._tell(number, user, row, reward)
         return ledger.drain()
 
     def latest_impression(self, user: str, item: str, at: float | None = None) -> int | None:
@@ -376,10 +372,6 @@ class CatalogueState(RecommenderState):
             self.ledger.touch(task)
             task.shown_only = False
 
-    def _tell(self, number: int, user: str | None, row: int, worth: float) -> None:
-        if self.on_reward:
-            self.on_reward(number, user, cast(Id, self.catalogue.ids[row]), worth)
-
     def is_refund(self, amount: float, kind: str | None) -> bool:
         return kind is not None and amount < 0 < self.kinds[kind]
 
@@ -388,8 +380,6 @@ class CatalogueState(RecommenderState):
             self.ledger.ignore(task, number or 0, "the refund has no purchase to take back")
             return
         self.ledger.rewards += 1
-        if number is not None:
-            self._tell(number, cast(str | None, task.name), row, reward.amount)
 
 
 def _of_user(attributes: Values) -> Values:

@@ -79,7 +79,7 @@ class Placements:
             level = own.baseline.level(ANONYMOUS if own.baseline.usual_audience == ANONYMOUS else KNOWN)
             found[name] = Figures(
                 {} if name is None else self.settings_of(name, ledger),
-                queue.served, queue.impressions, queue.rewards, queue.earned, queue.waiting,
+                queue.served, queue.impressions, queue.rewards, None, queue.waiting,
                 model.units.outward(level), own.examination.shares[:_PLACES].tolist(),
             )  # fmt: skip
         return found

@@ -68,7 +68,6 @@ def split(shop: Recommender, shards: int) -> Iterator[Recommender]:
             ledger.rewards, ledger.counts = 0, {}  # so that the shards' counters add up
             for queue in ledger.queues:
                 queue.served = queue.impressions = queue.rewards = 0
-                queue.earned = 0.0
             response.disown(np.ones(len(model.offered)))
         yield part
 

@@ -158,8 +158,8 @@ class SlateLedger(Ledger):
             return False
         if bit:
             page.kinds[number] = kinds | bit
-        queue.rewards, queue.earned = queue.rewards + 1, queue.earned + reward.amount
-        if not task.closed and self._is_elsewhere(task.state.key):
+        queue.rewards += 1
+        if not task.closed and self.is_elsewhere(task.state.key):
             self.touch(task)
             self.unread.append(Event(FOR_ANOTHER_SHARD, "", task=task.name))
         return True
@@ -285,7 +285,7 @@ class SlateLedger(Ledger):
             return min((self.next_id - slate.end) / self.settings.max_pending, 1.0)
         return min(max((time or self.now) - slate.time, 0.0) / timeout, 1.0)
 
-    def _is_elsewhere(self, key: int) -> bool:
+    def is_elsewhere(self, key: int) -> bool:
         """Whether that user lives on another shard. A slate is theirs only if they signed in after it."""
         return (outbox := self.learner.choice.outbox) is not None and key % len(outbox.counts) != outbox.shard
 
@@ -294,7 +294,7 @@ class SlateLedger(Ledger):
         if (name := slate.user) is not None:
             if (task := self.find(name)) is not None:
                 return task
-            if rewarded and self._is_elsewhere(slate.key):
+            if rewarded and self.is_elsewhere(slate.key):
                 return self.task(name)
         model = self.learner
         return Task(name, User(slate.key, model.recycled, model.switches), closed=True)

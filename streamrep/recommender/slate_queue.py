@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from streamrep.recommender.slate_records import OPEN, Slate, Slates
-from streamrep.storage.schema import FINITE, Scope, Within, require
+from streamrep.storage.schema import Scope, Within, require
 
 #: The usual age of a reward is the mean of about this many. It starts as a twentieth of the wait.
 _AGES = 500.0
@@ -28,7 +28,6 @@ class SlateQueue:
     served: Annotated[int, Within(0)] = 0
     impressions: Annotated[int, Within(0)] = 0
     rewards: Annotated[int, Within(0)] = 0
-    earned: Annotated[float, FINITE] = 0.0
 
     def after_loading(self, scope: Scope) -> None:
         waiting = sum(np.count_nonzero(page.places["flags"] & OPEN) for page in self.slates.pages)

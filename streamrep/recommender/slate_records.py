@@ -42,6 +42,8 @@ class Page:
     contexts: dict[int, Annotated[Records, Shape(None, dtype=TERM)]] = field(default_factory=dict)
     kinds: dict[int, int] = field(default_factory=dict)
     placement: int = 0
+    #: By a slate's first decision, the arm of a service's experiment that it was served for.
+    arms: dict[int, str] = field(default_factory=dict)
 
     def after_loading(self, scope: Scope) -> None:
         heads, rows = self.heads[: len(self.users)], self.places["row"]
@@ -97,6 +99,10 @@ class Slate(NamedTuple):
     @property
     def context(self) -> Records:
         return self.page.contexts.get(self.first, NO_CONTEXT)
+
+    @property
+    def arm(self) -> str | None:
+        return self.page.arms.get(self.first)
 
     @property
     def occasion(self) -> Occasion:
@@ -223,6 +229,7 @@ class Slates:
             slate.places[:], slate.page.heads[slate.number, KEY] = np.zeros((), slate.places.dtype), 0
             slate.places["flags"] = VOID
             slate.page.contexts.pop(slate.first, None)
+            slate.page.arms.pop(slate.first, None)
             for number in range(slate.first, slate.end):
                 slate.page.kinds.pop(number, None)
         return waiting

@@ -51,6 +51,8 @@ class Request:
     page: str | None = None
     boost: list[Boost] | None = None
     pin: dict[str, int] | None = None
+    #: The arm of a service's experiment, which is kept with the slate.
+    arm: str | None = None
 
 
 class Feedback(NamedTuple):

@@ -91,9 +91,6 @@ def _run(journal: Journal, request: Request, read: bool) -> tuple[Any, Events]:
     """Events wait for a public request, whose reply can carry them."""
     result, ledger = run_in_batch(journal, request), ledger_of(journal.agent)
     unread = journal.advance() if read and request.public and ledger.unread else ()
-    events = (result if type(result) is tuple else ()) + unread
-    if events and (activity := folder_of(journal).target.service.activity) is not None:
-        activity.noticed(events, ledger.now)
     return result, unread
 
 

@@ -1,17 +1,12 @@
 """What a service keeps beside its model. It is stored in the checkpoint, and holds no user's id."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from streamrep.core.ids import Id
-from streamrep.core.types import TaskId
-from streamrep.recommender import Recommendation
-from streamrep.serving.holdout import MODEL, Holdout
+from streamrep.serving.experiments.experiment import Experiment
+from streamrep.serving.figures.store import Figures
 from streamrep.serving.personalizer_events import RankEvent
-from streamrep.serving.recent_activity import Activity
-from streamrep.storage.schema import transient
 
 
 @dataclass(slots=True)
@@ -25,7 +20,9 @@ class ImportStatus:
 
 @dataclass(slots=True, eq=False)
 class ServiceState:
-    holdout: Holdout | None = None
+    #: Oldest first. Only the last may be running.
+    experiments: list[Experiment] = field(default_factory=list)
+    figures: Figures = field(default_factory=Figures)
     #: By a digest of the event's id, oldest first.
     ranked: OrderedDict[str, RankEvent] = field(default_factory=OrderedDict)
     #: Those of `folder_settings.DEFAULTS` that `configure` has set.
@@ -34,23 +31,16 @@ class ServiceState:
     imported: OrderedDict[int, None] = field(default_factory=OrderedDict)
     imported_anonymous: OrderedDict[int, None] = field(default_factory=OrderedDict)
     last_import: ImportStatus | None = None
-    #: There from the first time that a dashboard asks.
-    activity: Activity | None = transient()
 
-    def place(self, user: TaskId) -> tuple[int, int | None]:
-        """The user's arm, and their bucket if they are part of an experiment."""
-        return (MODEL, None) if self.holdout is None or user is None else self.holdout.place(str(user))
+    @property
+    def running(self) -> Experiment | None:
+        return self.experiments[-1] if self.experiments and self.experiments[-1].ended is None else None
 
-    def showed(self, arm: int, bucket: int | None, slate: Sequence[Recommendation]) -> None:
-        if self.holdout is not None and bucket is not None:
-            self.holdout.requests[arm, bucket] += 1
-        if self.activity is not None:
-            self.activity.showed(arm, slate)
+    def for_another_shard(self) -> "ServiceState":
+        """Its settings and the running experiment, with none of the sums, so that shards' sums add up."""
+        experiments = [] if self.running is None else [self.running.without_users()]
+        return replace(self, experiments=experiments, figures=Figures(), ranked=OrderedDict())
 
-    def earned(self, decision: int, user: TaskId, item: Id | None, worth: float) -> None:
-        arm = MODEL
-        if self.holdout is not None and user is not None and decision >= self.holdout.first_id:
-            arm, bucket = self.holdout.place(str(user))
-            self.holdout.rewards[arm, bucket] += worth
-        if self.activity is not None:
-            self.activity.earned(arm, item, worth)
+    def experiment_of(self, decision: int) -> Experiment | None:
+        """The latest that had begun when that decision was made."""
+        return next((each for each in reversed(self.experiments) if each.first_id <= decision), None)

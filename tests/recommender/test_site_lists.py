@@ -180,7 +180,7 @@ def test_a_filter_beats_a_pin_and_a_short_slate_moves_one_up(shop):
 
 @pytest.mark.parametrize("promotion", [{"pin": {89: 0}}, {"boost": [{"where": {"promoted": 1}, "by": 1e6}]}])
 def test_a_promotion_does_not_pass_for_popularity(shop, promotion):
-    """It has a third of the others' appeal, and yet its place earns it more clicks than nearly all of them."""
+    """It has a third of the others' appeal, and yet its place makes it one of the most clicked."""
     shop.update_item(89, {"promoted": 1})
     rng, clicks = np.random.default_rng(0), Counter()
     for visit in range(900):

@@ -29,6 +29,8 @@ from unittest.mock import patch
 from streamrep import InputError, Recommender, StateError
 from streamrep.ledger import clock
 from streamrep.recommender.recommender import state_of
+from streamrep.serving.commands.experiments import Results
+from streamrep.serving.figures.sums import grouped
 from streamrep.serving.journal import checkpoints, copies, repair
 from streamrep.serving.journal.journal import Journal
 from streamrep.storage import user_table
@@ -37,7 +39,7 @@ from streamrep.storage.log_position import read_position
 COMMANDS = {
     "recommend": 300, "reward": 300, "feedback": 120, "set_user": 40, "retry": 40, "stray_reward": 30,
     "verify_user": 80, "wait": 60, "erase": 6, "step_clock": 6, "checkpoint": 2, "restart": 1, "backup": 1,
-    "restore": 0.7, "long_wait": 0.3, "sign_in": 6, "configure": 2,
+    "restore": 0.7, "long_wait": 0.3, "sign_in": 6, "configure": 2, "experiment": 5,
 }  # fmt: skip
 #: The share of the commands that meet a kill or a failed write.
 FAULTS = 0.003
@@ -70,6 +72,11 @@ class Truth:
     #: The latest commands, each with its user and its first answer.
     recent: list = field(default_factory=list)
     decisions: int = 0
+    #: The slates and rewards that the figures must have, and each experiment's slates. The last may run.
+    slates: int = 0
+    rewards: int = 0
+    experiments: dict = field(default_factory=dict)
+    running: str | None = None
 
 
 class Run:
@@ -101,6 +108,7 @@ class Run:
             settings = {"reward_timeout": WAIT, "default_reward": 0, "max_tasks": 5, "seed": 0}
             start = Recommender([*SHOWN, *FOUND], rewards={"click": 1, "buy": 5}, **settings)
         self.open(start, faulty=start is None)
+        self.truth.slates, self.truth.rewards = self.figures()
         self.send(None, "configure", placements={"email": {"reward_timeout": 5 * WAIT}})
         for name in self.random.choices(list(COMMANDS), list(COMMANDS.values()), k=commands):
             self.time += self.random.expovariate(2)
@@ -222,6 +230,10 @@ class Run:
                 user, place.item, self.time, life, 5 * WAIT if rules["placement"] else WAIT
             )
         self.truth.decisions += 3
+        self.truth.slates += 1
+        assert bool(slate.arm) == bool(self.truth.running and user and rules["strategy"] == "personal")
+        if slate.arm:
+            self.truth.experiments[self.truth.running][slate.arm] += 1
 
     def reward(self):
         if not (places := self.truth.places):
@@ -233,6 +245,7 @@ class Run:
         said = {event.kind for event in events if event.evidence.get("decision") == number}
         if kind not in place.kinds:
             place.kinds.add(kind)
+            self.truth.rewards += 1
             self.truth.likes.setdefault(place.user, Counter())[place.item] += 1
             assert "ignored_reward" not in said or not first
             if (
@@ -267,7 +280,8 @@ class Run:
     def retry(self):
         if self.truth.recent:
             _, name, command, answer = self.random.choice(self.truth.recent)
-            assert command() == (answer if name == "recommend" else ()) or name == "configure"
+            expected = answer if name in ("recommend", "retire_items") else ()
+            assert command() == expected or name == "configure", name
 
     def erase(self):
         user = self.user()
@@ -305,6 +319,17 @@ class Run:
             rewards=dict(self.random.sample(list(kinds.items()), 3)),
             max_tasks=self.random.randint(2, 9),
         )
+
+    def experiment(self):
+        truth = self.truth
+        if truth.running:
+            self.send(None, "end_experiment", truth.running)
+            truth.running = None
+        else:
+            truth.running = f"test {next(self.numbers)}"
+            arms = [{"name": "a", "share": 0.5}, {"name": "b", "share": 0.5, "defaults": {"strategy": "new"}}]
+            self.send(None, "start_experiment", truth.running, arms)
+            truth.experiments[truth.running] = Counter()
 
     def wait(self):
         self.time += self.random.choice([5, 60, 400])
@@ -350,7 +375,17 @@ class Run:
 
     # What must be true
 
+    def figures(self):
+        sums = grouped(self.journal._target.service.figures.totals(), lambda _: None)[None]
+        return sums.slates, sums.rewards
+
     def verify(self):
+        assert self.figures() == (self.truth.slates, self.truth.rewards)
+        found = Results.of(self.journal._target).reports()
+        slates = {
+            each["name"]: Counter({arm["name"]: arm["slates"] for arm in each["arms"]}) for each in found
+        }
+        assert slates == self.truth.experiments
         assert self.journal.agent.stats.decisions == self.truth.decisions
         for user in self.users:
             self.verify_user(user)

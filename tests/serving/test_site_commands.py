@@ -202,3 +202,21 @@ def test_a_folder_that_begins_from_another_has_its_keys_and_settings_and_new_rew
         assert journal.recommend("ana", 2, key="once") == slate
         settings = journal.configure()
         assert (settings["retention_days"], settings["rewards"]["wish"]) == (30, 3)
+
+
+@pytest.mark.parametrize("begin", [open_folder, open_shards])
+def test_an_experiment_goes_on_in_a_folder_that_begins_from_its_own(folder, tmp_path, begin):
+    def trade(service, users):
+        for user in users:
+            service.observe((slate := service.recommend(user, 2))[0].id, "buy")
+            yield slate.arm
+
+    with Journal(folder, shop()) as journal:
+        arms = [{"name": "a", "share": 0.5, "defaults": {"strategy": "new"}}, {"name": "b", "share": 0.5}]
+        journal.start_experiment("first", arms, cap=100)
+        before = list(trade(journal, range(20)))
+    with begin(tmp_path / "new", Sources(source=folder), {}) as service:
+        assert list(trade(service, range(30)))[:20] == before
+        [found] = service.experiments()
+    assert [sum(arm[name] for arm in found["arms"]) for name in ("users", "slates")] == [30, 50]
+    assert sum(arm["users"] * arm["outcome"]["per_user"] for arm in found["arms"]) == pytest.approx(250)

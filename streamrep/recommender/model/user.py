@@ -50,6 +50,11 @@ class User:
     earlier_ids: list[str] | None = None
     #: Whether they wait in the queue for another visit of the factor model.
     queued: bool = False
+    #: The latest of a service's experiments that they have entered, and what they have earned in it, by kind.
+    experiment: int = 0
+    outcome: dict[str, float] | None = None
+    #: The amounts of theirs in a service's figures, after each one's time, placement, experiment, arm, kind.
+    amounts: list[tuple[float, str | None, str | None, str | None, str, float]] | None = None
 
     def after_loading(self, scope: Scope) -> None:
         for items, most in (self.choices["item"], MAX_CHOICES), (self.responses["item"], KEPT):

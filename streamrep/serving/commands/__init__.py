@@ -2,6 +2,7 @@
 
 from streamrep.serving.commands import (
     agent,
+    experiments,
     importing,
     items,
     listing,
@@ -25,6 +26,7 @@ __all__ = [
     "Script",
     "Target",
     "agent",
+    "experiments",
     "importing",
     "items",
     "listing",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic_core import to_json
 
@@ -13,11 +13,16 @@ from streamrep.core.json_rows import listed, listed_action, unlisted
 from streamrep.core.records import Decision
 from streamrep.recommender import Recommender, requests
 from streamrep.recommender.default_state import CatalogueState
+from streamrep.serving import recording
 from streamrep.serving.commands import decision_lines, replies
 from streamrep.serving.commands.base import Command, Issued, Outcome, Query, Target
 from streamrep.serving.commands.fields import Row, Rows, Sparse, Whole, Worth, matrix
+from streamrep.serving.figures.store import NOWHERE, label
 from streamrep.storage import log_search
 from streamrep.storage.decision_log import Record
+
+#: What a late reward's line says of a slate that only the log still knew.
+_OF_SLATE = "user", "item", "slate_time", "placement", "arm"
 
 
 class Choose(Command):
@@ -42,8 +47,10 @@ class Choose(Command):
         rows, whole = self.candidates, target.keep_log
         if rows is not None and self.size is not None:
             slate = list(map(Issued.of, target.agent.choose_slate(rows, self.size, self.task)))
+            target.service.figures.served(target.ledger.now, NOWHERE, len(slate))
             return Outcome((), slate, decision_lines.of_slate(slate, rows, whole))
         made = Issued.of(target.agent.choose(rows, self.task))
+        target.service.figures.served(target.ledger.now, NOWHERE, 1)
         if not whole:
             return Outcome((), [made], [decision_lines.of_choice(made)])
         return Outcome(
@@ -76,6 +83,7 @@ class ChooseMany(Command):
 
     def apply(self, target: Target) -> Outcome:
         made = list(map(Issued.of, target.agent.choose_many(self.candidates, self.tasks)))
+        target.service.figures.served(target.ledger.now, NOWHERE, len(made))
         return Outcome((), made, decision_lines.of_batch(made, list(self.candidates), target.keep_log))
 
     def result(self, outcome: Outcome, target: Target) -> Any:
@@ -105,12 +113,17 @@ class Reward(Command):
         return checked_reward(self.reward, self.amount, target) | {"id": target.ledger.issued(self.id)}
 
     def apply(self, target: Target) -> Outcome:
+        return self.credit(target, reported=False)
+
+    def credit(self, target: Target, reported: bool) -> Outcome:
+        """`reported` says that it came as `feedback`, which tells of something that the user did."""
         if target.shop is not None:
-            return self._update_model(target, target.shop, self._forgotten(target, target.shop))
+            return self._update_model(target, target.shop, self._forgotten(target, target.shop), reported)
         awaited, worth = target.ledger.awaits(self.id), float(self.reward)
+        made = target.ledger.awaited()[self.id][2] if awaited else None
         events = target.model.observe(self.id, worth)
-        if awaited:
-            target.service.earned(self.id, None, None, worth)
+        if made is not None:
+            target.service.figures.rewarded(made, NOWHERE, label(None, worth), worth)
         return Outcome(events, (), [self.line() | {"type": decision_lines.reward_type(awaited)}])
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
@@ -118,28 +131,49 @@ class Reward(Command):
         target.ledger.next_id = max(target.ledger.next_id, self.id + 1)
         if target.shop is None:
             return super().redo(target, call)
-        shown: Record = {name: call[0][name] for name in ("user", "item") if name in call[0]}
-        return self._update_model(target, target.shop, shown).issued
+        shown: Record = {name: call[0][name] for name in _OF_SLATE if name in call[0]}
+        return self._update_model(target, target.shop, shown, "reported" in call[0]).issued
 
     def _forgotten(self, target: Target, shop: CatalogueState) -> Record:
-        """The user and the item of a decision that only the log still knows."""
+        """The user, the item and the slate of a decision that only the log still knows."""
         if not target.keep_log or shop.ledger.slate_of(self.id) is not None:
             return {}
         if (line := log_search.slate_with(target.path, self.id)) is None:
             return {}
         user, item = line.get("user"), str(line["shown"][self.id - line["shown"][0][0]][1])
-        return {"user": user, "item": item} if shop.knows(item) and user not in target.erased else {}
+        if not shop.knows(item) or user in target.erased:
+            return {}
+        marks = {name: line[name] for name in ("placement", "arm") if name in line}
+        return {"user": user, "item": item, "slate_time": line["time"]} | marks
 
-    def _update_model(self, target: Target, shop: CatalogueState, shown: Record) -> Outcome:
+    def _update_model(self, target: Target, shop: CatalogueState, shown: Record, reported: bool) -> Outcome:
         ledger, (worth, kind) = shop.ledger, requests.as_reward(self.reward, self.amount, shop.kinds)
-        awaited, learned = ledger.awaits(self.id) and not shop.is_refund(worth, kind), ledger.rewards
+        earned = recording.Earned(kind, worth, shop.is_refund(worth, kind))
+        awaited, learned = ledger.awaits(self.id) and not earned.is_refund, ledger.rewards
+        impression = self._impression(shop, shown)
         if shown:
             events = shop.observe_forgotten(self.id, shown["user"], shown["item"], worth, kind)
         else:
             events = shop.observe(target.base, self.id, worth, kind)
         if ledger.rewards == learned:
-            return Outcome(events, (), [self.line() | {"type": decision_lines.reward_type(False)}])
+            line = self.line() | {"type": decision_lines.reward_type(False)}
+            # A second purchase counts where the item was not shown, so it must count where it was.
+            if reported and impression is not None and not earned.is_refund:
+                recording.found(target.service, shop, impression.user, earned)
+                line["reported"] = True
+            return Outcome(events, (), [line])
+        if impression is not None:
+            recording.rewarded(target.service, shop, impression, earned)
         return Outcome(events, (), [self.line() | shown | {"type": "reward" if awaited else "late_reward"}])
+
+    def _impression(self, shop: CatalogueState, shown: Record) -> recording.Impression | None:
+        if not shown:
+            return recording.impression_of(shop, self.id)
+        item = cast(Id, shop.catalogue.ids[shop.catalogue.row_of(shown["item"])])
+        time = shown.get("slate_time", shop.ledger.now)
+        return recording.Impression(
+            self.id, shown["user"], item, time, shown.get("placement"), shown.get("arm")
+        )
 
     def reply(self, result: Any) -> Record:
         return super().reply(result) | {"id": self.id}
@@ -168,12 +202,14 @@ class RewardMany(Command):
             outcomes = [Reward.of(number, reward).apply(target) for number, reward in pairs]
             call = [line | {"batch": True} for outcome in outcomes for line in outcome.lines or ()]
             return Outcome(tuple(event for outcome in outcomes for event in outcome.events), (), call)
-        awaited = set(filter(target.ledger.awaits, self.ids))
+        pending = target.ledger.awaited()
+        made = {number: pending[number][2] for number in filter(target.ledger.awaits, self.ids)}
         events, call = target.agent.observe_many(self.ids, self.rewards), []
         for number, reward in zip(self.ids, self.rewards.tolist(), strict=True):
-            kind = decision_lines.reward_type(number in awaited)
+            kind = decision_lines.reward_type(number in made)
             call.append({"type": kind, "id": number, "reward": reward, "batch": True})
-            awaited.discard(number)
+            if number in made:
+                target.service.figures.rewarded(made.pop(number), NOWHERE, label(None, reward), reward)
         return Outcome(events, (), call)
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:

@@ -48,8 +48,7 @@ class Target:
     erased: list[TaskId] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.shop is not None:
-            self.shop.on_reward = self.service.earned
+        self.ledger.on_event = self.service.figures.events.note
 
     @property
     def shop(self) -> CatalogueState | None:
@@ -98,6 +97,7 @@ class Issued(NamedTuple):
     action: Action | None
     item: Id | None = None
     score: float | None = None
+    arm: str | None = None
 
     @classmethod
     def of(cls, made: Decision) -> Self:

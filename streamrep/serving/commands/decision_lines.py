@@ -11,6 +11,7 @@ from streamrep.core.types import Candidates, row_of
 from streamrep.recommender.policy_state import FeatureState
 from streamrep.recommender.recommender import state_of
 from streamrep.serving.commands.base import Issued, Target
+from streamrep.serving.figures.store import NOWHERE
 from streamrep.storage.decision_log import Record
 
 #: Once a slate's lines hold this many bytes of candidates, its further places are logged without any.
@@ -75,6 +76,7 @@ def redo_decisions(call: list[Record], target: Target) -> list[Issued]:
         agent.choose_slate(slate, len(call), first["task"])
     else:
         agent.choose(sets[0], first["task"])
+    target.service.figures.served(target.ledger.now, NOWHERE, len(call))
     left = list(range(len(offered[0]))) if whole and "place" in first else None
     state, issued = state_of(target.recommender) if "item" in first else None, []
     for line, rows in zip(call, sets, strict=True):

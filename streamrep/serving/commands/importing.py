@@ -11,6 +11,7 @@ from streamrep.recommender import requests
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.recommender.model.choices import DAY, MAX_CHOICES
 from streamrep.recommender.state import Feedback
+from streamrep.serving import recording
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Command, Issued, Outcome, Target
 from streamrep.serving.commands.fields import Many, Strict, Worth
@@ -83,6 +84,9 @@ class ImportHistory(Command):
             shop.learn(target.base, feedback, trains=call[0]["train"], refits=line is call[-1])
             if (digest := _anonymous_digest(line)) is not None:
                 _remember(service.imported_anonymous, digest)
+            if line["event_time"] is not None:
+                earned = recording.Earned(kind, worth, shop.is_refund(worth, kind))
+                recording.found(service, shop, line["user"], earned, line["event_time"])
         if call:
             _remember(service.imported, call[0]["digest"])
         return ()

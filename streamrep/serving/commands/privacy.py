@@ -9,6 +9,7 @@ from streamrep.core.types import TaskId
 from streamrep.ledger.user_cache import UserCache
 from streamrep.recommender import Recommender
 from streamrep.recommender.recommender import state_of
+from streamrep.serving import recording
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Command, Deferred, Outcome, Query, Target
 from streamrep.storage.decision_log import Record
@@ -30,14 +31,12 @@ class EraseUser(Command):
         return exact
 
     def apply(self, target: Target) -> Outcome:
-        names = [self.user] if target.shop is None else [*target.shop.earlier_ids(str(self.user)), self.user]
+        if target.shop is not None:
+            recording.erased(target.service, target.shop, str(self.user))
         if isinstance(target.model, Recommender):
             target.model.erase_user(self.user)
         else:
             target.ledger.erase(self.user)
-        if target.service.activity is not None:
-            for name in names:
-                target.service.activity.forget(str(name))
         return Outcome()
 
 

@@ -9,11 +9,13 @@ from streamrep.serving.commands import agent
 from streamrep.serving.commands.base import LOGGED_AS, REQUESTS, Command, Issued, Target
 from streamrep.serving.commands.decision_lines import redo_decisions
 from streamrep.storage.decision_log import Record
-from streamrep.storage.migrations import format1_folder
+from streamrep.storage.migrations import format1_folder, format2
 
 
 def redo(call: list[Record], target: Target) -> Sequence[Issued]:
     """Apply a logged call, and return the decisions that it made."""
+    running = target.service.running
+    call = [format2.present_line(call[0], running is not None and running.per_slate is not None), *call[1:]]
     if call[0]["type"] in ("decision", "choice"):
         return redo_decisions(call, target)
     return _command_of(call).redo(target, call)
@@ -28,8 +30,6 @@ def _command_of(call: list[Record]) -> Command:
             )
         case {"type": "ignored_reward" | "late_reward"}:
             line = line | {"type": "reward"}
-        case {"type": "recommend", "bestsellers": True}:  # the holdout's, in format 2
-            line = line | {"strategy": "bestsellers"}
         case {"type": "import_history"}:
             line = line | {"rows": []}
         case {"type": "learn", "item": _}:

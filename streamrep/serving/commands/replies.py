@@ -20,11 +20,11 @@ def exact(value: Any) -> Any:
     return list(map(exact, value)) if isinstance(value, list) else value
 
 
-class _Form(BaseModel):
+class Form(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-class Event(_Form):
+class Event(Form):
     """Something that the agent noticed."""
 
     kind: str
@@ -34,7 +34,7 @@ class Event(_Form):
     step: int
 
 
-class Reply(_Form):
+class Reply(Form):
     """What every reply has."""
 
     key: Id | None = None
@@ -49,7 +49,7 @@ class Rewarded(Ok):
     id: int
 
 
-class Choice(_Form):
+class Choice(Form):
     """A row of the candidates, or if there were none, a point of the action set."""
 
     id: int
@@ -69,8 +69,12 @@ class ChosenSlate(Reply):
 
 
 class Slate(Reply):
+    """In an experiment it names the user's `arm`. With `own_list`, the site is to show a list of its own."""
+
     type: Literal["slate"]
     decisions: list[Recommendation]
+    arm: str | None = None
+    own_list: bool = False
 
 
 class Exported(Reply):
@@ -78,7 +82,7 @@ class Exported(Reply):
     data: dict[str, Any]
 
 
-class Score(_Form):
+class Score(Form):
     item: Id
     score: float
 
@@ -88,7 +92,12 @@ class Scores(Reply):
     items: list[Score]
 
 
-class Prospect(_Form):
+class Previewed(Scores):
+    arm: str | None = None
+    own_list: bool = False
+
+
+class Prospect(Form):
     user: str
     score: float
 
@@ -122,7 +131,7 @@ class AllSettings(Reply):
     type: Literal["settings"]
 
 
-class Placement(_Form):
+class Placement(Form):
     name: str | None
     settings: dict[str, Any]
     slates: int
@@ -139,7 +148,7 @@ class PlacementList(Reply):
     placements: list[Placement]
 
 
-class Reason(_Form):
+class Reason(Form):
     """A signal that speaks for the item, how many times likelier it makes it, and the past item behind it."""
 
     signal: str

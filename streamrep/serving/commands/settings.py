@@ -1,6 +1,7 @@
 """A live folder's settings, and its placements."""
 
 import copy
+from operator import attrgetter
 from typing import Any, Literal
 
 from streamrep.core.results import Figures
@@ -11,9 +12,12 @@ from streamrep.serving import folder_settings
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Command, Outcome, Query, Target
 from streamrep.serving.commands.fields import Many, Named, Whole
+from streamrep.serving.figures.sums import grouped
 from streamrep.storage.decision_log import Record
 
 _FOLDER = {setting.name for setting in FOLDER}
+#: These come from the service's store of figures.
+_COUNTS = "slates", "impressions", "rewards", "earned"
 
 
 class Configure(Command):
@@ -73,15 +77,20 @@ class Placements(Query):
     type: Literal["placements"] = "placements"
 
     def ask(self, target: Target) -> dict[str | None, Figures]:
-        return target.recommender.placements
+        sums = grouped(target.service.figures.totals(), attrgetter("placement"))
+        return {
+            name: own._replace(**{count: getattr(sums[name], count) for count in _COUNTS})
+            for name, own in target.recommender.placements.items()
+        }
 
     def combine(self, results: list[Any]) -> dict[str | None, Figures]:
         """Counts add up. The level and the attention are those of the shard that has served most."""
         combined = {}
         for name in dict.fromkeys(name for result in results for name in result):
             own: list[Figures] = [result[name] for result in results if name in result]
-            counts = "slates", "impressions", "rewards", "earned", "pending"
-            sums: Record = {count: sum(getattr(each, count) for each in own) for count in counts}
+            sums: Record = {
+                count: sum(getattr(each, count) for each in own) for count in (*_COUNTS, "pending")
+            }
             combined[name] = max(own, key=lambda each: each.slates)._replace(**sums)
         return combined
 

@@ -24,9 +24,8 @@ FILE_VARIABLE = "STREAMREP_KEYS_FILE"
 SITE_COMMANDS = frozenset(
     {"recommend", "preview", "similar", "reward", "feedback", "set_user", "merge_users", "choose", "learn"}
 )
-#: A viewer sees totals, and no person.
-VIEWER_COMMANDS = frozenset({"stats"})
-_COMMANDS = {SITE: SITE_COMMANDS, VIEWER: VIEWER_COMMANDS}
+#: A viewer has no command, since any reply may carry events, which name people.
+_COMMANDS = {SITE: SITE_COMMANDS, VIEWER: frozenset[str]()}
 #: The other paths of each. One that ends in a slash stands for all below it.
 _PATHS = {SITE: ("/personalizer/",), VIEWER: ("/metrics", "/dashboard/totals/")}
 _LOG = logging.getLogger("streamrep.serve")

@@ -78,13 +78,16 @@ async def _encoded(service: Service, reply: Record) -> bytes:
 
 async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Record:
     if isinstance(entry, InputError):
-        return failure_of(entry, "/v1/batch")[1]
-    if answer is None:
-        answer = await service.in_turn(entry)
-    try:
-        return await service.settled(answer)
-    except Exception as error:
-        return failure_of(error, "/v1/batch")[1] | ({} if entry[-1].key is None else {"key": entry[-1].key})
+        status, reply = failure_of(entry, "/v1/batch")
+    else:
+        answer = await service.in_turn(entry) if answer is None else answer
+        try:
+            status, reply = 200, await service.settled(answer)
+        except Exception as error:
+            status, reply = failure_of(error, "/v1/batch")
+            reply |= {} if entry[-1].key is None else {"key": entry[-1].key}
+    service.statuses[status] += 1
+    return reply
 
 
 def _entries(embeds: bool, role: str, body: Any) -> list[_Entry]:

@@ -17,7 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from streamrep.core.errors import InputError
-from streamrep.serving.http import api, backup, dashboard, docs, personalizer
+from streamrep.serving.http import api, backup, dashboard_data, dashboard_files, docs, personalizer
 from streamrep.serving.http.access import Access, Refusal
 from streamrep.serving.http.metrics import Monitor
 from streamrep.serving.http.middleware import Middleware, Operation, failure_of
@@ -29,7 +29,7 @@ _KEYS = {
 }
 
 
-def build(service: Service, monitor: Monitor, access: Access, notices: list[str]) -> Middleware:
+def build(service: Service, monitor: Monitor, access: Access, notices: list[dict[str, Any]]) -> Middleware:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     operations = [*api.operations(service), *personalizer.operations(service)]
@@ -60,8 +60,11 @@ def build(service: Service, monitor: Monitor, access: Access, notices: list[str]
 
     app.include_router(docs.routes())
     app.include_router(backup.routes(service))
-    app.include_router(dashboard.routes(service, monitor, notices))
-    return Middleware(app, operations, access, {"/health", *docs.PATHS, *dashboard.FILES}, monitor.record)
+    app.include_router(dashboard_files.routes())
+    app.include_router(dashboard_data.routes(service, monitor, notices))
+    return Middleware(
+        app, operations, access, {"/health", *docs.PATHS, *dashboard_files.FILES}, monitor.record
+    )
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -1,52 +1,21 @@
-"""Traffic, latency and reward: as Prometheus metrics, and over time for the dashboard."""
+"""Prometheus's metrics, and the counts of requests on their way to the store of figures."""
 
 import asyncio
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from river.stats import RollingQuantile
 
-from streamrep.ledger.clock import SteadyClock
+from streamrep.serving.commands.experiments import MODEL, Results
 from streamrep.serving.commands.monitoring import Pulse
+from streamrep.serving.figures.requests import RESULTS, keyed
+from streamrep.serving.figures.sums import grouped
 from streamrep.serving.http.request_queue import Service
 from streamrep.storage.decision_log import Record
 
-#: Each span that the dashboard offers, and the seconds in one of its points.
-SPANS = {"minutes": 2, "hour": 30, "day": 720}
-
-_POINTS = 120
-_LATENCIES = 500
+_PERIOD = 2.0
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
-_ARMS = ("model", "bestsellers")
 _GAUGES = {"pending", "tasks", "rank", "representations", "noise"}
-
-
-@dataclass(slots=True)
-class Point:
-    """What happened in the `seconds` up to `time`. A latency, in seconds, is the worst reading in them."""
-
-    time: float = 0.0
-    seconds: float = 0.0
-    answered: int = 0
-    refused: int = 0
-    failed: int = 0
-    median: float | None = None
-    p99: float | None = None
-    requests: list[float] = field(default_factory=lambda: [0, 0])
-    rewards: list[float] = field(default_factory=lambda: [0, 0])
-
-    def extend(self, later: "Point") -> None:
-        self.time, self.seconds = later.time, self.seconds + later.seconds
-        self.answered, self.refused = self.answered + later.answered, self.refused + later.refused
-        self.failed += later.failed
-        if later.median is not None and later.p99 is not None:
-            self.median, self.p99 = max(self.median or 0, later.median), max(self.p99 or 0, later.p99)
-        for arm in range(len(_ARMS)):
-            self.requests[arm] += later.requests[arm]
-            self.rewards[arm] += later.rewards[arm]
 
 
 class Monitor:
@@ -64,10 +33,7 @@ class Monitor:
         self._timers: dict[tuple[str, int], Histogram] = {}
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
-        self._median, self._p99 = (RollingQuantile(q, _LATENCIES) for q in (0.5, 0.99))
-        self._clock = SteadyClock()
-        self._point = Point(self._clock.read(0.0)[0])
-        self._spans = {name: deque[Point](maxlen=_POINTS) for name in SPANS}
+        self._latencies: list[float] = []
         #: The model's latest `Pulse`.
         self.pulse: Record = {}
 
@@ -78,43 +44,22 @@ class Monitor:
         timer.observe(seconds)
         if operation is None:
             return
+        if labels != ("batch", 200):  # its entries are counted, each by itself
+            self._service.statuses[status] += 1
         if status < 400:
-            self._point.answered += 1
-            self._median.update(seconds)
-            self._p99.update(seconds)
-        elif status < 500:
-            self._point.refused += 1
-        else:
-            self._point.failed += 1
+            self._latencies.append(seconds)
 
     async def watch(self, service: Service) -> None:
-        """Add a point every two seconds. The pulse also applies the timeouts while no request comes."""
+        """The pulse also applies the timeouts while no request comes."""
         while True:
-            await asyncio.sleep(min(SPANS.values()))
+            await asyncio.sleep(_PERIOD)
             await self.refresh()
-            point, self._point = self._point, Point(self._clock.read(0.0)[0])
-            point.time, point.seconds = self._point.time, max(self._point.time - point.time, 0.001)
-            if point.answered:
-                point.median, point.p99 = self._median.get(), self._p99.get()
-            for name, points in self._spans.items():
-                if not points or points[-1].seconds >= SPANS[name] - 1:
-                    points.append(Point())
-                points[-1].extend(point)
 
     async def refresh(self) -> None:
-        pulse = await self._service.settled((await self._service.submit([Pulse()]))[0])
-        for name in ("requests", "rewards"):
-            for arm, (before, now) in enumerate(zip(self.pulse.get(name, (0, 0)), pulse[name], strict=True)):
-                getattr(self._point, name)[arm] += now - before
-        self.pulse = pulse
-
-    @property
-    def latest(self) -> Point | None:
-        points = self._spans["minutes"]
-        return points[-1] if points else None
-
-    def timeline(self, span: str) -> list[Point]:
-        return list(self._spans[span])
+        counts, self._latencies = keyed(self._service.statuses, self._latencies), []
+        self._service.statuses.clear()
+        (answer,) = await self._service.submit([Pulse.of(list(counts.items()))])
+        self.pulse = await self._service.settled(answer)
 
     async def metrics(self) -> bytes:
         """A service that is behind gives the model's last figures, since it is then that they are wanted."""
@@ -128,24 +73,52 @@ class Monitor:
         yield GaugeMetricFamily(
             "streamrep_waiting", "Requests taken and not answered.", self._service.waiting
         )
-        for name, value in self.pulse.get("stats", {}).items():
+        if not self.pulse:
+            return
+        for name, value in self.pulse["stats"].items():
             if value is not None:
                 family = GaugeMetricFamily if name in _GAUGES else CounterMetricFamily
                 yield family(f"streamrep_{name}", f"`{name}` of the model's stats.", value)
-        if not self.pulse:
-            return
         yield GaugeMetricFamily(
             "streamrep_damaged_records", "Users' records that are set aside.", self.pulse["damaged"]
         )
-        slates = CounterMetricFamily("streamrep_slates", "Slates served since the start.", labels=["arm"])
-        earned = GaugeMetricFamily(
-            "streamrep_earned", "Their rewards, which may be negative.", labels=["arm"]
+        requests = CounterMetricFamily("streamrep_requests", "With each entry of a batch.", labels=["result"])
+        for result in RESULTS:
+            requests.add_metric([result], self.pulse["requests"].get(("result", result), (0, 0))[0])
+        yield requests
+        yield from _of_slates(self.pulse["results"])
+        yield from _of_experiment(self.pulse["results"])
+
+
+def _of_slates(results: Results) -> Iterator[Metric]:
+    """A slate that no experiment made counts under the arm `model`."""
+    slates = CounterMetricFamily("streamrep_slates", "Slates served.", labels=["arm"])
+    earned = GaugeMetricFamily("streamrep_earned", "Their rewards, which may be negative.", labels=["arm"])
+    arms = grouped(results.totals, lambda cell: cell.arm or MODEL)
+    for arm in dict.fromkeys(
+        [MODEL, *arms, *(arm.name for each in results.experiments for arm in each.arms)]
+    ):
+        slates.add_metric([arm], arms[arm].slates)
+        earned.add_metric([arm], arms[arm].earned)
+    labels = ["placement", "arm"]
+    impressions = CounterMetricFamily("streamrep_impressions", "Items shown.", labels=labels)
+    rewards = CounterMetricFamily("streamrep_slate_rewards", "Rewards for slates.", labels=[*labels, "kind"])
+    for where, sums in grouped(
+        results.totals, lambda cell: (cell.placement or "", cell.arm or MODEL)
+    ).items():
+        impressions.add_metric(where, sums.impressions)
+        for kind, (count, _) in sums.kinds.items():
+            rewards.add_metric([*where, kind], count)
+    yield from (slates, earned, impressions, rewards)
+
+
+def _of_experiment(results: Results) -> Iterator[Metric]:
+    """Of the running experiment's last arm."""
+    for found in (each for each in results.reports() if each["ended"] is None):
+        yield GaugeMetricFamily(
+            "streamrep_arm_mismatch", "1 if the arms' sizes are wrong.", found["mismatch"]
         )
-        for arm, name in enumerate(_ARMS):
-            slates.add_metric([name], self.pulse["requests"][arm])
-            earned.add_metric([name], self.pulse["rewards"][arm])
-        yield from (slates, earned)
-        if self.pulse["holdout"] and (relative := self.pulse["holdout"]["relative"]):
+        if relative := (found["per_slate"] or found["arms"][-1]["outcome"])["relative"]:
             lift = GaugeMetricFamily("streamrep_lift", "The relative lift and its interval.", labels=["end"])
             for end, value in relative.items():
                 lift.add_metric([end], value)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from bisect import bisect_left
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
@@ -138,12 +138,14 @@ class Service:
         waiting: How many requests have been taken and not yet answered.
         failure: What stopped the backend. Its state may be ahead of its log, so it is asked nothing more.
         collectors: Each gives more metrics, as Prometheus's families.
+        statuses: How many requests and entries of batches have had each, since the metrics last took them.
     """
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.embeds, self.waiting = backend, backend.embeds, 0
         self.failure: Exception | None = None
         self.collectors: list[Callable[[], Iterable[Any]]] = []
+        self.statuses = Counter[int]()
         self._queue = deque[_Waiting]()
         self._thread, self._aside = (
             ThreadPoolExecutor(1, "streamrep"),

@@ -3,6 +3,8 @@
 import asyncio
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import uvicorn
 
@@ -11,7 +13,7 @@ from streamrep.serving.http import connections
 from streamrep.serving.http.access import Access
 from streamrep.serving.http.app import build
 from streamrep.serving.http.metrics import Monitor
-from streamrep.serving.http.request_queue import Backend, BackgroundTask, Service
+from streamrep.serving.http.request_queue import Backend, BackgroundTask, Service, Unavailable
 
 #: The seconds that requests in flight have, after a signal.
 _GRACE = 5
@@ -46,7 +48,7 @@ def run(
     access: Access,
     background: Sequence[BackgroundTask] = (),
     ready: Callable[[], None] = lambda: None,
-    notices: list[str] | None = None,
+    notices: list[dict[str, Any]] | None = None,
 ) -> None:
     """Serve until SIGTERM or SIGINT, and answer what has been taken. A companion that fails stops it too."""
     service = Service(backend)
@@ -86,6 +88,8 @@ def run(
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+            with suppress(Unavailable):  # the last counts of requests go into the checkpoint
+                await monitor.refresh()
             await service.close()
 
     with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:

@@ -27,11 +27,12 @@ from streamrep.serving.commands.agent import Reward
 from streamrep.serving.commands.base import Deferred
 from streamrep.serving.commands.importing import ImportHistory
 from streamrep.serving.commands.privacy import EraseUser
-from streamrep.serving.commands.recommender import Recommend
+from streamrep.serving.commands.recommender import Listed, Recommend
 from streamrep.serving.commands.users import Belongings, EarlierIds, GiveUpUser, MergeUsers, ReceiveUser
-from streamrep.serving.journal.journal import Journal
+from streamrep.serving.journal.journal import Journal, folder_of
 from streamrep.serving.journal.outbox import Offsets, Outbox
 from streamrep.serving.request_methods import Calls, Events, Key
+from streamrep.serving.service_state import ServiceState
 from streamrep.serving.shards.actors import Layout
 from streamrep.serving.shards.router import LEAD, MAX_BATCH, Router
 from streamrep.serving.shards.shard import Job, count_in, path_of
@@ -56,6 +57,7 @@ class ShardedRecommender(Router, Calls):
     Args:
         folder: Where the shards keep their journals. Every machine must see it at the same path.
         start: The recommender to divide among the shards of a new folder. An older folder ignores it.
+            A closed journal gives its settings, figures and experiments too.
         shards: How many actors, by default 4. It is fixed for the life of the folder.
         address: An existing Ray cluster. By default the one already connected, or else a private local one.
         merge_every: Commands between merges. They come sooner while little has been learned.
@@ -78,7 +80,7 @@ class ShardedRecommender(Router, Calls):
         held = count_in(path)
         layout = Layout(shards=held or 4 if shards is None else shards, merge_every=merge_every)
         if held is None:
-            _divide(path, start.recommender if isinstance(start, Journal) else start, layout.shards, options)
+            _divide(path, start, layout.shards, options)
         self._turns, self._passed = itertools.cycle(range(layout.shards)), 0
         self._merging: Callable[[], object] = lambda: None
         super().__init__(path, layout, [None] * layout.shards, address, queued=queued, **options)
@@ -306,6 +308,8 @@ class ShardedRecommender(Router, Calls):
             for event in (event for event in value if event.kind == FOR_ANOTHER_SHARD):
                 self._move(shard, event.task, event.task)
             value = tuple(event for event in value if event.kind != FOR_ANOTHER_SHARD)
+        if isinstance(value, Listed):
+            return Listed((self._outward(part, shard) for part in value), value.arm, value.own_list)
         if isinstance(value, list | tuple) and value and isinstance(value[0], Recommendation | Event):
             return type(value)(self._outward(part, shard) for part in value)
         if isinstance(value, Recommendation):
@@ -313,8 +317,11 @@ class ShardedRecommender(Router, Calls):
         return self._public_event(value, shard) if isinstance(value, Event) else value
 
 
-def _divide(folder: Path, start: Recommender | None, shards: int, options: dict[str, Any]) -> None:
+def _divide(folder: Path, start: Recommender | Journal | None, shards: int, options: dict[str, Any]) -> None:
     """The folder gets all its shards at once, or none."""
+    service = ServiceState()
+    if isinstance(start, Journal):
+        start, service = start.recommender, folder_of(start).target.service
     if start is None:
         raise InputError(f"{folder} holds no shards yet, and no recommender was given to start them from")
     if not isinstance(start, Recommender) or not isinstance(state_of(start), CatalogueState):
@@ -326,6 +333,8 @@ def _divide(folder: Path, start: Recommender | None, shards: int, options: dict[
         shutil.rmtree(earlier)
     with tempfile.TemporaryDirectory(f".shards{SCRATCH}", f".{folder.name}.", folder.parent) as scratch:
         for number, part in enumerate(shard_merging.split(start, shards)):
-            Journal(path_of(Path(scratch, "shards"), number, shards), part, **options).close()
+            with Journal(path_of(Path(scratch, "shards"), number, shards), part, **options) as journal:
+                folder_of(journal).state.desk = service.for_another_shard() if number else service
+                journal.checkpoint()
         Path(scratch, "shards").replace(folder)
     sync_folder(folder.parent)

@@ -7,6 +7,7 @@ import json
 import mmap
 import re
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from streamrep.storage.columns import by_column, by_row
 from streamrep.storage.plain_data import Plain
@@ -35,4 +36,39 @@ def sections(old: Iterable[tuple[str, Plain]]) -> Iterator[tuple[str, Plain]]:
             node = node | {"$kind": "ledger.decisions", "expired": {"keys": ids, "values": [None] * len(ids)}}
         elif name == "index":
             node["heads"]["shown_only"] = by_column([False] * len(by_row(node["serials"])))
+        elif name == "journal" and "holdout" in (service := node.get("desk", {})):
+            holdout = service.pop("holdout")
+            service["experiments"] = [] if holdout is None else [_experiment(holdout)]
         yield name, node
+
+
+def present_line(line: dict[str, Any], in_holdout: bool) -> dict[str, Any]:
+    """A line of the log in today's form. `in_holdout` says that a holdout of format 2 is running."""
+    match line:
+        case {"type": "set_holdout"} if "control" not in line:
+            return line | {"control": "bestsellers"}
+        case {"type": "recommend", "bestsellers": True}:
+            return line | {"strategy": "bestsellers", "arm": "bestsellers"}
+        case {"type": "recommend", "user": str()} if in_holdout and not line.keys() & {"arm", "strategy"}:
+            return line | {"arm": "model"}
+    return line
+
+
+def _experiment(holdout: Plain) -> Plain:
+    """Its rows were the model's and then the control's."""
+    share, first, strategy = (
+        holdout["share"],
+        holdout["first_id"],
+        {"keys": ["strategy"], "values": ["bestsellers"]},
+    )
+    return {
+        "name": "holdout",
+        "arms": [
+            {"name": "bestsellers", "share": share, "defaults": strategy},
+            {"name": "model", "share": 1 - share},
+        ],
+        "salt": str(first),
+        "first_id": first,
+        "is_holdout": True,
+        "per_slate": {"slates": holdout["requests"][::-1].copy(), "rewards": holdout["rewards"][::-1].copy()},
+    }

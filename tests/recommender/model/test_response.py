@@ -130,7 +130,7 @@ def test_an_items_own_context_effect_is_a_kalman_filter():
     part.update(
         impressions(30, clicks=clicks),
         np.array([(0, 1, 0)], crosses.TERM),
-        model.response.versions.as_shown(np.zeros(30, np.int64), None, model.features.view),
+        model.response.versions.as_shown(np.zeros(30, np.int64), None, model.features),
         1,
         2.0,
     )

@@ -56,7 +56,7 @@ def test_it_gives_what_the_journal_itself_gives(serve, tmp_path):
             assert (over_http or None) == (direct or None)
         assert (client.items, client.placements) == (
             list(twin.recommender.items),
-            twin.recommender.placements,
+            twin.placements(),
         )
         assert client.stats.rewards == twin.stats().rewards > 0
 
@@ -64,6 +64,20 @@ def test_it_gives_what_the_journal_itself_gives(serve, tmp_path):
 def test_it_has_each_call_of_a_recommender_that_needs_no_file():
     calls = {name for name, _ in inspect.getmembers(Recommender, inspect.isfunction) if name[0] != "_"}
     assert calls - set(dir(Client)) == {"save", "warm_start"}
+
+
+def test_a_slate_names_its_arm(serve):
+    with Client(str(serve(shop()).base_url)) as client:
+        client.call(
+            "start_experiment",
+            name="first",
+            arms=[{"name": "ours", "share": 0.5, "own_list": True}, {"name": "model", "share": 0.5}],
+        )
+        slates = [call(user, 2) for user in range(20) for call in (client.preview, client.recommend)]
+    assert {(slate.arm, slate.own_list, len(slate)) for slate in slates} == {
+        ("ours", True, 0),
+        ("model", False, 2),
+    }
 
 
 def test_a_lost_reply_is_asked_for_again_and_counts_once(serve, monkeypatch):

@@ -14,7 +14,7 @@ CLOSED = [
     ("GET", "/metrics"),
     ("GET", "/openapi.json"),
     ("GET", "/v1/backup"),
-    ("GET", "/dashboard/overview"),
+    ("GET", "/dashboard/totals/overview"),
     ("GET", "/static/%2e%2e/metrics"),
     ("GET", "/elsewhere"),
 ]

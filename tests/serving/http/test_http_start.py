@@ -28,11 +28,11 @@ def test_one_command_serves_a_shops_files_and_a_restart_knows_what_it_learned(co
     slate = client.post("/v1/recommend", json=request).json()["decisions"]
     assert client.post("/v1/reward", json={"id": slate[0]["id"], "reward": "purchase"}).status_code == 200
     page = client.get("/dashboard/user", params={"id": "u001"}).json()
-    assert (page["known"], set(page["attributes"])) == (True, {"country", "age"})
-    assert re.match(r"(Like|Often goes with) [A-Z][a-z]+ [a-z]+ ", page["preview"][0]["why"])
+    assert (page["known"], set(dict(page["attributes"]))) == (True, {"country", "age"})
+    assert re.match(r"(Like|Often goes with) [A-Z][a-z]+ [a-z]+ ", page["next"]["places"][0]["why"])
     item = client.get("/dashboard/item", params={"id": slate[0]["item"]}).json()
     assert (item["title"].split()[-1], len(item["similar"])) == ("tea", 10)
-    assert client.get("/dashboard/overview").json()["directions"]
+    assert client.get("/dashboard/totals/model").json()["directions"]
     before = client.post("/v1/preview", json=request).json()
     server.terminate()
     assert server.wait(60) == 0
@@ -42,7 +42,7 @@ def test_one_command_serves_a_shops_files_and_a_restart_knows_what_it_learned(co
     client = command(*arguments).client
     after = client.post("/v1/preview", json=request).json()["items"]  # the user's choices have aged meanwhile
     assert after == [place | {"score": pytest.approx(place["score"], rel=0.01)} for place in before["items"]]
-    assert client.get("/dashboard/overview").json()["holdout"]["share"] == 0.1
+    assert client.get("/dashboard/totals/overview").json()["experiment"]["arms"][0]["share"] == 0.1
 
 
 @pytest.mark.parametrize(
@@ -87,11 +87,12 @@ def test_a_beginning_that_cannot_be_meant_is_refused_and_leaves_no_folder(tmp_pa
 def test_the_demo_has_visitors_and_stops_cleanly(command):
     server = command("--demo", key="secret")
     for _ in range(600):
-        overview = server.client.get("/dashboard/overview", headers={"Authorization": "Bearer secret"}).json()
-        if overview["holdout"]["model"]["reward"] and overview["holdout"]["bestsellers"]["requests"]:
+        overview = server.client.get("/dashboard/totals/overview", headers={"Authorization": "Bearer secret"})
+        control, model = overview.json()["experiment"]["arms"]
+        if model["outcome"]["per_user"] and control["slates"]:
             break
         time.sleep(0.1)
-    assert (overview["items"], overview["holdout"]["model"]["reward"] > 0) == (240, True)
+    assert (overview.json()["items"], model["outcome"]["per_user"] > 0) == (240, True)
     server.terminate()
     assert (server.wait(60), server.log()) == (0, "")
 

@@ -22,7 +22,7 @@ COMMANDS = {
         "choose",
         "learn",
     },
-    "viewer": {"stats"},
+    "viewer": set(),
 }
 PATHS = {"site": r"/personalizer/.*", "viewer": r"/metrics|/dashboard/totals/.*"}
 WITH_ANY_KEY = r"/v1/batch|/openapi\.json"

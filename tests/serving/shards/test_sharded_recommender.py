@@ -12,7 +12,7 @@ from streamrep.adapters.ray import ShardedRecommender
 from streamrep.adapters.shop import REWARDS, SampleShop
 from streamrep.recommender.model.user import key_of
 from streamrep.recommender.shard_merging import shard_of
-from streamrep.serving.commands.monitoring import Overview, SetHoldout
+from streamrep.serving.commands.experiments import Experiments, SetHoldout
 from streamrep.serving.http.request_queue import ShardsBackend
 from streamrep.serving.json_requests import parse
 
@@ -113,16 +113,13 @@ def test_a_service_on_shards_refuses_each_request_by_itself_and_adds_up_the_hold
             {"type": "reward", "id": 10**6, "reward": 1},
             *[{"type": "recommend", "user": None, "key": "k"}] * 2,
         ]
-        *slates, refused, first, retry, overview = ShardsBackend(shop).begin(
-            [*map(parse, asked), Overview()]
+        *slates, refused, first, retry, deferred = ShardsBackend(shop).begin(
+            [*map(parse, asked), Experiments()]
         )()
+        (holdout,) = deferred.work()["experiments"]
         shop.backup(tmp_path / "copy")
     assert ("key" in slates[0], "never issued" in str(refused), first) == (False, True, retry)
-    assert (
-        sum(overview["holdout"][arm]["requests"] for arm in ("model", "bestsellers"))
-        == overview["users"]
-        == 30
-    )
+    assert [sum(arm[name] for arm in holdout["arms"]) for name in ("slates", "users")] == [30, 30]
     with ShardedRecommender(tmp_path / "copy") as copy:
         assert copy.stats().decisions == 31
 

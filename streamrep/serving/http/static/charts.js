@@ -1,69 +1,64 @@
-// The charts. Plotly reads markup in its labels, so none of them ever holds an id or a title.
+// Charts over time. Plotly reads markup in its labels, so users' words appear only in our own legend.
 
-import { byId, element, empty } from "./parts.js";
+import { date } from "./formats.js";
+import { byId, element, empty, fill, name } from "./parts.js";
 
-const SMOOTHING = 4;
+const SHADES = 8;
+const FEWEST_POINTS = 12;
 
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const sum = (points, value) => points.reduce((total, point) => total + value(point), 0);
-const date = (seconds) => new Date(seconds * 1000);
+const colour = (shade) => getComputedStyle(document.documentElement).getPropertyValue(`--${shade}`).trim();
 
-export function drawCharts({ timeline, holdout, events }) {
-  const x = timeline.map((point) => date(point.time));
-  const line = (name, shade, value) => ({
-    name, x, y: timeline.map(value), mode: timeline.length > 3 ? "lines" : "lines+markers",
-    line: { color: colour(shade), width: 2 }, hovertemplate: "%{y:.3~r}",
-  });
-  const reward = (arm) => (_, place) => {
-    const points = timeline.slice(Math.max(place + 1 - SMOOTHING, 0), place + 1);
-    const requests = sum(points, (point) => point.requests[arm]);
-    return requests ? sum(points, (point) => point.rewards[arm]) / requests : null;
-  };
-  const rate = (name) => (point) => point[name] / point.seconds;
-  const milliseconds = (name) => (point) => (point[name] == null ? null : 1000 * point[name]);
-  const switches = events.filter((event) => event.kind === "representation_switch" && date(event.time) >= x[0]);
+export const chart = (id, className = "") => element("div", { id, className: `chart ${className}` });
 
-  draw("reward", "No slate has been served in this time.", [
-    line("Recommender", "model", reward(0)),
-    ...(holdout ? [line("Bestsellers (holdout)", "holdout", reward(1))] : []),
-  ], switches.map((event) => date(event.time)));
-  const traffic = [["Answered", "model", "answered"], ["Refused", "holdout", "refused"], ["Failed", "bad", "failed"]];
-  draw("traffic", "No request has come in this time.", traffic
-    .filter(([, , name]) => timeline.some((point) => point[name]))
-    .map(([label, shade, name]) => line(label, shade, rate(name))));
-  draw("latency", "No request has been answered in this time.", [
-    line("Median", "model", milliseconds("median")),
-    line("99th percentile", "quiet", milliseconds("p99")),
-  ]);
-}
-
-function draw(id, otherwise, lines, switches = []) {
+/** Each line has a `label` and `values`, and perhaps a `shade`. A value of null is a gap. */
+export function draw(id, { since, step }, lines, { about, otherwise, bars = false, switches = [] }) {
   const holder = byId(id);
-  let plot = holder.querySelector(".js-plotly-plot");
-  if (!lines.some(({ y }) => y.some((value) => value != null))) {
-    if (plot) Plotly.purge(plot);
+  const old = holder.querySelector(".js-plotly-plot");
+  const firsts = lines.map(({ values }) => values.findIndex((value) => (bars ? value : value != null))).filter((place) => place >= 0);
+  if (!firsts.length) {
+    if (old) Plotly.purge(old);
     return holder.replaceChildren(empty(otherwise));
   }
-  if (!plot) holder.replaceChildren((plot = element("div", { role: "img", ariaLabel: `A chart of ${id} over time` })));
+  if (!old) holder.replaceChildren(element("ul", { className: "legend" }), element("div", { role: "img", ariaLabel: about }));
+  const [legend, plot] = holder.children;
+  const shades = lines.map(({ shade }, place) => shade ?? `line-${place % SHADES}`);
+  const entry = (label, shade, className = "") => element("li", { className, style: `--shade: var(--${shade})` }, name(label));
+  fill(legend, lines.map(({ label }, place) => entry(label, shades[place])), switches.length > 0 && entry("Tastes changed", "text", "switch"));
+
+  const points = lines[0].values.length;
+  const start = Math.max(Math.min(...firsts, points - FEWEST_POINTS), 0);
+  const time = (place) => date(since + place * step);
+  const traces = lines.map(({ values }, place) => ({
+    x: values.slice(start).map((_, at) => time(start + at + 0.5)),
+    y: values.slice(start),
+    marker: { color: colour(shades[place]), size: points - start > 60 ? 4 : 6 },
+    hovertemplate: `%{y:${bars ? "," : ".3~r"}}<extra></extra>`,
+    ...(bars ? { type: "bar" } : { mode: "lines+markers", line: { color: colour(shades[place]), width: 2 }, cliponaxis: false }),
+  }));
   const axis = { fixedrange: true, automargin: true, gridcolor: colour("line"), zerolinecolor: colour("line") };
-  Plotly.react(plot, lines, {
+  Plotly.react(plot, traces, {
     width: holder.clientWidth,
-    height: holder.clientHeight,
-    margin: { l: 8, r: 8, t: 30, b: 8 },
+    height: holder.matches(".low") ? 160 : 230,
+    margin: { l: 8, r: 12, t: 8, b: 8 },
     font: { family: getComputedStyle(holder).fontFamily, size: 12, color: colour("quiet") },
     paper_bgcolor: colour("card"),
     plot_bgcolor: colour("card"),
-    showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    showlegend: false,
+    barmode: bars || undefined,
     hovermode: "x unified",
     xaxis: {
-      ...axis, type: "date", showgrid: false, nticks: Math.round(holder.clientWidth / 90), hoverformat: "%H:%M:%S",
-      tickformatstops: [{ dtickrange: [null, 59999], value: "%H:%M:%S" }, { dtickrange: [60000, null], value: "%H:%M" }],
+      ...axis, type: "date", showgrid: false, range: [time(start), time(points)], hoverformat: "%e %b, %H:%M:%S",
+      nticks: Math.max(Math.round(holder.clientWidth / 100), 3), tickangle: 0, ticks: "outside", tickcolor: colour("line"),
+      tickformatstops: [
+        { dtickrange: [null, 59999], value: "%H:%M:%S" },
+        { dtickrange: [60000, 86399999], value: "%H:%M" },
+        { dtickrange: [86400000, null], value: "%e %b" },
+      ],
     },
     yaxis: { ...axis, rangemode: "tozero", ticksuffix: " " },
-    shapes: switches.map((time, place) => ({
-      type: "line", x0: time, x1: time, yref: "paper", y0: 0, y1: 1, name: "Switch found", showlegend: !place,
-      line: { color: colour("quiet"), width: 1, dash: "dot" },
+    shapes: switches.map((seconds) => ({
+      type: "line", x0: date(seconds), x1: date(seconds), yref: "paper", y0: 0, y1: 1,
+      line: { color: colour("text"), width: 1.5, dash: "dot" },
     })),
   }, { displayModeBar: false });
 }

@@ -2,38 +2,76 @@
 
 export const byId = (id) => document.getElementById(id);
 
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.flat().filter(Boolean));
+  made.append(...present(children));
   return made;
 }
 
-export const hint = (...words) => element("p", { className: "hint" }, ...words);
-export const empty = (words) => element("p", { className: "empty" }, words);
+export const hint = (...words) => element("p", { className: "hint" }, words);
+export const empty = (...words) => element("p", { className: "empty" }, words);
+export const name = (words) => element("bdi", {}, words);
+export const tag = (words, shade = "") => element("span", { className: `tag ${shade}` }, name(words));
+export const grid = (...cards) => element("div", { className: "grid" }, cards);
+export const card = (title, properties, ...children) =>
+  element("section", { ...properties, className: `card ${properties.className ?? ""}` }, title && element("h2", {}, title), children);
 
 /** Rows of a label and an optional figure, or `otherwise` if there are none. */
-export function list(rows, otherwise) {
-  if (!rows.length) return empty(otherwise);
-  const cells = (row) => row.map((cell) => (cell instanceof Node ? cell : element("div", {}, cell)));
-  return element("ul", { className: "list" }, rows.map((row) => element("li", {}, cells(row))));
+export function list(rows, otherwise, kind = "ul") {
+  if (!rows.length) return otherwise && empty(otherwise);
+  return element(kind, { className: "list" }, rows.map((row) => element("li", {}, row.map((cell) => element("div", {}, cell)))));
 }
 
-/** Leave what has not changed alone, so that a selection, a click or the scroll survives an update. */
-export function fill(id, ...children) {
-  const old = byId(id);
-  const fresh = old.cloneNode(false);
-  fresh.append(...children.flat());
-  if (!fresh.isEqualNode(old)) old.replaceChildren(...fresh.childNodes);
+/** On a narrow screen each row becomes a list, in which every cell has its column's label. */
+export function table(labels, rows) {
+  const cell = (content, place) => {
+    const made = element(place ? "td" : "th", place ? {} : { scope: "row" }, element("div", {}, content));
+    made.dataset.label = labels[place];
+    return made;
+  };
+  return element("table", {},
+    element("thead", {}, element("tr", {}, labels.map((label) => element("th", { scope: "col" }, name(label))))),
+    element("tbody", {}, rows.map((row) => element("tr", {}, row.map(cell)))));
 }
 
-export const address = (what, id) => `#${new URLSearchParams({ [what]: id })}`;
-export const link = (what, id, words = id) => element("a", { href: address(what, id) }, element("bdi", {}, words));
-export const itemLink = ({ item, title }) => link("item", item, title ?? item);
+/** Each entry is a label, a figure and perhaps a note. */
+export const tiles = (entries) => element("dl", { className: "tiles" }, entries.map(([label, value, note]) =>
+  element("div", {}, element("dt", {}, name(label)), element("dd", {}, value), note && element("dd", { className: "hint" }, note))));
 
-const format = (options) => (value) => (value == null ? "–" : value.toLocaleString("en", options));
-export const count = format({ maximumFractionDigits: 0 });
-export const figure = format({ maximumSignificantDigits: 3 });
-export const signed = format({ maximumSignificantDigits: 2, signDisplay: "exceptZero" });
-export const share = format({ style: "percent", maximumFractionDigits: 1 });
-export const change = format({ style: "percent", signDisplay: "exceptZero" });
-export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export function bar(share) {
+  const filled = element("span", {});
+  filled.style.width = `${(100 * Math.min(share, 1)).toFixed(1)}%`;
+  return element("span", { className: "bar" }, filled);
+}
+
+/** A request as a shell command, with a button that copies it. It never holds the key itself. */
+export function curl(command, body, hasKey) {
+  const quoted = JSON.stringify(body).replaceAll("'", "'\\''");
+  const key = hasKey ? ' -H "Authorization: Bearer $STREAMREP_API_KEY"' : "";
+  const code = element("code", {}, `curl ${new URL(`v1/${command}`, location.href)}${key} -d '${quoted}'`);
+  const onclick = ({ currentTarget }) => {
+    // Selected too, since a page that is not served over TLS has no clipboard.
+    getSelection().selectAllChildren(currentTarget.previousSibling);
+    navigator.clipboard?.writeText(code.textContent).catch(() => {}) ?? document.execCommand("copy");
+  };
+  return element("div", { className: "code" }, code, element("button", { className: "plain", onclick }, "Copy"));
+}
+
+/** Change only what differs, so that the focus, a selection, the scroll and the charts survive an update. */
+export function fill(holder, ...children) {
+  const fresh = present(children);
+  fresh.forEach((node, place) => {
+    const old = holder.childNodes[place];
+    if (!old) holder.append(node);
+    else if (!(node instanceof Element && node.cloneNode().isEqualNode(old.cloneNode())) || node.matches(".code")) {
+      if (!(node instanceof Node && node.isEqualNode(old))) old.replaceWith(node);
+    } else if (!node.matches(".chart")) fill(old, ...node.childNodes);
+  });
+  while (holder.childNodes.length > fresh.length) holder.lastChild.remove();
+}
+
+export const address = (page, query = {}) => `#${page}?${new URLSearchParams(query)}`.replace(/\?$/, "");
+export const link = (page, query, words) => element("a", { href: address(page, query) }, name(words));
+export const itemLink = ({ item, title, retired }) => [link("item", { id: item }, title ?? item), retired && tag("retired")];

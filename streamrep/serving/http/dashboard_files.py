@@ -1,21 +1,14 @@
-"""The dashboard: its static files, which anyone may read, and the figures that it polls for."""
+"""The dashboard's static files, which anyone may read."""
 
 import functools
 import gzip
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 from zlib import crc32
 
 from fastapi import APIRouter, Header, Response
-from pydantic_core import to_json
-
-from streamrep.serving.commands import Request
-from streamrep.serving.commands.monitoring import ItemPage, Overview, UserPage
-from streamrep.serving.http.metrics import Monitor
-from streamrep.serving.http.request_queue import Service
-from streamrep.storage.decision_log import Record
 
 # Plotly sets styles from its script. Nothing may come from, or go to, another host.
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'"
@@ -40,28 +33,10 @@ def _files() -> dict[str, Path]:
 FILES = _files()
 
 
-def routes(service: Service, monitor: Monitor, notices: list[str]) -> APIRouter:
-    """`notices` stand at the top of the page. Whoever holds the list may change it."""
+def routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     for path, file in FILES.items():
         router.add_api_route(path, _sender(file), methods=["GET", "HEAD"])
-
-    async def view(request: Request, more: Record | None = None) -> Response:
-        body = to_json(await service.ask(request) | (more or {}), inf_nan_mode="null")
-        return Response(body, media_type="application/json", headers={"cache-control": "no-store"})
-
-    @router.get("/dashboard/overview")
-    async def overview(span: Literal["minutes", "hour", "day"] = "minutes") -> Response:
-        more = {"timeline": monitor.timeline(span), "latest": monitor.latest, "notices": notices}
-        return await view(Overview(), more)
-
-    @router.get("/dashboard/user")
-    async def user(id: str) -> Response:
-        return await view(UserPage(user=id))
-
-    @router.get("/dashboard/item")
-    async def item(id: str) -> Response:
-        return await view(ItemPage(item=id))
 
     return router
 

@@ -1,0 +1,1 @@
+"""What the dashboard shows, as JSON's values. commands/dashboard.py has the queries that ask for it."""

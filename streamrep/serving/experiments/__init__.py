@@ -1,0 +1,1 @@
+"""Experiments between groups of users. See docs/guides/experiments.md."""
