@@ -1,9 +1,11 @@
 """What a service keeps beside its model. It is stored in the checkpoint, and holds no user's id."""
 
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from streamrep.recommender.model.user import User
 from streamrep.serving.experiments.experiment import Experiment
 from streamrep.serving.figures.store import Figures
 from streamrep.serving.personalizer_events import RankEvent
@@ -36,9 +38,9 @@ class ServiceState:
     def running(self) -> Experiment | None:
         return self.experiments[-1] if self.experiments and self.experiments[-1].ended is None else None
 
-    def for_another_shard(self) -> "ServiceState":
-        """Its settings and the running experiment, with none of the sums, so that shards' sums add up."""
-        experiments = [] if self.running is None else [self.running.without_users()]
+    def split_off(self, users: Mapping[str, User]) -> "ServiceState":
+        """For a new shard: the settings, and those users' part of the running experiment. The rest stays."""
+        experiments = [] if self.running is None else [self.running.split_off(users)]
         return replace(self, experiments=experiments, figures=Figures(), ranked=OrderedDict())
 
     def experiment_of(self, decision: int) -> Experiment | None:

@@ -6,6 +6,7 @@ outcome is in their own record, and goes with it. The experiment holds only sums
 
 import hashlib
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -74,9 +75,18 @@ class Experiment:
         arms = [(arm.name, arm.share, arm.defaults, arm.own_list) for arm in self.arms]
         return arms, self.placements, self.cap, self.min_lift
 
-    def without_users(self) -> "Experiment":
+    def split_off(self, users: Mapping[str, User]) -> "Experiment":
+        """The same experiment for another shard, to which those users' outcomes move."""
         arms = [Arm(arm.name, arm.share, arm.defaults, arm.own_list) for arm in self.arms]
-        return replace(self, arms=arms, per_slate=self.per_slate and SlateTotals())
+        other = replace(self, arms=arms, per_slate=self.per_slate and SlateTotals())
+        for name, user in users.items():
+            if self._has(user):
+                outcome, arm = dict(user.outcome or {}), other.arm_of(name)
+                self.erase(name, user)
+                arm.users += 1
+                for kind, worth in outcome.items():
+                    other.add(arm, user, kind, worth)
+        return other
 
     def covers(self, placement: str | None, strategy: str) -> bool:
         return placement in self.placements if self.placements else strategy == "personal"

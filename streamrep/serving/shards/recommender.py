@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -319,9 +320,8 @@ class ShardedRecommender(Router, Calls):
 
 def _divide(folder: Path, start: Recommender | Journal | None, shards: int, options: dict[str, Any]) -> None:
     """The folder gets all its shards at once, or none."""
-    service = ServiceState()
-    if isinstance(start, Journal):
-        start, service = start.recommender, folder_of(start).target.service
+    service = deepcopy(folder_of(start).target.service) if isinstance(start, Journal) else ServiceState()
+    start = start.recommender if isinstance(start, Journal) else start
     if start is None:
         raise InputError(f"{folder} holds no shards yet, and no recommender was given to start them from")
     if not isinstance(start, Recommender) or not isinstance(state_of(start), CatalogueState):
@@ -332,9 +332,11 @@ def _divide(folder: Path, start: Recommender | Journal | None, shards: int, opti
     for earlier in folder.parent.glob(f".{glob.escape(folder.name)}.*.shards{SCRATCH}"):
         shutil.rmtree(earlier)
     with tempfile.TemporaryDirectory(f".shards{SCRATCH}", f".{folder.name}.", folder.parent) as scratch:
-        for number, part in enumerate(shard_merging.split(start, shards)):
+        lead = next(parts := enumerate(shard_merging.split(start, shards)))
+        for number, part in itertools.chain(parts, [lead]):
+            users = {str(name): task.state for name, task in state_of(part).ledger.tasks.items()}
             with Journal(path_of(Path(scratch, "shards"), number, shards), part, **options) as journal:
-                folder_of(journal).state.desk = service.for_another_shard() if number else service
+                folder_of(journal).state.desk = service.split_off(users) if number else service
                 journal.checkpoint()
         Path(scratch, "shards").replace(folder)
     sync_folder(folder.parent)

@@ -71,10 +71,11 @@ def kill_during_an_import(service, monkeypatch):
         service.process.kill()
         raise ConnectionError
 
-    with monkeypatch.context() as patch, pytest.raises(ConnectionError):
+    with monkeypatch.context() as patch:
         patch.setattr(Client, "batch", cut)
         patch.setattr("streamrep.cli.importing._RETRIES", 0)
-        service.load()
+        with pytest.raises(ConnectionError):
+            service.load()
     service.restart()
 
 
