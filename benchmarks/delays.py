@@ -44,12 +44,13 @@ def batch(requests) -> tuple[str, dict]:
 
 
 def cases(round: int) -> dict[str, tuple[str, dict | None]]:
-    new, slate = 1_000_000 * (round + 1), {"type": "recommend", "user": 7, "k": 10_000}
+    new, slate = 1_000_000 * (round + 1), {"type": "recommend", "user": 7, "k": 2_000}
     actions = [{"id": f"a{n}", "features": [{"n": n + round, "kind": f"k{n % 9}"}]} for n in range(1_000)]
     return {
         "Nothing": ("/v1/stats", {}),
-        "A batch of 20 slates of 10,000": batch([slate] * 20),
-        "A slate of 10,000 with `limit_per`": ("/v1/recommend", slate | {"limit_per": {"brand": 500}}),
+        "A slate of 10,000": ("/v1/recommend", slate | {"k": 10_000}),
+        "A batch of 100 slates of 2,000": batch([slate] * 100),
+        "A slate of 2,000 with `limit_per`": ("/v1/recommend", slate | {"limit_per": {"brand": 500}}),
         "A slate among 20,000 ids": ("/v1/recommend", slate | {"eligible": list(range(20_000))}),
         "A slate among a million ids": ("/v1/recommend", slate | {"eligible": list(range(1_000_000))}),
         "A batch of 1,000 top tens": batch(slate | {"k": 10, "user": n} for n in range(1_000)),

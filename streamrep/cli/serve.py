@@ -142,6 +142,7 @@ def serve(
             model.run(SetHoldout.of(holdout))
         sys.setswitchinterval(0.001)  # or a thread that reads a long body would hold up each step of a reply
         gc.freeze()  # or the collector would walk the whole state, with every request waiting
+        gc.set_threshold(700, 10, 1_000)  # or it would walk a long reply again and again as that is built
         ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
         server.run(backend, listener, access, background, ready, notices)
 

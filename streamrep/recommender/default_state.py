@@ -168,6 +168,10 @@ class CatalogueState(RecommenderState):
         chosen = selection.fill(self.catalogue, ask, rules, request.strategy, request.k, 0.0)
         return list(map(Scored, *self._outward(ask, chosen)))
 
+    def passing(self, request: Request) -> int:
+        """How many items `where` and `eligible` leave."""
+        return int(np.count_nonzero(self._prepare(request)[3].allowed))
+
     def similar(self, item: str, k: int) -> list[Scored]:
         self.expire()
         return explanations.similar(self.catalogue, self.catalogue.row_of(item), k)

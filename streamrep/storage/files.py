@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 from weakref import WeakValueDictionary
 
 from streamrep.storage.disk import sync_file
@@ -66,20 +67,33 @@ def write_atomically(
     sync_folder(target.parent)
 
 
+class SyncedInPieces:
+    """Writes to a file, and never leaves much of it waiting for the disk."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._synced, self.tell = file, 0, file.tell
+
+    def write(self, chunk: bytes | memoryview) -> None:
+        data = memoryview(chunk).cast("B")
+        for start in range(0, len(data), _PIECE):
+            self._file.write(data[start : start + _PIECE])
+            if self.tell() - self._synced >= _PIECE:
+                self.sync()
+
+    def sync(self) -> None:
+        self._file.flush()
+        sync_file(self._file.fileno())
+        self._synced = self.tell()
+
+
 def write_new(path: Path, chunks: Iterable[bytes | memoryview], like: Path) -> None:
     """Write and sync a file that does not exist yet, with the permissions of another. It takes no lock."""
     with path.open("xb") as file:
         shutil.copymode(like, path)
-        synced = 0
+        writer = SyncedInPieces(file)
         for chunk in chunks:
-            data = memoryview(chunk).cast("B")
-            for start in range(0, len(data), _PIECE):
-                file.write(data[start : start + _PIECE])
-                if file.tell() - synced >= _PIECE:
-                    sync_file(file.fileno())
-                    synced = file.tell()
-        file.flush()
-        sync_file(file.fileno())
+            writer.write(chunk)
+        writer.sync()
 
 
 def copy(path: Path, folder: Path) -> None:
@@ -87,6 +101,28 @@ def copy(path: Path, folder: Path) -> None:
     with path.open("rb") as file:
         write_new(folder / path.name, iter(lambda: file.read(_PIECE), b""), like=path)
     shutil.copystat(path, folder / path.name)
+
+
+@contextmanager
+def freed_slowly(path: Path) -> Iterator[None]:
+    """For a block that deletes or replaces that file, and then makes that last."""
+    try:
+        file = path.open("r+b")
+    except OSError:
+        file = None
+    with file or nullcontext():
+        yield
+        if file is not None:
+            free(file)
+
+
+def free(file: IO[bytes]) -> None:
+    """Empty a file that has no name, in pieces, since the log's sync would wait while it was freed whole."""
+    with suppress(OSError):
+        if not (status := os.fstat(file.fileno())).st_nlink:
+            for size in range(status.st_size - 2 * _PIECE, 0, -2 * _PIECE):
+                file.truncate(size)
+                sync_file(file.fileno())
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from streamrep import Agent, StateError
+from streamrep.storage import files
 
 
 def play(agent, steps=40):
@@ -130,3 +131,11 @@ def test_a_copy_goes_on_alike_when_a_feature_came_late():
         if task >= 130:
             twin = copy.deepcopy(agent)
             assert twin.choose(task=task).action.tolist() == agent.choose(task=task).action.tolist()
+
+
+def test_a_file_that_has_another_name_is_left_whole_as_it_is_freed(tmp_path):
+    (path := tmp_path / "checkpoint").write_bytes(bytes(20_000_000))
+    (link := tmp_path / "link").hardlink_to(path)
+    with files.freed_slowly(path):
+        path.unlink()
+    assert link.stat().st_size == 20_000_000

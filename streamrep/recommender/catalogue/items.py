@@ -25,6 +25,8 @@ from streamrep.storage.schema import FINITE, Index, Scope, Shape, Shared, Within
 MAX_ITEMS = 10_000_000
 #: The name under which the rows of a dense matrix are kept, as vectors.
 MATRIX = "features"
+#: From this many items on, a copy of their arrays takes long.
+_MANY = 20_000
 #: A retired item keeps its row, and all that it has learned, until more than this many have retired after
 #: it, and more than are on offer. Rows are given up a quarter as many at a time.
 _RETIRED = 1_000
@@ -168,11 +170,20 @@ class Items:
             self.ids[row] = item
         self.ids += ids[len(reused) :]
         rows = np.concatenate([np.array(reused, np.int64), self.model.append(len(ids) - len(reused))])
+        self._lengthen()
+        self.rows.update(zip(map(str, ids), rows.tolist(), strict=True))
+        return rows
+
+    def prepare_to_grow(self) -> None:
+        """Loaded arrays have no spare room. One more row moves them now, while no request waits."""
+        if self.model.count >= _MANY:
+            self.model.reserve(len(self.model.offered) + 1)
+            self._lengthen()
+
+    def _lengthen(self) -> None:
         room = len(self.model.offered)
         self.owed, self.added = lengthened(self.owed, room), lengthened(self.added, room)
         self.attributes.reserve(self.model.count)
-        self.rows.update(zip(map(str, ids), rows.tolist(), strict=True))
-        return rows
 
     def update(self, row: int, changes: Values, dim: int | None) -> None:
         self.check([self.ids[row] or ""], [changes])

@@ -1,7 +1,9 @@
 """The model's array types, and how its arrays grow."""
 
+import math
 from dataclasses import field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,13 +16,35 @@ Rows: TypeAlias = NDArray[np.int32]
 Mask: TypeAlias = NDArray[np.bool_]
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)
+#: An array of this many bytes is the front of one that many times as long, whose zeros take no memory until
+#: they are written. It can then grow without a copy, which would stall a large catalogue's requests.
+_LARGE, _SPARE = 4_000_000, 4
+#: Those arrays, by their ids.
+_FRONTS = WeakValueDictionary[int, NDArray[Any]]()
+
+
+def growable(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros, to which `lengthened` can add rows quickly."""
+    if math.prod(shape) * np.dtype(dtype).itemsize < _LARGE:
+        return np.zeros(shape, dtype)
+    return _front(np.zeros((_SPARE * shape[0], *shape[1:]), dtype), shape[0])
+
+
+def _front(whole: NDArray[_Scalar], length: int) -> NDArray[_Scalar]:
+    front = whole[:length]
+    _FRONTS[id(front)] = front
+    return front
 
 
 def lengthened(array: NDArray[_Scalar], length: int, axis: int = 0) -> NDArray[_Scalar]:
-    """The array with zeros added along an axis, if it is shorter than `length`."""
+    """The array with zeros added along an axis, if it is shorter than `length`. The two may share memory."""
     if array.shape[axis] >= length:
         return array
-    longer = np.zeros((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype)
+    if not axis and _FRONTS.pop(id(array), None) is array and length <= len(whole := cast(Any, array.base)):
+        return _front(whole, length)
+    longer = (np.zeros if axis else growable)(
+        (*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype
+    )
     if array.dtype.names and array.flags.c_contiguous:  # NumPy would copy one field at a time
         longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
     else:

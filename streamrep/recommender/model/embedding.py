@@ -9,16 +9,16 @@ fit is a generator that yields after each few milliseconds of work, so that a li
 its calls. Time and memory are linear in the choices and in the items.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import kernel, lean
-from streamrep.recommender.model.arrays import Floats, Records, Rows, lengthened, slices_of
+from streamrep.recommender.model.arrays import Floats, Records, Rows, growable, lengthened, slices_of
 from streamrep.recommender.model.choices import CHUNK
 from streamrep.storage.schema import FINITE, Index, Shape, Within
 
@@ -71,12 +71,12 @@ class Embedding:
     people: Annotated[int, Within(0)] = 0
 
     @classmethod
-    def empty(cls, items: int, make: Callable[..., Any] = np.zeros) -> Self:
+    def empty(cls, items: int) -> Self:
         return cls(
-            make((items, DIRECTIONS), np.float32),
+            growable((items, DIRECTIONS), np.float32),
             np.zeros(items, np.float32),
-            make((items, NEIGHBOURS), np.int32),
-            make((items, NEIGHBOURS), np.float32),
+            growable((items, NEIGHBOURS), np.int32),
+            growable((items, NEIGHBOURS), np.float32),
             np.zeros(DIRECTIONS, np.float32),
         )
 
@@ -140,7 +140,7 @@ def fit(chunks: list[Records], count: int, items: int) -> Work[Embedding]:
 
 def _zeroed(items: int) -> Work[Embedding]:
     """New memory is slow to touch, so a large catalogue's is cleared over several calls."""
-    result = Embedding.empty(items, np.empty)
+    result = Embedding.empty(items)
     for piece in slices_of(items, _SLICE // 2):
         if piece.start:
             yield

@@ -115,16 +115,16 @@ class Model(TaskModel[User]):
         """Rows for that many more items. They must be solved before they are offered."""
         rows, self.count = np.arange(self.count, self.count + count), self.count + count
         if (room := room_for(self.count, len(self.offered))) > len(self.offered):
-            self.features.spans = lengthened(self.features.spans, room)
-            self.offered, self.recycled_at = (
-                lengthened(self.offered, room),
-                lengthened(self.recycled_at, room),
-            )
-            for signal in self.choice.signals:
-                signal.reserve(room)
-            self.response.reserve(room)
-            self.attach([])
+            self.reserve(room)
         return rows
+
+    def reserve(self, room: int) -> None:
+        self.features.spans = lengthened(self.features.spans, room)
+        self.offered, self.recycled_at = lengthened(self.offered, room), lengthened(self.recycled_at, room)
+        for signal in self.choice.signals:
+            signal.reserve(room)
+        self.response.reserve(room)
+        self.attach([])
 
     def recycle(self, rows: Indices) -> None:
         """Give up rows, so that they can pass to other items. Users drop them when they are next used."""

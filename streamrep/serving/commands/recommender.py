@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any, Literal, cast
 
+from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
 from streamrep.core.json_rows import listed_action
 from streamrep.core.types import row_of
@@ -21,6 +22,7 @@ from streamrep.serving.commands.agent import Reward, checked_reward
 from streamrep.serving.commands.base import Command, Issued, Outcome, Query, Request, Target
 from streamrep.serving.commands.fields import Many, Named, Whole, Worth
 from streamrep.serving.commands.replies import exact
+from streamrep.serving.commands.sizes import MAX_PLACES
 from streamrep.serving.experiments.experiment import Arm
 from streamrep.serving.figures.store import NOWHERE, label
 from streamrep.storage.decision_log import Record
@@ -70,6 +72,12 @@ class ForSlate(Request):
             name: sorted(map(str, ids)) for name in ("eligible", "exclude") if (ids := checked.get(name))
         }
 
+    def in_parts(self, embeds: bool) -> Sequence[Request]:
+        whole = super().in_parts(embeds)
+        if not isinstance(self.k, int) or self.k <= MAX_PLACES:
+            return whole
+        return [CheckLength.model_construct(**self.given()), *whole]
+
     def resolved(self, target: Target) -> tuple[Record, Record, Arm | None]:
         """Its arguments; the defaults of its placement and its arm, which yield to those; and the arm."""
         given = {name: value for name, value in self.given().items() if value is not None or name == "user"}
@@ -84,6 +92,23 @@ class ForSlate(Request):
         if "strategy" in arm.defaults and given.get("strategy") == "personal":  # a client may always send it
             del given["strategy"]
         return given, defaults | arm.defaults, arm
+
+
+class CheckLength(ForSlate, Query):
+    """Refuse a slate that would keep others waiting."""
+
+    public = False
+
+    type: Literal["check_length"] = "check_length"
+
+    def ask(self, target: Target) -> tuple[()]:
+        request = requests.as_request(*self.resolved(target)[:2])
+        if target.shop is not None and (places := min(request.k, target.shop.passing(request))) > MAX_PLACES:
+            raise InputError(
+                f"k: the slate would have {places:,} places, and the limit is {MAX_PLACES:,}; "
+                "ask for several with the same page"
+            )
+        return ()
 
 
 class Recommend(ForSlate, Command):

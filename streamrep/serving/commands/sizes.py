@@ -11,6 +11,8 @@ from streamrep.core.errors import InputError
 MAX_VALUES = 25_000
 #: The most items of a request that has parts, over HTTP. Their types are checked all at once.
 MAX_ENTRIES = 200_000
+#: The most places of a slate.
+MAX_PLACES = 2_000
 #: The most values in one part of a request, and one text that is embedded counts as this many.
 PART, EMBEDDED = 1_000, 500
 

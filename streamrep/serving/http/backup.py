@@ -6,7 +6,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, cast
 
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
@@ -52,11 +52,14 @@ def _archive(backend: Backend) -> tuple[IO[bytes], list[str]]:
     with files.scratch_folder(backend.path.resolve() / "backup", backend.path.resolve()) as scratch:
         damage = backend.backup(folder := scratch / "state")
         archive = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
-        with tarfile.open(fileobj=archive, mode="w") as tar:
+        with tarfile.TarFile(
+            fileobj=cast(IO[bytes], files.SyncedInPieces(archive)), mode="w", copybufsize=1 << 20
+        ) as tar:
             for path in sorted(folder.rglob("*")):
                 tar.add(path, path.relative_to(folder), recursive=False)
                 if path.is_file():
-                    path.unlink()
+                    with files.freed_slowly(path):
+                        path.unlink()
     archive.seek(0)
     return archive, damage
 
@@ -65,3 +68,4 @@ def _pieces(archive: IO[bytes]) -> Iterator[bytes]:
     with archive:
         while piece := archive.read(1 << 20):
             yield piece
+        files.free(archive)

@@ -295,11 +295,12 @@ class Checkpointer:
 
     def _commit(self, written: Record, now: float) -> None:
         self.log.sync()
-        for scratch, target in written["moves"]:
-            if Path(target).name == CHECKPOINT:  # this rename is the moment at which it takes effect
-                files.sync_folder(self.path)
-            Path(scratch).replace(target)
-        files.sync_folder(self.path)
+        with files.freed_slowly(self.path / CHECKPOINT):
+            for scratch, target in written["moves"]:
+                if Path(target).name == CHECKPOINT:  # this rename is the moment at which it takes effect
+                    files.sync_folder(self.path)
+                Path(scratch).replace(target)
+            files.sync_folder(self.path)
         self.user_cache.scope = self.user_cache.scope | written["sizes"]
         self._fixed_cost, self.written = written["cost"], self.written + 1
         self.complete(now, written["copies"])

@@ -100,8 +100,8 @@ class Shard:
 
     def prepare(self) -> None:
         """Open a recommender's journal, and have its kernels ready."""
-        if self._shop:
-            warm_up()
+        self._shop.catalogue.prepare_to_grow()
+        warm_up()
 
     def give(self, whole: bool) -> shard_merging.Share:
         """A merge is not logged. docs/guides/sharding.md says what a crash therefore loses."""

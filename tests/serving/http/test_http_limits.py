@@ -167,3 +167,15 @@ def test_the_containers_health_check_follows_the_port_and_ignores_a_proxy(serve)
         done = subprocess.run([sys.executable, script, str(like.pid)], env=os.environ | proxy, check=False)
         like.communicate(b"\n")
     assert done.returncode == 0
+
+
+@pytest.mark.parametrize("name", ["recommend", "preview"])
+def test_a_slate_that_would_really_be_long_is_refused(serve, name):
+    client = serve(Recommender({n: {"price": n} for n in range(2_001)}, seed=0))
+    refused = client.post(f"/v1/{name}", json={"user": "ana", "k": 10_000})
+    assert (refused.status_code, client.journal.stats().decisions) == (400, 0)
+    assert "2,001 places" in refused.json()["message"]
+    reply = client.post(
+        f"/v1/{name}", json={"user": "ana", "k": 10_000, "where": {"price": {"max": 4}}}
+    ).json()
+    assert len(reply.get("decisions") or reply["items"]) == 5

@@ -21,7 +21,7 @@ from streamrep.native.logarithm import log1p
 from streamrep.recommender.model import embedding as embeddings
 from streamrep.recommender.model import neighbour_lists as pairs
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Rows, add_scaled, dot
+from streamrep.recommender.model.arrays import Floats, Mask, Rows, add_scaled, dot, slices_of
 from streamrep.recommender.model.choices import ChoiceLog
 from streamrep.recommender.model.embedding import DIRECTIONS, NEIGHBOURS, REPEATS, Embedding, Work
 from streamrep.recommender.model.neighbour_lists import Sums
@@ -146,7 +146,7 @@ class Affinity(Signal):
         e.reserve(len(self._sums.values))
         s2, pool, self._scales = e.spectrum, np.flatnonzero(e.roots), np.zeros(len(e.roots), np.float32)
         shrinkage = s2 / (s2 + s2[np.count_nonzero(s2) // 2] + np.float32(1e-12))
-        squares, choosers = np.square(e.vectors[pool]) @ shrinkage, e.choosers()[pool]
+        squares, choosers = _squares(e.vectors, pool, shrinkage), e.choosers()[pool]
         self._scales[pool] = np.sqrt(choosers / (choosers + _HALF_TRUST) / np.maximum(squares, 1e-12)) * (
             squares > 0
         )
@@ -154,7 +154,10 @@ class Affinity(Signal):
         inverses = np.zeros(len(e.roots), np.float32)
         inverses[pool] = max(e.people, 1) / (choosers + 0.1 * choosers.max(initial=0) + 5)
         self.covariance = e.vectors, spectrum, inverses
-        pool = pool[np.argsort(-squares, kind="stable")[:_POOL]]
+        longest = np.flatnonzero(
+            squares >= (np.partition(squares, -_POOL)[-_POOL] if len(pool) > _POOL else 0)
+        )
+        pool = pool[longest[np.argsort(-squares[longest], kind="stable")[:_POOL]]]
         self.embedding, self._view = e, _View(
             e.vectors, e.roots, e.neighbours, e.strengths, shrinkage, pool.astype(np.int32),
             e.vectors[pool].T.copy(), np.full((3, DIRECTIONS), 1 / max(e.people, 1), np.float32),
@@ -238,3 +241,9 @@ def _features(q: Arrays, e: _View, sums: Sums, out: Floats) -> None:
         values, gain = out[part], np.float32((300, 100, 300, 100)[part])
         for n in range(count):
             values[n] = np.sign(values[n]) * log1p(gain * abs(values[n])) * np.float32(0.5)
+
+
+def _squares(vectors: Floats, rows: Indices, weights: Floats) -> Floats:
+    """In pieces that stay in the cache."""
+    pieces = (np.square(vectors[rows[piece]]) @ weights for piece in slices_of(len(rows), 1_024))
+    return np.concatenate([np.zeros(0, np.float32), *pieces])
