@@ -159,8 +159,9 @@ class SlateLedger(Ledger):
         if bit:
             page.kinds[number] = kinds | bit
         queue.rewards += 1
-        if not task.closed and self.is_elsewhere(task.state.key):
+        if not task.closed and not task.uses:
             self.touch(task)
+        if not task.closed and self.is_elsewhere(task.state.key):
             self.unread.append(Event(FOR_ANOTHER_SHARD, "", task=task.name))
         return True
 
@@ -294,7 +295,9 @@ class SlateLedger(Ledger):
         if (name := slate.user) is not None:
             if (task := self.find(name)) is not None:
                 return task
-            if rewarded and self.is_elsewhere(slate.key):
+            # A folder forgets an idle visitor, who comes back with their click.
+            forgotten = self.user_cache is not None and slate.time + VISITOR_TIMEOUT <= self.now
+            if rewarded and (forgotten or self.is_elsewhere(slate.key)):
                 return self.task(name)
         model = self.learner
         return Task(name, User(slate.key, model.recycled, model.switches), closed=True)

@@ -147,3 +147,13 @@ def test_visitors_who_only_looked_go_after_thirty_days(folder, system, in_memory
             journal.checkpoint()
             assert journal.status()["users"] == len(known)
     assert "users.db" not in holders(folder, "looked")
+
+
+@pytest.mark.parametrize("wait", [None, 600])
+def test_a_visitor_who_was_forgotten_comes_back_with_their_click(folder, wait):
+    now, shop = [1.8e9], Recommender(["tea", "jam"], seed=0, rewards={"click": 1}, reward_timeout=wait)
+    with Journal(folder, shop, clock=lambda: now[0]) as journal:
+        [place] = journal.recommend("ana")
+        now[0] += 40 * 86_400
+        journal.observe(place.id, "click")
+        assert journal.export_user("ana")["likes"] == [place.item]
