@@ -34,6 +34,12 @@ class SteadyClock:
     def date(self) -> float:
         return time.time() if self._source is None else inputs.as_number(self._source(), "the clock's time")
 
+    def begin(self, earliest: float) -> None:
+        """Count from now, so that the time until the first reading passes even if the date is behind."""
+        if self._source is None:
+            self._latest, self._monotonic = max(self.date(), earliest), time.monotonic()
+            self._asleep = _time_asleep()
+
     def read(self, earliest: float) -> tuple[float, float]:
         """The time, from `earliest` on, and the seconds of any step that has just been left out of it."""
         date, monotonic = self.date(), time.monotonic() if self._source is None else 0.0

@@ -157,3 +157,13 @@ def test_a_visitor_who_was_forgotten_comes_back_with_their_click(folder, wait):
         now[0] += 40 * 86_400
         journal.observe(place.id, "click")
         assert journal.export_user("ana")["likes"] == [place.item]
+
+
+def test_time_passes_from_the_start_although_the_date_is_behind(folder, system):
+    with Journal(folder, dated_shop(system)) as journal:
+        journal.recommend("ana")
+    system.error = -YEAR
+    with Journal(folder) as journal:
+        system.passed += 601
+        assert kinds(journal.advance()) == ["clock_step"]
+        assert journal.stats().pending == 0

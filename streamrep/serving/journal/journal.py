@@ -87,6 +87,7 @@ class Journal(Calls):
         self._checkpoints = self._folder.checkpoints
         self._lock, self._target.ledger.clock = lock_of(self.agent), steady
         self._ahead = self._target.ledger.ahead
+        steady.begin(self._target.ledger.now)
         #: The time up to which a queue's consumer has read, if there is one.
         self._read_until: float | None = None
         self._depth, self._finished = 0, False
