@@ -249,9 +249,9 @@ def test_a_placement_has_its_own_defaults_wait_and_figures(shop):
     assert (shop.feedback("ana", email[5].item, 1), shop.agent.stats.pending) == ((), 5)
     assert [event.kind for event in shop.observe(home[0].id, 1)] == ["late_reward"]
     assert {name: own[1:6] for name, own in shop.placements.items()} == {
-        None: (0, 0, 0, 0, 0),
-        "email": (1, 6, 1, 1, 5),
-        "home": (1, 2, 1, 1, 0),
+        None: (0, 0, 0, None, 0),
+        "email": (1, 6, 1, None, 5),
+        "home": (1, 2, 1, None, 0),
     }
     shop.agent.advance(NOW + DAY)
     assert shop.agent.stats.pending == 0

@@ -188,3 +188,14 @@ def test_replies_that_wait_for_a_queue_are_erased(folder):
     with Journal(folder) as journal:
         journal.erase_user(ANA)
     assert (holders(folder, ANA), holders(folder, '"bo"')) == ([], ["outbox"])
+
+
+def test_replies_on_their_way_are_erased_only_if_they_cannot_be_published(folder):
+    with Journal(folder, shop_of("default")) as journal:
+        outbox = folder_of(journal).checkpoints.outbox
+        journal.erase_user(ANA)
+        outbox.put([letter := Letter("replies", ANA, json.dumps({"user": ANA}))], {})
+        journal.checkpoint()
+        assert outbox.letters == [letter]
+        outbox.note_failure()
+        assert holders(folder, ANA) == []

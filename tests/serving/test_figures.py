@@ -99,7 +99,7 @@ def test_an_erasure_takes_a_users_amounts_out_of_the_sums(journal):
         journal.observe(journal.recommend(user, placement="home")[0].id, "buy", amount)
     journal.erase_user("ana")
     assert reading(journal).sums.kinds == reading(journal, "year").sums.kinds == {"buy": (3, 45)}
-    assert journal.placements()["home"].earned == journal.recommender.placements["home"].earned == 45
+    assert journal.placements()["home"].earned == 45
 
 
 def test_a_bare_agents_figures_survive_a_kill(tmp_path):

@@ -123,7 +123,7 @@ def test_sixty_kills_lose_nothing(tmp_path, launch, logged, keep_log):
     assert keys == list(map(digest, range(len(keys))))
     assert len(client.replies) <= len(keys) <= len(client.sent)
     if keep_log:
-        assert [record["key"] for record in logged(folder) if "key" in record] == list(range(len(keys)))
+        assert [record["key_hash"] for record in logged(folder) if "key_hash" in record] == keys
         assert [line["id"] for line in logged(folder, "decision")] == list(range(stats.decisions))
         assert logged(folder, "ignored_reward") == []
         assert stats.pending == stats.decisions - len(logged(folder, "reward"))

@@ -59,6 +59,8 @@ class Outbox:
 
     def __init__(self, folder: Path) -> None:
         self._path, self._lock = folder / OUTBOX, threading.RLock()
+        #: While the letters are on their way for the first time, the users who have been erased meanwhile.
+        self._erased: list[object] | None = None
         try:
             held: _Content | None = _Content.model_validate_json(self._path.read_bytes())
         except FileNotFoundError:
@@ -81,6 +83,7 @@ class Outbox:
     def put(self, letters: list[Letter], offsets: Offsets) -> None:
         with self._lock:
             self.batch, self.letters, self._offsets = secrets.token_hex(8), letters, dict(offsets)
+            self._erased = []
             if letters:
                 self._write()
 
@@ -94,11 +97,20 @@ class Outbox:
             self._write()
 
     def erase(self, users: Collection[object]) -> None:
+        """Letters that are on their way stay until `note_failure`. Some may be for a user who has come back."""
         with self._lock:
+            if self._erased is not None and self.letters:
+                return self._erased.extend(users)
             kept = [letter for letter in self.letters if not any(map(letter.is_about, users))]
             if len(kept) < len(self.letters):
                 self.letters = kept
                 self._write()
+
+    def note_failure(self) -> None:
+        """The letters could not be published, and will wait here."""
+        with self._lock:
+            erased, self._erased = self._erased or (), None
+            self.erase(erased)
 
     def _write(self) -> None:
         if not self.letters and not self.fatal:

@@ -64,6 +64,7 @@ class Consumer:
                     return
             except QueueError as error:
                 self._connected = False
+                self._outbox.note_failure()
                 if drain:
                     raise
                 if pause in (0, _LONGEST_PAUSE):
@@ -76,6 +77,7 @@ class Consumer:
             try:
                 self._publish()
             except QueueError as error:
+                self._outbox.note_failure()
                 _LOG.warning("%s failed: %s", self.address, error)
 
     def stop(self) -> None:

@@ -355,7 +355,6 @@ def test_a_bare_agent_has_its_totals(serve, visit):
     expect(page.locator("#page")).to_contain_text("needs the default policy")
 
 
-@pytest.mark.timeout(240)
 def test_the_demos_switch_is_on_the_chart(launch, visit):
     """Its visitors come as fast as they can, so that their tastes shift sooner."""
     hurry = "from streamrep.adapters import shop_visitors; shop_visitors._VISITS_A_SECOND = 1e6"
