@@ -97,7 +97,7 @@ class Outbox:
             self._write()
 
     def erase(self, users: Collection[object]) -> None:
-        """Letters that are on their way stay until `note_failure`. Some may be for a user who has come back."""
+        """Letters on their way stay until `note_failure`. Some may be for a user who has come back."""
         with self._lock:
             if self._erased is not None and self.letters:
                 return self._erased.extend(users)

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from collections import Counter
 
 import httpx
 import numpy as np
@@ -69,7 +70,13 @@ def test_kills_leave_the_state_of_an_unbroken_run(queue, launch, until, tmp_path
     published = {reply.pop("source"): reply for reply in queue.read("replies")}
     for reply in published.values():
         reply.pop("user", None)
-    assert sorted(map(json.dumps, published.values())) == sorted(map(json.dumps, replies))
+    # A start may erase a user before the replies that a kill left in the outbox are published.
+    erased = {command["user"] for command in commands if command["type"] == "erase_user"}
+    owed = [
+        reply for command, reply in zip(commands, replies, strict=True) if command.get("user") not in erased
+    ]
+    owed, found, made = (Counter(map(json.dumps, each)) for each in (owed, published.values(), replies))
+    assert owed <= found <= made
     assert len({letter["source"] for letter in queue.read("dead_letters")}) == 2
 
 
