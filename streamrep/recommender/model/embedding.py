@@ -35,6 +35,7 @@ _SMOOTHING = 5.0
 _SPARE, _ROUNDS = 16, 4
 #: An item's neighbours are counted among at most this many of its users.
 _MOST_USERS = 2_000
+#: With more items than this, their vectors come from memory and not from the cache.
 _CACHED_ITEMS = 20_000
 
 
@@ -115,7 +116,7 @@ def fit(chunks: list[Records], count: int, items: int) -> Work[Embedding]:
         )
         yield
     del table
-    result, (people, chosen) = (yield from _zeroed(items)), sizes.tolist()
+    result, (people, chosen) = Embedding.empty(items), sizes.tolist()
     if min(people, chosen) < 2:
         return result
     repeated, totals = (yield from _grouped(users, columns, weights, people)), np.zeros(chosen, np.float32)
@@ -128,24 +129,24 @@ def fit(chunks: list[Records], count: int, items: int) -> Work[Embedding]:
     found = yield from _factorised(by_user, by_item)
     rows = np.zeros(chosen, np.int32)
     rows[numbers[numbers > 0] - 1] = np.flatnonzero(numbers)
-    for piece in slices_of(chosen, 2 * _BASIS_SLICE):
-        to = rows[piece]
-        result.vectors[to], result.roots[to] = found.vectors[piece], found.roots[piece]
-        result.neighbours[to], result.strengths[to] = rows[found.neighbours[piece]], found.strengths[piece]
+    for piece in slices_of(items, _BASIS_SLICE):  # in order, so that each step touches little new memory
+        to = piece.start + np.flatnonzero(numbers[piece])
+        own = numbers[to] - 1
+        result.vectors[to], result.roots[to] = found.vectors[own], found.roots[own]
+        result.neighbours[to], result.strengths[to] = rows[found.neighbours[own]], found.strengths[own]
         yield
     result.spectrum, result.rank, result.users = found.spectrum, found.rank, found.users
     result.people = people
     return result
 
 
-def _zeroed(items: int) -> Work[Embedding]:
+def _clear(*arrays: Floats | Rows) -> Work[None]:
     """New memory is slow to touch, so a large catalogue's is cleared over several calls."""
-    result = Embedding.empty(items)
-    for piece in slices_of(items, _SLICE // 2):
+    for piece in slices_of(len(arrays[0]), 2 * _BASIS_SLICE):
         if piece.start:
             yield
-        result.vectors[piece] = result.neighbours[piece] = result.strengths[piece] = 0
-    return result
+        for array in arrays:
+            array[piece] = 0
 
 
 def _grouped(owners: Rows, members: Rows, weights: Floats, count: int) -> Work[_Lists]:
@@ -177,10 +178,11 @@ def _factorised(by_user: _Lists, by_item: _Lists) -> Work[Embedding]:
     spectrum, basis = yield from _principal(by_user, items)
     # Half of the directions at most, so that a small catalogue has a remainder too.
     rank = min(DIRECTIONS, min(items, people) // 2)
-    result, explained = (yield from _zeroed(items)), np.zeros(items)
+    result, explained = Embedding.empty(items), np.zeros(items)
+    yield from _clear(result.neighbours, result.strengths)
     result.spectrum[:rank], result.roots = spectrum[:rank], roots[1] * (energy > 0)
     scaled = np.zeros((items, DIRECTIONS), np.float32)
-    for piece in slices_of(items, 4 * _BASIS_SLICE):
+    for piece in slices_of(items, _BASIS_SLICE):
         result.vectors[piece, :rank] = basis[piece, :rank] * roots[1][piece, None]
         scaled[piece, :rank] = basis[piece, :rank] * np.sqrt(spectrum[:rank])
         explained[piece] = np.square(scaled[piece]).sum(axis=1)
@@ -189,8 +191,8 @@ def _factorised(by_user: _Lists, by_item: _Lists) -> Work[Embedding]:
     inverse = ((remainder + 0.5 * remainder.mean() + 1e-6) ** -0.5).astype(np.float32)
     sizes = np.diff(by_user.starts)
     cost = np.minimum(np.diff(by_item.starts), _MOST_USERS) * (sizes @ sizes) / max(sizes.sum(), 1) + 50
-    if items > _CACHED_ITEMS:  # each distinct neighbour's vector then comes from memory
-        cost += 8 * np.minimum(cost, items)
+    if items > _CACHED_ITEMS:
+        cost += 32 * np.minimum(cost, items)
     for start, stop in by_item.slices(cost, 16 * _SLICE):
         _neighbours(
             by_item.starts, by_item.members, by_item.weights,
@@ -213,9 +215,10 @@ def _principal(by_user: _Lists, items: int) -> Work[tuple[Vector, Floats]]:
     for piece in pieces:
         basis[piece] = rng.random(basis[piece].shape, np.float32) - 0.5
         yield
+    image = np.empty_like(basis)
     for _ in range(_ROUNDS):
-        image = np.zeros((items, width), np.float32)
-        for first, stop in by_user.slices():
+        yield from _clear(image)
+        for first, stop in by_user.slices(budget=_SLICE if items <= _CACHED_ITEMS else _SLICE // 4):
             _multiply(by_user.starts, by_user.members, by_user.weights, basis, image, first, stop)
             yield
         gram = np.zeros((width, width))
