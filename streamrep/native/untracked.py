@@ -22,6 +22,14 @@ def untracked(record: _Record) -> _Record:
     return record
 
 
+def untracked_data(data: _Record) -> _Record:
+    """For JSON's values, with all the lists and dicts within them."""
+    if isinstance(data, list | dict):
+        _untrack(data)
+        deque(map(untracked_data, data.values() if isinstance(data, dict) else data), 0)
+    return data
+
+
 def untrack_all(*records: object) -> None:
     deque(map(_untrack, records), 0)
 

@@ -16,7 +16,7 @@ from streamrep.storage.disk import sync_file
 
 SCRATCH, _ELSEWHERE = ".tmp", "scratch-elsewhere"
 #: A long file is synced after each piece of this size, since the log's own sync would wait for all of it.
-_PIECE = 4_000_000
+PIECE = 2_000_000
 
 
 @dataclass
@@ -75,9 +75,9 @@ class SyncedInPieces:
 
     def write(self, chunk: bytes | memoryview) -> None:
         data = memoryview(chunk).cast("B")
-        for start in range(0, len(data), _PIECE):
-            self._file.write(data[start : start + _PIECE])
-            if self.tell() - self._synced >= _PIECE:
+        for start in range(0, len(data), PIECE):
+            self._file.write(data[start : start + PIECE])
+            if self.tell() - self._synced >= PIECE:
                 self.sync()
 
     def sync(self) -> None:
@@ -99,7 +99,7 @@ def write_new(path: Path, chunks: Iterable[bytes | memoryview], like: Path) -> N
 def copy(path: Path, folder: Path) -> None:
     """With its permissions and its time."""
     with path.open("rb") as file:
-        write_new(folder / path.name, iter(lambda: file.read(_PIECE), b""), like=path)
+        write_new(folder / path.name, iter(lambda: file.read(PIECE), b""), like=path)
     shutil.copystat(path, folder / path.name)
 
 
@@ -120,7 +120,7 @@ def free(file: IO[bytes]) -> None:
     """Empty a file that has no name, in pieces, since the log's sync would wait while it was freed whole."""
     with suppress(OSError):
         if not (status := os.fstat(file.fileno())).st_nlink:
-            for size in range(status.st_size - 2 * _PIECE, 0, -2 * _PIECE):
+            for size in range(status.st_size - 2 * PIECE, 0, -2 * PIECE):
                 file.truncate(size)
                 sync_file(file.fileno())
 

@@ -36,9 +36,9 @@ def spellings(name: TaskId) -> list[TaskId]:
     return [text, int(text)] if re.fullmatch(r"0|-?[1-9][0-9]{0,3999}", text) else [text]
 
 
-def lines_about(folder: Path, names: Collection[TaskId]) -> list[Record]:
+def lines_about(folder: Path, names: Collection[TaskId]) -> Iterator[Record]:
     """Their lines, oldest first, without those fields that only hold the log together."""
-    users, ids, found = set(names), set[int](), list[Record]()
+    users, ids = set(names), set[int]()
     clues = {dumps(name).encode() for name in users}
     for path in [
         *(segments.sealed_path(folder, n) for n in segments.sealed(folder)),
@@ -50,8 +50,8 @@ def lines_about(folder: Path, names: Collection[TaskId]) -> list[Record]:
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
                     for start, stop in _spans(text, users, ids, clues):
                         with suppress(ValueError):
-                            found.append(json.loads(text[start:stop]))
-    return [{name: line[name] for name in line if name not in _FRAMING} for line in found]
+                            line = json.loads(text[start:stop])
+                            yield {name: line[name] for name in line if name not in _FRAMING}
 
 
 def clean_copies(folder: Path, names: Collection[TaskId], below: int, suffix: str) -> list[tuple[Path, Path]]:

@@ -19,7 +19,8 @@ from streamrep.core.errors import StateError
 from streamrep.core.types import TaskId
 from streamrep.storage import plain_data
 from streamrep.storage.decision_log import dumps
-from streamrep.storage.disk import explain_failure
+from streamrep.storage.disk import explain_failure, sync_file
+from streamrep.storage.files import PIECE
 from streamrep.storage.plain_data import Plain
 
 _PAGE = 512
@@ -203,8 +204,8 @@ class UserTable:
                 yield from (Row(n, hash, until, (blob or b"")[_LOCAL:]) for n, hash, until, blob in rows)
 
     def copy_to(self, path: Path) -> None:
-        with self._connection() as database, closing(sqlite3.connect(path)) as copy:
-            database.backup(copy)
+        with self._connection() as database, path.open("ab") as file, closing(sqlite3.connect(path)) as copy:
+            database.backup(copy, pages=PIECE // _PAGE, progress=lambda *_: sync_file(file.fileno()))
 
     def close(self, generation: int) -> None:
         """It can still be read afterwards, for as long as that checkpoint is its latest."""

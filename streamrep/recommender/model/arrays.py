@@ -45,10 +45,8 @@ def lengthened(array: NDArray[_Scalar], length: int, axis: int = 0) -> NDArray[_
     longer = (np.zeros if axis else growable)(
         (*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype
     )
-    if array.dtype.names and array.flags.c_contiguous:  # NumPy would copy one field at a time
-        longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
-    else:
-        longer[(*[slice(None)] * axis, slice(array.shape[axis]))] = array
+    whole = f"V{array.itemsize}" if array.dtype.names else array.dtype  # or NumPy copies field by field
+    longer.view(whole)[(*[slice(None)] * axis, slice(array.shape[axis]))] = array.view(whole)
     return longer
 
 

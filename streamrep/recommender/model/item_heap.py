@@ -6,7 +6,7 @@ from streamrep.core.types import Vector
 from streamrep.native.compiled import inlined, integer, kernel, lean, monomorphic, routine, unsigned
 from streamrep.native.random import uniform
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Records
+from streamrep.recommender.model.arrays import Floats, Mask, Records, lengthened
 from streamrep.recommender.model.query import Arrays, Query
 
 #: Node n has the n-th row of the heap and its key. Its `place` is the node of row n.
@@ -22,6 +22,14 @@ def heap_of(keys: Vector | Floats) -> Records:
     heap["place"] = heap["row"]
     _order(heap)
     return heap
+
+
+def with_more_rows(heaps: Records, rows: int) -> Records:
+    """A heap, or a stack of them, with that many rows. The new ones have keys of 0."""
+    longer, held = lengthened(heaps, rows, heaps.ndim - 1), heaps.shape[-1]
+    for heap in np.atleast_2d(longer):
+        _append(heap, held)
+    return longer
 
 
 @inlined
@@ -54,13 +62,24 @@ def _order(heap: Records) -> None:
         _sink(heap, at, heap[at]["key"], heap[at]["row"])
 
 
-@routine
-def set_key(heap: Records, row: int, key: float) -> None:
-    at = integer(heap[row]["place"])
+@inlined
+def _rise(heap: Records, at: int, key: float, row: int) -> int:
+    """Move the gap at that node up to where the key belongs, and return that node."""
     while at and _above(key, row, heap[(at - 1) // 2]["key"], heap[(at - 1) // 2]["row"]):
         _put(heap, at, heap[(at - 1) // 2]["key"], heap[(at - 1) // 2]["row"])
         at = (at - 1) // 2
-    _sink(heap, at, key, row)
+    return at
+
+
+@kernel
+def _append(heap: Records, held: int) -> None:
+    for row in range(held, len(heap)):
+        _put(heap, _rise(heap, row, 0.0, row), 0.0, row)
+
+
+@routine
+def set_key(heap: Records, row: int, key: float) -> None:
+    _sink(heap, _rise(heap, integer(heap[row]["place"]), key, row), key, row)
 
 
 _FRONTIER = np.dtype([("key", np.float64), ("row", np.int32), ("node", np.int32)])

@@ -7,6 +7,7 @@ from typing import Literal
 from streamrep.core.ids import Id, as_id
 from streamrep.core.types import TaskId
 from streamrep.ledger.user_cache import UserCache
+from streamrep.native.untracked import untracked_data
 from streamrep.recommender import Recommender
 from streamrep.recommender.recommender import state_of
 from streamrep.serving import recording
@@ -14,6 +15,9 @@ from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Command, Deferred, Outcome, Query, Target
 from streamrep.storage.decision_log import Record
 from streamrep.storage.log_erasure import lines_about, spellings
+
+#: The lists of an export that have no limit on their length.
+_LONG = "pending", "log"
 
 
 class EraseUser(Command):
@@ -63,11 +67,18 @@ class ExportUser(Query):
         return Deferred(partial(_completed, held, target.path, names if self.log else []))
 
     def reply(self, result: Record) -> Record:
-        return {"type": "export", "data": replies.exact(result)}
+        data = {
+            name: [untracked_data(replies.exact(entry)) for entry in replies.drained(part)]
+            if name in _LONG
+            else replies.exact(part)
+            for name, part in result.items()
+        }
+        return {"type": "export", "data": data}
 
 
 def _completed(held: Record, folder: Path, names: list[TaskId]) -> Record:
-    return held | {"pending": list(held["pending"])} | ({"log": lines_about(folder, names)} if names else {})
+    long = {"pending": held["pending"]} | ({"log": lines_about(folder, names)} if names else {})
+    return held | {name: list(map(untracked_data, entries)) for name, entries in long.items()}
 
 
 def _user(user: Id, target: Target) -> Record:

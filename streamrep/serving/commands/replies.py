@@ -1,5 +1,6 @@
 """The form of each JSON reply, for schemas. Replies themselves are plain dictionaries, which cost less."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, Literal
 
@@ -18,6 +19,13 @@ def exact(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: exact(part) for name, part in value.items()}
     return list(map(exact, value)) if isinstance(value, list) else value
+
+
+def drained(entries: list[Any]) -> Iterator[Any]:
+    """Take a list's entries out in order. Freeing a long one all at once would hold up every thread."""
+    entries.reverse()
+    while entries:
+        yield entries.pop()
 
 
 class Form(BaseModel):

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamrep.core.errors import InputError
+from streamrep.serving.commands.replies import drained
 from streamrep.serving.http.access import Access, Refusal, check_path
 from streamrep.serving.http.request_queue import Unavailable
 
@@ -112,12 +113,15 @@ def as_json(reply: Any) -> bytes:
 
 
 def as_json_slowly(reply: Any) -> bytes:
-    """For another thread. Each call of `to_json` holds the interpreter, so a long reply takes many."""
+    """For another thread. It empties the reply's lists.
+
+    Each call of `to_json` holds the interpreter, as does the freeing of a list, so a long reply takes many.
+    """
     if isinstance(reply, dict):
         return b"{%b}" % b",".join(
             to_json(name) + b":" + as_json_slowly(part) for name, part in reply.items()
         )
-    return b"[%b]" % b",".join(map(as_json, reply)) if isinstance(reply, list) else as_json(reply)
+    return b"[%b]" % b",".join(map(as_json, drained(reply))) if isinstance(reply, list) else as_json(reply)
 
 
 async def _read(receive: Receive) -> bytes:

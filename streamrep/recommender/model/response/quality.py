@@ -25,7 +25,7 @@ from streamrep.native.compiled import inlined, lean, monomorphic, unsigned
 from streamrep.native.random import bell
 from streamrep.recommender.model.arrays import Floats, Records, lengthened, zeros
 from streamrep.recommender.model.item_features import FeatureRows, ItemFeatures, entries
-from streamrep.recommender.model.item_heap import Search, heap_of, set_key
+from streamrep.recommender.model.item_heap import Search, heap_of, set_key, with_more_rows
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query
 from streamrep.recommender.model.response import rates
 from streamrep.recommender.model.response.attribute_prior import AttributePrior
@@ -82,7 +82,7 @@ class Quality:
     def reserve(self, items: int) -> None:
         self.sums, self.shown = lengthened(self.sums, items), lengthened(self.shown, items)
         self.values, self.keys = lengthened(self.values, items), lengthened(self.keys, items)
-        self._heap = heap_of(self.keys)
+        self._heap = with_more_rows(self._heap, items)
 
     def clear(self, rows: Indices) -> None:
         self.sums[rows] = self.shown[rows] = self.others[rows[rows < len(self.others)]] = 0

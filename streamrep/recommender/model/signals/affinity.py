@@ -21,7 +21,7 @@ from streamrep.native.logarithm import log1p
 from streamrep.recommender.model import embedding as embeddings
 from streamrep.recommender.model import neighbour_lists as pairs
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Rows, add_scaled, dot, slices_of
+from streamrep.recommender.model.arrays import Floats, Mask, Rows, add_scaled, dot, lengthened, slices_of
 from streamrep.recommender.model.choices import ChoiceLog
 from streamrep.recommender.model.embedding import DIRECTIONS, NEIGHBOURS, REPEATS, Embedding, Work
 from streamrep.recommender.model.neighbour_lists import Sums
@@ -84,7 +84,8 @@ class Affinity(Signal):
     _sums: Sums = transient()
 
     def after_loading(self, scope: Scope) -> None:
-        self.reserve(len(self.embedding.roots))
+        self._sums = Sums.for_items(len(self.embedding.roots), 1)
+        self._adopt(self.embedding)
         log: ChoiceLog = scope["choice log"]
         if (fit := self.fit) and fit.version == log.version:
             require(fit.count <= len(log), "its fit has more choices than the log")
@@ -93,8 +94,15 @@ class Affinity(Signal):
                 require(next(fit.work, fit) is None, "its fit has taken too many steps")
 
     def reserve(self, items: int) -> None:
-        self._sums = Sums.for_items(items, 1)
-        self._adopt(self.embedding)
+        self._sums, e = Sums.for_items(items, 1), self.embedding
+        if not len(e.roots):
+            return self._adopt(e)
+        e.reserve(items)
+        self._scales, (_, spectrum, inverses) = lengthened(self._scales, items), self.covariance
+        self.covariance = e.vectors, spectrum, lengthened(inverses, items)
+        self._view = self._view._replace(
+            vectors=e.vectors, roots=e.roots, neighbours=e.neighbours, strengths=e.strengths
+        )
 
     def clear(self, rows: Indices) -> None:
         e = self.embedding

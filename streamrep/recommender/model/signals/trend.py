@@ -25,7 +25,7 @@ from streamrep.native.compiled import inlined, integer, lean, monomorphic, unsig
 from streamrep.native.logarithm import log, log1p
 from streamrep.recommender.model.arrays import Floats, Records, lengthened, zeros
 from streamrep.recommender.model.choices import DAY, HOUR, LONG_AGO, Choices
-from streamrep.recommender.model.item_heap import Search, heap_of, set_key
+from streamrep.recommender.model.item_heap import Search, heap_of, set_key, with_more_rows
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query
 from streamrep.recommender.model.signals.base import Signal
 from streamrep.storage.schema import FINITE, Scope, Shape, stored, transient
@@ -96,7 +96,8 @@ class Trend(Signal):
 
     def reserve(self, items: int) -> None:
         self.counts, self.whole = lengthened(self.counts, items), lengthened(self.whole, items, axis=1)
-        self.__post_init__()
+        self._heaps = with_more_rows(self._heaps, items)
+        self._each_heap = list(self._heaps)
 
     def clear(self, rows: Indices) -> None:
         self.counts[rows] = self.whole[:, rows] = 0
