@@ -30,6 +30,8 @@ DIRECTIONS, NEIGHBOURS = 64, 32
 REPEATS = 0.4
 #: About this many choices, or this many rows of a basis, are gone through between two yields.
 _SLICE, _BASIS_SLICE = 65_536, 4_096
+#: This many bytes are cleared between two yields.
+_CLEARED = 3_000_000
 _SMOOTHING = 5.0
 #: The subspace iteration carries this many more directions than it keeps, for this many rounds.
 _SPARE, _ROUNDS = 16, 4
@@ -100,10 +102,11 @@ def fit(chunks: list[Records], count: int, items: int) -> Work[Embedding]:
         np.empty(count, np.float32),
     )
     table, numbers, sizes = (
-        np.zeros((2 * count, 2), np.int64),
+        np.empty((2 * count, 2), np.int64),
         np.zeros(items, np.int32),
         np.zeros(2, np.int64),
     )
+    yield from _clear(table)
     for chunk, piece in zip(chunks, slices_of(count, CHUNK), strict=False):
         _number(
             chunk[: piece.stop - piece.start],
@@ -140,9 +143,9 @@ def fit(chunks: list[Records], count: int, items: int) -> Work[Embedding]:
     return result
 
 
-def _clear(*arrays: Floats | Rows) -> Work[None]:
-    """New memory is slow to touch, so a large catalogue's is cleared over several calls."""
-    for piece in slices_of(len(arrays[0]), 2 * _BASIS_SLICE):
+def _clear(*arrays: Floats | Rows | Indices) -> Work[None]:
+    """New memory is slow to touch, so much of it is cleared over several calls."""
+    for piece in slices_of(len(arrays[0]), _CLEARED // sum(a.shape[1] * a.itemsize for a in arrays)):
         if piece.start:
             yield
         for array in arrays:

@@ -13,7 +13,7 @@ from streamrep.core.inputs import MAX_SLATE
 from streamrep.serving.commands import REQUESTS, Request
 from streamrep.serving.commands.sizes import MAX_ENTRIES
 from streamrep.serving.http.access import check_command
-from streamrep.serving.http.middleware import Operation, as_json, as_json_slowly, failure_of
+from streamrep.serving.http.middleware import Operation, as_json, failure_of, write_slowly
 from streamrep.serving.http.request_queue import Answer, Service
 from streamrep.serving.json_requests import parse, public_requests
 from streamrep.storage.decision_log import Record
@@ -51,29 +51,34 @@ def _command(service: Service, name: str, kind: type[Request]) -> Operation:
     def parts(fields: Any) -> Sequence[Request]:
         return parse(fields, kind, MAX_ENTRIES).in_parts(service.embeds)
 
-    async def answer(body: bytes, _: str) -> Record | bytes:
+    async def answer(body: bytes, _: str) -> Record | bytearray:
         reply = await service.ask(*await service.read(body, parts))
-        return await _encoded(service, reply) if "data" in reply else reply
+        return await _write(service, reply, bytearray()) if "data" in reply else reply
 
     return Operation(name, f"/v1/{name}", answer, kind, kind.reply_form, inspect.cleandoc(kind.__doc__ or ""))
 
 
-async def _batch(service: Service, body: bytes, role: str) -> bytes:
+async def _batch(service: Service, body: bytes, role: str) -> bytearray:
     """Once the service has taken its first request, it takes them all."""
     entries = await service.read(body, functools.partial(_entries, service.embeds, role))
     service.refuse_if_behind()
-    replies = []
+    out, separator = bytearray(b'{"replies":['), b""
     for run in _runs(entries):
         answers = iter(await service.submit([entry[0] for entry in run if _is_whole(entry)]))  # type: ignore[index]
         for entry in run:
             reply = await _reply(service, entry, next(answers) if _is_whole(entry) else None)
-            replies.append(await _encoded(service, reply))
-    return b'{"replies":[%b]}' % b",".join(replies)
+            out += separator
+            out, separator = await _write(service, reply, out), b","
+    out += b"]}"
+    return out
 
 
-async def _encoded(service: Service, reply: Record) -> bytes:
+async def _write(service: Service, reply: Record, out: bytearray) -> bytearray:
     """An export has no limit on its size."""
-    return await service.aside(lambda: as_json_slowly(reply)) if "data" in reply else as_json(reply)
+    if "data" in reply:
+        return await service.aside(lambda: write_slowly(reply, out))
+    out += as_json(reply)
+    return out
 
 
 async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Record:

@@ -1,5 +1,6 @@
 """What every HTTP request passes through: the access rule, the limit on its body, errors and timing."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Container
@@ -15,6 +16,8 @@ from streamrep.serving.http.access import Access, Refusal, check_path
 from streamrep.serving.http.request_queue import Unavailable
 
 MAX_BODY = 8_000_000
+#: A long reply is sent in pieces of this size, with other requests between them.
+_PIECE = 1_000_000
 
 _LOG = logging.getLogger("streamrep.serve")
 _ACCESS_LOG = logging.getLogger("streamrep.access")
@@ -112,16 +115,23 @@ def as_json(reply: Any) -> bytes:
     return to_json(reply, inf_nan_mode="null")
 
 
-def as_json_slowly(reply: Any) -> bytes:
-    """For another thread. It empties the reply's lists.
+def write_slowly(reply: Any, out: bytearray) -> bytearray:
+    """Add a long reply's JSON to `out`, in another thread. It empties the reply's lists.
 
-    Each call of `to_json` holds the interpreter, as does the freeing of a list, so a long reply takes many.
+    Encoding, copying and freeing each hold the interpreter, so all three go entry by entry.
     """
-    if isinstance(reply, dict):
-        return b"{%b}" % b",".join(
-            to_json(name) + b":" + as_json_slowly(part) for name, part in reply.items()
-        )
-    return b"[%b]" % b",".join(map(as_json, drained(reply))) if isinstance(reply, list) else as_json(reply)
+    if isinstance(reply, dict) and reply:
+        for number, (name, part) in enumerate(reply.items()):
+            out += b"%b%b:" % (b"," if number else b"{", to_json(name))
+            write_slowly(part, out)
+        out += b"}"
+    elif isinstance(reply, list) and reply:
+        for number, entry in enumerate(drained(reply)):
+            out += (b"," if number else b"[") + as_json(entry)
+        out += b"]"
+    else:
+        out += as_json(reply)
+    return out
 
 
 async def _read(receive: Receive) -> bytes:
@@ -140,9 +150,13 @@ def _too_large() -> Refusal:
 
 
 async def _respond(send: Send, status: int, reply: Any) -> None:
-    body, headers = b"", []
+    body, headers = memoryview(b""), []
     if status != 204:
-        body = reply if isinstance(reply, bytes) else as_json(reply)
+        body = memoryview(reply if isinstance(reply, bytes | bytearray) else as_json(reply))
         headers = [*_JSON, (b"content-length", b"%d" % len(body)), *_ADVICE.get(status, ())]
     await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+    while len(body) > _PIECE:
+        await send({"type": "http.response.body", "body": bytes(body[:_PIECE]), "more_body": True})
+        await asyncio.sleep(0)
+        body = body[_PIECE:]
+    await send({"type": "http.response.body", "body": bytes(body)})

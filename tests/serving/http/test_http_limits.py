@@ -179,3 +179,17 @@ def test_a_slate_that_would_really_be_long_is_refused(serve, name):
         f"/v1/{name}", json={"user": "ana", "k": 10_000, "where": {"price": {"max": 4}}}
     ).json()
     assert len(reply.get("decisions") or reply["items"]) == 5
+
+
+def test_an_export_of_megabytes_comes_whole_alone_and_in_a_batch(serve):
+    client = serve(Recommender(range(2_000), seed=0))
+    for _ in range(10):
+        client.post("/v1/recommend", json={"user": "ana", "k": 2_000})
+    asked = {"user": "ana", "log": True}
+    alone = client.post("/v1/export_user", json=asked)
+    batch = client.post("/v1/batch", json={"requests": [asked | {"type": "export_user"}] * 2})
+    held = client.journal.export_user("ana", log=True)
+    assert len(alone.content) > 1_000_000
+    assert (len(held["pending"]), len(held["log"])) == (20_000, 10)
+    for reply in alone.json(), *batch.json()["replies"]:
+        assert (reply["data"]["pending"], reply["data"]["log"]) == (held["pending"], held["log"])
