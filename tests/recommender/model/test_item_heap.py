@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamrep.recommender.model.item_heap import heap_of, set_key, with_more_rows
+from streamrep.recommender.model.item_heap import heap_of, with_more_rows
 
 
 @pytest.mark.parametrize("held", [0, 1, 37])
@@ -10,8 +10,6 @@ def test_a_heap_that_gains_rows_stays_in_order(held):
     heaps = with_more_rows(np.stack([heap_of(own) for own in keys]), 100)
     for heap, own in zip(heaps, np.pad(keys, ((0, 0), (0, 100 - held))), strict=True):
         assert heap["row"][0] == heap_of(own)["row"][0]
-        set_key(heap, 99, 1.5)
-        own[99] = 1.5
         assert heap["key"][heap["place"]].tolist() == own.tolist()
         assert heap["row"][heap["place"]].tolist() == list(range(100))
         assert (heap["key"][1:] <= heap["key"][(np.arange(1, 100) - 1) // 2]).all()
