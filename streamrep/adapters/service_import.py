@@ -5,7 +5,7 @@ Every request is safe to send again, so an import that was cut short is finished
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
@@ -114,7 +114,9 @@ def apply(client: Client, plan: Plan, advance: Callable[[float], None]) -> int:
 def _plan_items(
     plan: Plan, table: Described, held: dict[str, Record], text: list[str], sync: bool, force: bool
 ) -> None:
-    hidden, rows = set(map(str, table.hidden)), table.rows() or [{}] * len(table.ids)
+    names = {name for old in held.values() for name in _without_embeddings(old["attributes"])}
+    hidden, rows = set(map(str, table.hidden)), _spelled_as(names, table.rows() or [{}] * len(table.ids))
+    lost = set[str]()
     for item, row in zip(table.ids, rows, strict=True):
         given = as_values(row, f"item {item!r}", text)
         values: Values = {name: value for name, value in given.items() if value is not None}
@@ -126,9 +128,13 @@ def _plan_items(
         if not same:
             expires = None if old is None else old["expires"]
             plan.items.append((item, values, expires if offered else _HIDDEN))
+            lost.update(old["attributes"] if old else ())
+    if lost := (lost & names).difference(*rows):
+        listed = ", ".join(map(repr, sorted(lost)))
+        plan.notes.append(f"{table.name} has no values for {listed:.200}, so its items lose theirs.")
     if sync:
-        on_offer, listed = [id for id, old in held.items() if old["offered"]], set(map(str, table.ids))
-        plan.retired = [id for id in on_offer if id not in listed]
+        on_offer, staying = [id for id, old in held.items() if old["offered"]], set(map(str, table.ids))
+        plan.retired = [id for id in on_offer if id not in staying]
         going = len(plan.retired) + len(hidden.intersection(on_offer))
         if 2 * going > len(on_offer) and not force:
             raise InputError(
@@ -144,7 +150,10 @@ def _plan_users(plan: Plan, table: Described, client: Client) -> None:
         held = {
             each["user"]: each["attributes"] for each in client.list_users(ids=[user for user, _ in some])
         }
-        plan.users += [(user, row) for user, row in some if not _has_all(held.get(str(user), {}), row)]
+        spelled = _spelled_as(set().union(*held.values()), [row for _, row in some])
+        for (user, _), row in zip(some, spelled, strict=True):
+            if not _has_all(held.get(str(user), {}), row):
+                plan.users.append((user, row))
     plan.counts.update(set=len(plan.users), known=len(checked) - len(plan.users))
 
 
@@ -227,6 +236,16 @@ def _in_runs(entries: Iterable[_Entry], size: int) -> Iterator[list[_Entry]]:
     rest = iter(entries)
     while run := list(islice(rest, size)):
         yield run
+
+
+def _spelled_as(held: set[str], rows: Sequence[Record]) -> Sequence[Record]:
+    """A column whose name has only changed its case keeps the name that the site's filters use."""
+    given = set[str]().union(*rows)
+    known = {fold(name): name for name in sorted(held - given)}
+    renamed = {name: known.pop(fold(name)) for name in sorted(given - held) if fold(name) in known}
+    return (
+        [{renamed.get(name, name): value for name, value in row.items()} for row in rows] if renamed else rows
+    )
 
 
 def _without_embeddings(values: Values) -> Values:

@@ -194,3 +194,15 @@ def test_a_restart_imports_a_file_only_if_it_has_changed(command, files, tmp_pat
     process, client = restarted(items=catalogue(range(5, 13), price=3))
     assert [each["attributes"]["price"] for each in client.list_items(ids=["i2", "i5", "i12"])] == [2, 15, 36]
     client.close()
+
+
+def test_a_header_in_another_case_changes_nothing_and_a_lost_column_is_named(client, files):
+    imported(client, *files(items=catalogue(range(5)), users="user,country\nu1,PT\n"))
+    items = catalogue(range(5)).replace("item,title,price", "ITEM,Title,PRICE")
+    assert imported(client, *files(items=items, users="user,Country\nu1,PT\n")).splitlines() == [
+        "Items: 0 new, 0 changed, 5 unchanged, 0 retired.",
+        "Users: 0 new or changed, 1 unchanged.",
+    ]
+    options = files(items="item,title\ni1,Tea number 1\n")
+    result = CliRunner().invoke(app, ["import", "--url", client.url, "--dry-run", *options])
+    assert "has no values for 'price', so its items lose theirs" in result.stderr
