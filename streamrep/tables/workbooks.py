@@ -41,7 +41,9 @@ def tables_in(path: Path) -> list[Path]:
     if split_sheet(path) != (path, None):
         return [path]
     with _opened(path) as book:
-        filled = [name for name in _visible(book) if book.get_sheet_by_name(name).height]
+        filled = [
+            name for name in _visible(book) if book.get_sheet_by_name(name, load_merged_cells=False).height
+        ]
     return [path] if _is_series(filled) else [Path(f"{path}#{name}") for name in filled]
 
 
@@ -91,7 +93,7 @@ def _visible(book: CalamineWorkbook) -> list[str]:
 
 def _read_top(book: CalamineWorkbook, name: str, known: set[str]) -> _Sheet | None:
     """Find a sheet's header, as that of a text table is found. None for an empty sheet."""
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.width > MAX_COLUMNS:
         raise InputError(f"the sheet {name!r} has {sheet.width:,} columns; the limit is {MAX_COLUMNS:,}")
     top = [[_text(cell).strip() for cell in row] for row in islice(sheet.iter_rows(), HEADER_WITHIN)]
