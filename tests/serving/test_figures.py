@@ -175,8 +175,8 @@ def test_the_signal_that_explains_a_site_matters_most_and_looking_changes_nothin
 
 def test_latencies_are_right_to_a_tenth():
     table = Table()
-    for key, count in requests.keyed({}, [0.003] * 90 + [0.2] * 10).items():
-        table.add(START, key, count, 0)
+    for value, count in requests.keyed({}, [0.003] * 90 + [0.2] * 10)["latency"].items():
+        table.add(START, ("latency", value), count, 0)
     window = table.window(SPANS["hour"], START, 0.0)
     assert requests.latencies(window, 0.5)[-2:] == [None, pytest.approx(0.003, rel=0.1)]
     assert requests.latencies(window, 0.99)[-1] == pytest.approx(0.2, rel=0.1)

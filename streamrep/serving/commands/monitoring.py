@@ -1,28 +1,40 @@
-"""What a service asks for its metrics."""
+"""What a service stores and asks for its metrics."""
 
 from dataclasses import asdict
 from typing import Any, Literal
 
 from streamrep.ledger.user_cache import UserCache
 from streamrep.serving.commands.agent import total
-from streamrep.serving.commands.base import Query, Target
+from streamrep.serving.commands.base import Command, Outcome, Query, Target
 from streamrep.serving.commands.experiments import Results
 from streamrep.storage.decision_log import Record
 
 
+class CountRequests(Command):
+    """Add to the figures how many requests have come, by their results and their latencies."""
+
+    public, everywhere = False, True
+
+    type: Literal["count_requests"] = "count_requests"
+    #: For `result` and for `latency`, each value's count.
+    counts: dict[str, dict[str, int]]
+
+    def apply(self, target: Target) -> Outcome:
+        for name, counts in self.counts.items():
+            for value, count in counts.items():
+                target.service.figures.requests.add(target.ledger.now, (name, value), count, 0.0)
+        return Outcome()
+
+
 class Pulse(Query):
-    """What the metrics show of all shards together. It also stores the latest counts of requests."""
+    """What the metrics show of all shards together."""
 
     public, everywhere = False, True
 
     type: Literal["pulse"] = "pulse"
-    #: The key of each series of `Figures.requests`, with its count.
-    requests: list[Any] = []  # noqa: RUF012 (pydantic copies it)
 
     def ask(self, target: Target) -> Record:
         users, table = target.ledger.user_cache, target.service.figures.requests
-        for key, count in self.requests:
-            table.add(target.ledger.now, tuple(key), count, 0.0)
         return {
             "stats": target.base.stats,
             "damaged": len(users.set_aside) if isinstance(users, UserCache) else 0,

@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from streamrep.serving.figures.series import Key, Window
+from streamrep.serving.figures.series import Window
 
 RESULTS = "answered", "refused", "failed"
 #: The histogram has this many bins for each doubling, from the shortest latency to the longest, in seconds.
 _BINS, _SHORTEST, _LONGEST = 4, 2.0**-13, 32.0
 
 
-def keyed(statuses: Mapping[int, int], latencies: Sequence[float]) -> Counter[Key]:
+def keyed(statuses: Mapping[int, int], latencies: Sequence[float]) -> dict[str, dict[str, int]]:
     """The counts to store for that many requests of each status, and for those latencies in seconds."""
     bins = np.rint(_BINS * np.log2(np.clip(latencies, _SHORTEST, _LONGEST))).astype(int).tolist()
-    found = Counter[Key]({("latency", str(number)): count for number, count in Counter(bins).items()})
+    results = Counter[str]()
     for status, count in statuses.items():
-        found["result", RESULTS[(status >= 400) + (status >= 500)]] += count
-    return found
+        results[RESULTS[(status >= 400) + (status >= 500)]] += count
+    return {"result": dict(results), "latency": dict(Counter(map(str, bins)))}
 
 
 def counts(window: Window) -> dict[str, list[int]]:

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streamrep.serving.commands.experiments import MODEL, Results
-from streamrep.serving.commands.monitoring import Pulse
+from streamrep.serving.commands.monitoring import CountRequests, Pulse
 from streamrep.serving.figures.requests import RESULTS, keyed
 from streamrep.serving.figures.sums import grouped
 from streamrep.serving.http.request_queue import Service
@@ -58,7 +58,8 @@ class Monitor:
     async def refresh(self) -> None:
         counts, self._latencies = keyed(self._service.statuses, self._latencies), []
         self._service.statuses.clear()
-        (answer,) = await self._service.submit([Pulse.of(list(counts.items()))])
+        counting = [CountRequests.of(counts)] if any(counts.values()) else []
+        *_, answer = await self._service.submit([*counting, Pulse.of()])
         self.pulse = await self._service.settled(answer)
 
     async def metrics(self) -> bytes:

@@ -88,7 +88,7 @@ def run(
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            with suppress(Unavailable):  # the last counts of requests go into the checkpoint
+            with suppress(Unavailable):  # the last counts of requests go into the log
                 await monitor.refresh()
             await service.close()
 

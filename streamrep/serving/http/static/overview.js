@@ -34,7 +34,7 @@ function figures(data) {
       summary(data.experiment),
       card("Slates and rewards", {}, chart("counts", "low")),
       card("Requests", { id: "traffic" }, chart("requests", "low"),
-        hint(["answered", "refused", "failed"].map((result) => `${count(data.requests[result])} ${result}`).join(", "), ". Each entry of a batch counts. A crash loses the latest of these counts.")),
+        hint(["answered", "refused", "failed"].map((result) => `${count(data.requests[result])} ${result}`).join(", "), ". Each entry of a batch counts.")),
       card("Time to answer, ms", {}, chart("latency", "low")),
       data.elsewhere.length > 0 && card("Outside slates", { id: "elsewhere" }, hint("What users did that no slate led to."),
         list(data.elsewhere.map(([kind, number]) => [name(capital(kind)), count(number)]))),
