@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from streamrep import InputError, StateError
+from streamrep import InputError, Recommender, StateError
 from streamrep.recommender.catalogue.attributes import Attributes
 from streamrep.recommender.catalogue.filters import as_filter
 from streamrep.recommender.catalogue.named_values import MAX_NAMES
+from streamrep.recommender.recommender import state_of
 from streamrep.storage.statefile import dump_value, load_value
 
 TAGS = [f"t{number}" for number in range(90)]
@@ -177,3 +178,13 @@ def test_a_column_filters_and_groups_alike_as_it_fills_and_empties():
             codes = store.groups(name)
             assert np.flatnonzero(codes >= 0).tolist() == sorted(held)
             assert len({(codes[row], row % kinds) for row in held}) == len({row % kinds for row in held})
+
+
+def test_an_item_has_nothing_of_the_one_whose_row_it_takes():
+    shop = Recommender({n: {"colour": "red"} for n in range(1_400)}, seed=0)
+    shop.retire_items(range(1, 1_400))
+    shop.add_items(["bare"])
+    shop.add_items({"sized": {"size": 3}})
+    assert len(state_of(shop).catalogue.ids) == 1_400
+    assert [each.item for each in shop.preview("ana", 5, where={"colour": "red"})] == [0]
+    assert [state_of(shop).attributes_of(item) for item in ("bare", "sized")] == [{}, {"size": 3}]

@@ -122,7 +122,6 @@ class Items:
         for row in rows:
             del self.retired[row], self.rows[str(self.ids[row])]
             self.ids[row] = None
-            self.attributes.clear(row)
         self._free = sorted([*self._free, *rows], reverse=True)
         self.model.recycle(np.array(rows, np.int64))
         return np.array(rows, np.int64)
@@ -168,6 +167,7 @@ class Items:
         reused = [self._free.pop() for _ in range(min(len(self._free), len(ids)))]
         for row, item in zip(reused, ids, strict=False):
             self.ids[row] = item
+            self.attributes.clear(row)  # only now, since clearing all that were freed together takes long
         self.ids += ids[len(reused) :]
         rows = np.concatenate([np.array(reused, np.int64), self.model.append(len(ids) - len(reused))])
         self._lengthen()
@@ -239,7 +239,9 @@ class Items:
         if anew := bool(self.fitted <= self.since and self.attributes.columns):
             if len(rows) < len(self.ids):
                 rows = np.arange(len(self.ids))
-                described = [self.attributes.get(row) for row in range(len(self.ids))]
+                described = [
+                    {} if id is None else self.attributes.get(row) for row, id in enumerate(self.ids)
+                ]
             self.encoder = Encoder.fit(described, self.encoder.names)
             self.fitted, self.since = sum(map(bool, described)), 0
         self.model.describe(rows, self.encoder.transform(described), self.encoder.column_names, anew)
