@@ -199,3 +199,15 @@ def test_replies_on_their_way_are_erased_only_if_they_cannot_be_published(folder
         assert outbox.letters == [letter]
         outbox.note_failure()
         assert holders(folder, ANA) == []
+
+
+def test_an_erasure_that_a_crash_cut_short_is_finished_at_the_first_call(tmp_path):
+    with Journal(tmp_path / "shop", shop_of("default"), clock=lambda: 1.8e9) as journal:
+        busy(journal)
+        journal.erase_user(ANA)
+        copy = crashed(tmp_path / "shop")
+    assert holders(copy, ANA)
+    with Journal(copy, clock=lambda: 1.7e9) as journal:
+        journal.recommend("bo")
+        with folder_of(journal).checkpoints.turn:
+            assert not holders(copy, ANA)

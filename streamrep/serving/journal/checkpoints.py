@@ -123,6 +123,10 @@ class Checkpointer:
         self.erased += names
         self._erased_at = min(self._erased_at, self.state.ledger.now)
 
+    def resume_erasure(self) -> None:
+        """After a crash it is due at once, since the clock may not tell how long it has waited."""
+        self._erased_at = -math.inf if self.erased else math.inf
+
     def maintain(self) -> None:
         """Between calls, under the model's lock: begin a checkpoint if one is due."""
         if self.user_cache.release(1_000) or not self._is_due() or not self.turn.acquire(blocking=False):

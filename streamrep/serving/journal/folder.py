@@ -164,6 +164,7 @@ class Folder:
         self.checkpoints.complete(state.ledger.now)
         self._attach_user_cache(parts.get("index"))
         self._salvage_log() if self._salvage else self._replay()
+        self.checkpoints.resume_erasure()
         self.checkpoints.outbox.drop_unless_stored(state.offsets)
         # One rename upgrades the folder. It comes before any new line, which an older release might misread.
         if file.version < statefile.FORMAT_VERSION or self._salvage:
