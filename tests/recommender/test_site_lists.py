@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from slow import slow
 
 from streamrep import InputError, Recommender, policies
 from streamrep.recommender import pages
@@ -179,6 +180,7 @@ def test_a_filter_beats_a_pin_and_a_short_slate_moves_one_up(shop):
 
 
 @pytest.mark.parametrize("promotion", [{"pin": {89: 0}}, {"boost": [{"where": {"promoted": 1}, "by": 1e6}]}])
+@slow
 def test_a_promotion_does_not_pass_for_popularity(shop, promotion):
     """It has a third of the others' appeal, and yet its place makes it one of the most clicked."""
     shop.update_item(89, {"promoted": 1})
@@ -257,6 +259,7 @@ def test_a_placement_has_its_own_defaults_wait_and_figures(shop):
     assert shop.agent.stats.pending == 0
 
 
+@slow
 def test_each_placement_learns_its_own_level_and_attention_and_an_email_harms_no_other():
     shop, rng, now, events = (
         stocked(90, default_reward=0, reward_timeout=5),

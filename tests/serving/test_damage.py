@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 
 import pytest
 from serving.folders import ITEMS, crashed, flip, holders, shop_of, store_plainly
+from slow import slow
 from typer.testing import CliRunner
 
 from streamrep import InputError, StateError
@@ -96,6 +97,7 @@ def test_a_log_that_lacks_answered_calls_is_refused_until_it_is_repaired(killed,
         assert journal.recommend("new")[0].id > 25
 
 
+@slow
 def test_a_flipped_bit_in_any_file_is_harmless_or_found_and_a_repair_keeps_the_rest(killed, monkeypatch):
     monkeypatch.setattr(os, "fsync", int)
     draw, names = random.Random(0), sorted(path.name for path in killed.iterdir())

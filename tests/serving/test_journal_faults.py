@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 from serving.folders import crashed, full_disk
+from slow import slow
 
 from streamrep import Agent, StateError
 from streamrep.serving.journal.journal import Journal
@@ -161,6 +162,7 @@ def test_on_macos_a_sync_asks_for_the_disk_itself(tmp_path, monkeypatch, support
     assert calls == ([51] if supported else [51, "fsync"]) * 2
 
 
+@slow
 def test_everything_imports_without_fcntl():
     modules = "adapters.logs", "cli.replay", "serving.json_stream", "storage.segments"
     program = f"import sys; sys.modules['fcntl'] = None; import streamrep.{', streamrep.'.join(modules)}"

@@ -18,7 +18,7 @@ def quiet():
     logging.disable(logging.NOTSET)
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=slow) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in range(1, 12))])
 def test_nothing_is_lost_doubled_misdirected_or_left(seed, tmp_path):
     assert simulate(seed, 2_000, tmp_path)["reward"] > 400
 

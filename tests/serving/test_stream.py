@@ -214,6 +214,7 @@ def test_a_closed_standard_stream_leaves_the_replies_clean(tmp_path, redirection
     assert done.returncode == bool(error)
 
 
+@slow
 def test_a_reader_that_goes_away_gets_a_line_that_says_what_to_do(launch, tmp_path):
     process = launch("-m", "streamrep", "stream", "--state", tmp_path, "--dim", 2)
     process.stdout.close()

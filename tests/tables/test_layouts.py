@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from slow import slow
 
 from streamrep import Recommender
 from streamrep.adapters.logs import replay
@@ -51,6 +52,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@slow
 def test_a_service_begun_with_no_option_offers_each_customer_what_their_range_lacks(layout, tmp_path):
     *files, products, customers = LAYOUTS[layout]
     sources = Sources(*(name and EXPORTS / name for name in files))

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from slow import slow
 
 from streamrep import Agent, InputError, Recommender
 from streamrep.adapters.journal import Journal
@@ -59,6 +60,7 @@ def test_a_recommenders_slates_name_their_items(tmp_path, read):
     assert [found.log.features[column] for column in shown] == [place.item for place in slate]
 
 
+@slow
 def test_rows_without_candidates_teach_but_are_not_scored(tmp_path):
     with Journal(tmp_path, Agent(2, seed=0)) as journal:
         journal.observe(journal.choose().id, 1.0)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
+from slow import slow
 
 from streamrep.adapters.logs import replay
 from streamrep.adapters.logs.report.findings import Interval, Switch
@@ -91,6 +92,7 @@ def test_any_script_is_drawn_without_boxes(clicks, folder):
     assert "&lt;b&gt;चाय&lt;/b&gt;" in text_of(folder / "clicks.html")
 
 
+@slow
 def test_all_of_it_fits_a_phone(clicks, orders, folder):
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from serving.folders import lines_of
+from slow import slow
 
 from streamrep import Recommender
 from streamrep.serving.http import connections, request_queue
@@ -38,6 +39,7 @@ def read_to_the_end(connection):
     ],
     ids=["nothing", "half the headers", "half a body", "a request", "a request and a blank line"],
 )
+@slow
 def test_a_connection_that_says_no_more_is_closed(serve, monkeypatch, sent):
     for name in "HEADERS", "BODY", "IDLE":
         monkeypatch.setattr(connections, name, 1.0 if name == "IDLE" else 0.2)
@@ -56,6 +58,7 @@ def test_endless_headers_are_refused(serve):
         assert b"200 OK" not in read_to_the_end(connection)
 
 
+@slow
 def test_idle_connections_leave_files_for_the_journal_and_room_for_clients(tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
@@ -181,6 +184,7 @@ def test_a_slate_that_would_really_be_long_is_refused(serve, name):
     assert len(reply.get("decisions") or reply["items"]) == 5
 
 
+@slow
 def test_an_export_of_megabytes_comes_whole_alone_and_in_a_batch(serve):
     client = serve(Recommender(range(2_000), seed=0))
     for _ in range(10):

@@ -1,8 +1,6 @@
 """Requests generated from the schema, valid and not, get the replies that it describes, and never a 5xx."""
 
 import hypothesis
-import schemathesis
-from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 from slow import slow
 
 EXAMPLES = 12
@@ -10,6 +8,9 @@ EXAMPLES = 12
 
 @slow
 def test_generated_requests_never_fail_the_service(serve):
+    import schemathesis  # of the `dev` extra
+    from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+
     client = serve()
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     client.post("/v1/recommend", json={"user": "0", "k": 4})

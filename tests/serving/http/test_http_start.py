@@ -18,6 +18,7 @@ from streamrep.serving.bootstrap import Sources, open_folder
 SHOP = Path(__file__).parents[3] / "examples" / "shop"
 
 
+@slow
 def test_one_command_serves_a_shops_files_and_a_restart_knows_what_it_learned(command, tmp_path):
     orders = tmp_path / "orders.csv"
     orders.write_text((SHOP / "orders.csv").read_text() + "u001,discontinued,1767225600\n")
@@ -97,6 +98,7 @@ def test_the_demo_has_visitors_and_stops_cleanly(command):
     assert (server.wait(60), server.log()) == (0, "")
 
 
+@slow
 def test_embedding_without_its_extra_is_one_line_that_names_it(tmp_path):
     (items := tmp_path / "items.csv").write_text("id,title\n1,Green tea\n")
     program = "import sys; sys.modules['onnxruntime'] = None; from streamrep.cli import main; main()"

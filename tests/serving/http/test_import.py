@@ -39,7 +39,7 @@ def files(tmp_path):
     return write
 
 
-@pytest.fixture(params=["one folder", "shards"])
+@pytest.fixture(params=["one folder", pytest.param("shards", marks=slow)])
 def client(request, serve, tmp_path, plain_actors):  # noqa: F811
     shop = Recommender(seed=0, rewards=KINDS, reward_timeout=600, text=["title"], max_tasks=10)
     with ShardedRecommender(tmp_path / "shards", shop, shards=3) as shards:

@@ -9,6 +9,7 @@ import pytest
 from azure.ai.personalizer import PersonalizerClient
 from azure.core.credentials import AzureKeyCredential
 from azure.core.exceptions import HttpResponseError
+from slow import slow
 
 from streamrep import Recommender
 from streamrep.serving.commands.personalizer import Activate, Rank, RewardEvent
@@ -130,6 +131,7 @@ def test_an_action_that_no_request_has_any_more_retires_but_the_shops_own_items_
 
 @pytest.mark.parametrize("deferred", [False, True])
 @pytest.mark.parametrize("context", [{}, {"time": "day"}], ids=["no context", "a context"])
+@slow
 def test_a_late_reward_is_learned_against_the_features_at_its_rank(tmp_path, context, deferred):
     draw, waiting, hits = random.Random(0), deque(), []
     start = Recommender(seed=0, reward_timeout=600, default_reward=0)

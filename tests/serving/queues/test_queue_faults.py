@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from serving.folders import crashed
+from slow import slow
 
 from streamrep import Agent, Recommender
 from streamrep.serving.journal.journal import Journal
@@ -28,6 +29,7 @@ def after(seconds, folder, url):
 
 
 @pytest.mark.parametrize("kind", ["recommender", "agent"])
+@slow
 def test_clicks_that_were_queued_in_time_count_after_a_long_stop(queue, folder, kind):
     start = Recommender(range(300), seed=0, **WAIT) if kind == "recommender" else Agent(2, 0, **WAIT)
 
