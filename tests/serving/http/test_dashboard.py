@@ -359,11 +359,14 @@ def test_a_bare_agent_has_its_totals(serve, visit):
 
 
 def test_the_demos_switch_is_on_the_chart(launch, visit):
-    """Its visitors come as fast as they can, so that their tastes shift sooner."""
+    """Its visitors come as fast as they can, so that their tastes shift sooner.
+
+    About one shift in four goes unnoticed, so it waits for several.
+    """
     hurry = "from streamrep.adapters import shop_visitors; shop_visitors._VISITS_A_SECOND = 1e6"
     server = launch("-c", f"{hurry}; from streamrep.cli import main; main()", "serve", "--demo", "--port", 0)
     with httpx.Client(base_url=server.stdout.readline().split()[-1].decode(), trust_env=False) as client:
-        for _ in range(720):
+        for _ in range(2_400):
             if (overview := client.get("/dashboard/totals/overview").json())["chart"]["switches"]:
                 break
             time.sleep(0.25)
