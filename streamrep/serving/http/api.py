@@ -53,7 +53,10 @@ def _command(service: Service, name: str, kind: type[Request]) -> Operation:
 
     async def answer(body: bytes, _: str) -> Record | bytearray:
         reply = await service.ask(*await service.read(body, parts))
-        return await _write(service, reply, bytearray()) if "data" in reply else reply
+        if "data" not in reply:
+            return reply
+        await _write(service, reply, out := bytearray())
+        return out
 
     return Operation(name, f"/v1/{name}", answer, kind, kind.reply_form, inspect.cleandoc(kind.__doc__ or ""))
 
@@ -68,17 +71,18 @@ async def _batch(service: Service, body: bytes, role: str) -> bytearray:
         for entry in run:
             reply = await _reply(service, entry, next(answers) if _is_whole(entry) else None)
             out += separator
-            out, separator = await _write(service, reply, out), b","
+            await _write(service, reply, out)
+            separator = b","
     out += b"]}"
     return out
 
 
-async def _write(service: Service, reply: Record, out: bytearray) -> bytearray:
+async def _write(service: Service, reply: Record, out: bytearray) -> None:
     """An export has no limit on its size."""
     if "data" in reply:
-        return await service.aside(lambda: write_slowly(reply, out))
-    out += as_json(reply)
-    return out
+        await service.aside(lambda: write_slowly(reply, out))
+    else:
+        out += as_json(reply)
 
 
 async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Record:

@@ -115,7 +115,7 @@ def as_json(reply: Any) -> bytes:
     return to_json(reply, inf_nan_mode="null")
 
 
-def write_slowly(reply: Any, out: bytearray) -> bytearray:
+def write_slowly(reply: Any, out: bytearray) -> None:
     """Add a long reply's JSON to `out`, in another thread. It empties the reply's lists.
 
     Encoding, copying and freeing each hold the interpreter, so all three go entry by entry.
@@ -131,7 +131,6 @@ def write_slowly(reply: Any, out: bytearray) -> bytearray:
         out += b"]"
     else:
         out += as_json(reply)
-    return out
 
 
 async def _read(receive: Receive) -> bytes:

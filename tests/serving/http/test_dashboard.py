@@ -153,9 +153,8 @@ def test_every_number_is_what_was_sent_through_a_restart_and_a_kill(command, vis
     send("home", 700, 602, 75)
     send("email", 100, 0, 40)
     server.client.post("/v1/feedback", json={"user": 0, "item": 0, "reward": "purchase", "position": 0})
-    server.client.get(
-        "/metrics"
-    )  # the counts of requests are logged every two seconds, and when they are read
+    # The counts of requests are logged every two seconds, and when they are read.
+    server.client.get("/metrics")
     server.kill()
     server.wait()
 
