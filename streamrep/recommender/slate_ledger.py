@@ -138,7 +138,8 @@ class SlateLedger(Ledger):
         if flags & REWARDED or kinds & bit:
             had = "its reward" if flags & REWARDED else "a reward of that kind"
             return self.refuse(task, number, f"duplicate: the decision already has {had}")
-        reward = reward._replace(promotion=promotion) if (promotion := slate.promotion(place)) else reward
+        if (promotion := slate.promotion(place)) or kinds:
+            reward = reward._replace(promotion=promotion, first=not kinds)
         if flags & OPEN and self.in_time(slate.time, queue.wait):
             impressions, default = slate.impressions(), self.settings.default_reward
             if default is not None and (reward.kind or reward.amount != default):

@@ -11,7 +11,7 @@ from streamrep.recommender.model import influence, switches
 from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import VISIT
 from streamrep.recommender.model.model import KEPT_CHOICES, KEPT_REWARDS, Ask, Model, audience_of
-from streamrep.recommender.model.response.impressions import ANONYMOUS, CHANGE, FOUND, PROBE, RANKED
+from streamrep.recommender.model.response.impressions import ANONYMOUS, CHANGE, FOUND, RANKED
 from streamrep.recommender.model.response.residuals import doubt_of
 from streamrep.recommender.model.response.response_model import Occasion
 from streamrep.recommender.model.response.units import Admitted
@@ -38,6 +38,8 @@ class Reward(NamedTuple):
     promotion: int = 0
     #: If not, a choice is counted by the signals and the ranker takes no step, which is most of the cost.
     trains: bool = True
+    #: Whether its decision has had no reward of another kind.
+    first: bool = True
 
 
 def kind_worths(kinds: dict[str, float]) -> dict[str, float]:
@@ -84,17 +86,17 @@ def rewarded(
             reach = model.response.reach
             choice["worth"] *= 1 - _EXPLAINED * doubt_of(user.choices, reach) * reach**2
         model.choice.add(user, choice)
-        if model.has("probes") and not model.units.rated and occasion.placement == model.response.main:
-            events += _probed(model, user, shown["purpose"].item())
+        counts = reward.first and not model.units.rated and occasion.placement == model.response.main
+        if counts and model.has("probes"):
+            events += _probed(model, user, shown["purpose"].item(), row)
     return events
 
 
-def _probed(model: Model, user: User, purpose: int) -> Events:
+def _probed(model: Model, user: User, purpose: int, row: int) -> Events:
     """Anonymous clicks may be a crawler's, so they count only where they are the usual ones."""
     heard = user.key or model.response.baseline.usual_audience == ANONYMOUS
-    if not heard or (purpose == PROBE and not switches.has_influence(user.own_sums()[2:])):
-        purpose = RANKED
-    return _switched(model, user, switches.SHARED) if model.probes.rewarded(purpose) else ()
+    changed = model.probes.rewarded(purpose if heard else RANKED, row, user.key)
+    return _switched(model, user, switches.SHARED) if changed else ()
 
 
 def late(model: Model, user: User, row: int, reward: Reward, now: float) -> bool:

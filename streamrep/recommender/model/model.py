@@ -267,7 +267,8 @@ class Model(TaskModel[User]):
     def served(self, impressions: Records) -> None:
         """Go on to the next slate's random numbers, by Knuth's linear congruential generator."""
         if self.probes.running:
-            self.probes.shown(impressions)
+            examination = self.response.placements[self.response.main].examination
+            self.probes.shown(impressions, examination.of(impressions["place"]))
         self.draw = (self.draw * 6_364_136_223_846_793_005 + 1_442_695_040_888_963_407) % 2**62
 
     def keep_up(self) -> None:

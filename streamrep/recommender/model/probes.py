@@ -1,13 +1,19 @@
 """Telling a change in tastes from a loss of clicks, by experiment.
 
-Both lower the rewards, and the best items alone cannot tell them apart. So when rewards keep coming at under
-half their usual rate, a share s of the places go to other candidates at random. If such a probe earns r times
-what a ranked item does, a click falls on a probe with chance
+Both lower the rewards. So when rewards keep coming at well under their usual rate, a share s of the places go
+to other candidates at random. If such a probe earns r times what a ranked item does, a click falls on a probe
+with chance
 
     s·r / (s·r + 1 − s)
 
-Wald's sequential test sets the r that the model predicts against one that is several times as high. If the
-latter wins, what was learned no longer holds. The fall itself is found by Page's CUSUM on
+Wald's sequential test sets the r that the model predicts against one that is several times as high. Lost
+clicks also lower every ranked item alike, and new tastes do not. So with even odds the second hypothesis also
+multiplies each such item's rate by a gamma variable of mean 1 and shape a. With c an item's clicks and m its
+predicted share of them all, that makes the clicks more likely by
+
+    Π Γ(a + c) · aᵃ · eᵐ / (Γ(a) · (a + m)ᵃ⁺ᶜ)
+
+If the second hypothesis wins, what was learned no longer holds. The fall itself is found by Page's CUSUM on
 the slates between two rewards. One long gap says little there, so an outage starts no experiment.
 """
 
@@ -15,21 +21,27 @@ import math
 from dataclasses import dataclass
 from typing import Annotated
 
-from streamrep.recommender.model.arrays import Records
+import numpy as np
+from scipy.special import gammaln
+
+from streamrep.core.types import Vector
+from streamrep.recommender.model.arrays import Records, zeros
 from streamrep.recommender.model.response.impressions import CONTROL, PROBE
-from streamrep.storage.schema import FINITE, Within
+from streamrep.storage.schema import FINITE, Shape, Within
 
 #: The share of the places that probes have during an experiment.
 SHARE = 0.4
 #: The fall that is looked for, the log ratio that starts an experiment, and the most that a gap counts for,
 #: in usual gaps.
-_FALL, _ALARM, _LONGEST = 0.45, 9.0, 6.0
+_FALL, _ALARM, _LONGEST = 0.6, 6.5, 6.0
 #: The usual gap is the mean of about this many, and is not trusted before `_LEAST` have come.
 _MEMORY, _LEAST = 300.0, 30.0
 #: The least r that the model is trusted with, and how many times higher r is after a switch.
 _USUAL, _SWITCHED = 0.3, 2.7
 #: The log ratios that end an experiment each way, and the clicks after which it ends anyway.
-_REJECTED, _ACCEPTED, _CLICKS = -3.5, 4.5, 150
+_REJECTED, _ACCEPTED, _CLICKS = -5.0, 4.5, 200
+#: a; the cells that items share, and that users do; and the most clicks of one user that count.
+_SHAPE, _CELLS, _INFLUENCE = 4.0, 512, 4
 
 
 @dataclass(slots=True)
@@ -40,27 +52,42 @@ class Probes:
     gap: Annotated[float, Within(0)] = 0.0
     fall: Annotated[float, Within(0)] = 0.0
     running: bool = False
-    #: In the experiment: the predicted rates' sums over ranked places and probes; the clicks; the log ratio.
+    #: In the experiment: the predicted rates' sums over ranked places and probes; the clicks; and the log
+    #: ratio of those that fell on probes.
     ranked: Annotated[float, Within(0)] = 0.0
     probed: Annotated[float, Within(0)] = 0.0
     clicks: Annotated[float, Within(0)] = 0.0
-    log_ratio: Annotated[float, FINITE] = 0.0
+    log_odds: Annotated[float, FINITE] = 0.0
+    #: By cell: the ranked items' predicted rates and their clicks, and users' clicks.
+    predicted: Annotated[Vector, Shape(_CELLS), Within(0)] = zeros(_CELLS, dtype=float)
+    earned: Annotated[Vector, Shape(_CELLS), Within(0)] = zeros(_CELLS, dtype=float)
+    given: Annotated[Vector, Shape(_CELLS), Within(0)] = zeros(_CELLS, dtype=float)
 
     @property
     def active(self) -> bool:
         """An experiment pauses while no rewards come at all."""
         return self.running and self.gap * self.gaps < 4 * _LONGEST * self.slates
 
-    def shown(self, impressions: Records) -> None:
-        rates = impressions["chance"] * impressions["quality"] * impressions["lift"]
-        self.ranked += float(rates[impressions["purpose"] == CONTROL].sum())
-        self.probed += float(rates[impressions["purpose"] == PROBE].sum())
+    @property
+    def log_ratio(self) -> float:
+        """How much likelier the experiment's clicks are after a switch."""
+        a, c = _SHAPE, self.earned
+        m = self.predicted * (c.sum() / (self.predicted.sum() or 1.0))
+        uneven = (gammaln(a + c) - gammaln(a) + a * math.log(a) + m - (a + c) * np.log(a + m)).sum()
+        return self.log_odds + float(np.logaddexp(0, uneven)) - math.log(2)
 
-    def rewarded(self, purpose: int) -> bool:
-        """Take a click. Returns whether tastes have been found to have changed."""
+    def shown(self, impressions: Records, examination: Vector) -> None:
+        rates = impressions["chance"] * impressions["quality"] * impressions["lift"]
+        ranked = impressions["purpose"] == CONTROL
+        self.ranked += float(rates[ranked].sum())
+        self.probed += float(rates[impressions["purpose"] == PROBE].sum())
+        np.add.at(self.predicted, impressions["row"][ranked] % _CELLS, (rates * examination)[ranked])
+
+    def rewarded(self, purpose: int, row: int, key: int) -> bool:
+        """Take a click by the user with that key. Returns whether tastes have been found to have changed."""
         if self.running:
             self.gap = 0.0
-            return purpose in (CONTROL, PROBE) and self._judge(purpose == PROBE)
+            return purpose in (CONTROL, PROBE) and self._judge(purpose == PROBE, row, key)
         if self.gap >= 1:
             usual, kept = self.slates / self.gaps if self.gaps >= _LEAST else math.inf, 1 - 1 / _MEMORY
             gap, self.gap = min(self.gap, _LONGEST * usual), 0.0
@@ -71,13 +98,20 @@ class Probes:
 
     def restart(self) -> None:
         """The usual gap is then measured anew."""
-        self.slates = self.gaps = self.fall = self.ranked = self.probed = self.clicks = self.log_ratio = 0.0
+        self.slates = self.gaps = self.fall = self.ranked = self.probed = self.clicks = self.log_odds = 0.0
+        self.predicted[:] = self.earned[:] = self.given[:] = 0
         self.running = False
 
-    def _judge(self, probe: bool) -> bool:
-        odds = max(self.probed / (self.ranked + 1e-9), _USUAL * SHARE / (1 - SHARE))
-        step = probe * math.log(_SWITCHED) - math.log((1 + _SWITCHED * odds) / (1 + odds))
-        self.clicks, self.log_ratio = self.clicks + 1, self.log_ratio + step
-        if self.log_ratio < _REJECTED or self.clicks > _CLICKS:
+    def _judge(self, probe: bool, row: int, key: int) -> bool:
+        self.clicks += 1
+        self.given[key % _CELLS] += bool(key)
+        # A slate of an earlier experiment may still be clicked.
+        if self.given[key % _CELLS] <= _INFLUENCE and (probe or self.predicted[row % _CELLS]):
+            odds = max(self.probed / (self.ranked + 1e-9), _USUAL * SHARE / (1 - SHARE))
+            self.log_odds += probe * math.log(_SWITCHED) - math.log((1 + _SWITCHED * odds) / (1 + odds))
+            self.earned[row % _CELLS] += not probe
+        if (ratio := self.log_ratio) > _ACCEPTED:
+            return True
+        if ratio < _REJECTED or self.clicks > _CLICKS:
             self.restart()
-        return self.log_ratio > _ACCEPTED
+        return False

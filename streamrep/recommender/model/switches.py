@@ -67,12 +67,6 @@ class Switches:
         return statistic
 
 
-def has_influence(own: Vector) -> bool:
-    """Whether a user may add one more click to the case for a shared switch."""
-    own[SIZE] += 1
-    return bool(own[SIZE] <= _INFLUENCE)
-
-
 def is_unlikely(impression: Records, own: Vector) -> bool:
     """Whether less was expected of it than of what its user is usually shown."""
     rate = (impression["chance"] * impression["quality"] * impression["lift"]).item()
