@@ -10,7 +10,8 @@ The bonus is a factor of 1 + κ·γ(H / m) / √(a + clicks), where γ approxima
 Lai, 2002), m is the evidence so far and H what a good item can still expect. So exploration is in proportion
 to an item's worth, and an untried item of small chance stays where its chance puts it. Where rewards are
 rare and no choices rank the items, the first few clicks say little of how far items differ. An item then
-scores at least the mean of its own rewards and of one more impression's, of the usual size.
+scores at least the mean of its own rewards and of one more impression's. That one is a little above the usual
+size, since after n items have been tried another is better than them all with a chance of about 1/n.
 """
 
 import math
@@ -42,13 +43,15 @@ _ANONYMOUS_INFLUENCE = 8.0
 #: An item remembers this many impressions, and can expect at least this many if it proves good.
 _MEMORY, _HORIZON = 5_000.0, 2_000.0
 _ALARM = 8.0
+#: That one more impression earns 1 + this / n times the usual, and at most twice.
+_UNTRIED = 400.0
 #: κ; the term in its square that a rare click's lopsided posterior adds; and the random part.
 _INDEX, _SKEW, _DRAW = 0.8, 0.33, 0.15
 #: The columns of `Quality.values`, for known users and again for anonymous visitors.
 QUALITY, _BONUS, _SPREAD = range(3)
 #: The entries of `Quality.prior`: μ₀, the two shares, the rewards' relative variance, H, the expected
-#: clicks of one impression, and the quality of what is usually shown.
-_INTERCEPT, _NEW, _CHOSEN, _VARIANCE, _REACH, _IMPRESSION, _USUAL, _UNRANKED = range(8)
+#: clicks of one impression, and the quality of that one more impression.
+_INTERCEPT, _NEW, _CHOSEN, _VARIANCE, _REACH, _IMPRESSION, _HOPED, _UNRANKED = range(8)
 
 
 @dataclass(slots=True, eq=False)
@@ -139,13 +142,9 @@ class Quality:
 
     def rescale(self, variance: float, clicks: float, usual: float, unranked: float) -> None:
         """Take the rewards' relative variance, one impression's expected clicks, and the usual quality."""
-        self.prior[_VARIANCE:] = (
-            variance,
-            max(float(self.shown.max(initial=0)), _HORIZON),
-            clicks,
-            usual,
-            unranked,
-        )
+        horizon, tried = max(float(self.shown.max(initial=0)), _HORIZON), np.count_nonzero(self.shown)
+        hoped = usual * (1 + _UNTRIED / max(tried, _UNTRIED))
+        self.prior[_VARIANCE:] = variance, horizon, clicks, hoped, unranked
 
     def refit(self, rows: Indices, features: ItemFeatures, choices: Vector) -> None:
         """One step for μ₀, θ and the two variances, from those rows.
@@ -269,7 +268,7 @@ def _solve(
                 * deviation,
                 prior[_IMPRESSION],
             )
-            hope = (clicks - shape + one * max(prior[_USUAL] + mean - math.exp(prior[_INTERCEPT]), 0.0)) / (
+            hope = (clicks - shape + one * max(prior[_HOPED] + mean - math.exp(prior[_INTERCEPT]), 0.0)) / (
                 evidence - shape / mean + one
             )
             values[row, audience, QUALITY] = clicks / evidence
