@@ -91,6 +91,8 @@ def monomorphic(function: _F) -> _F:
         nonlocal entry
         if entry is None:
             entry = cast(Any, function).compile(tuple(map(_type_of, arguments)))
+            if (names := cast(Any, function).py_func.__globals__).get(function.__name__) is call:
+                names[function.__name__] = entry  # its own module's later calls skip this function
         return entry(*arguments)
 
     def checked(*arguments: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrep.core.types import Indices, Vector
 from streamrep.native.compiled import lean, monomorphic
-from streamrep.recommender.model.arrays import Mask, Records, lengthened, zeros
+from streamrep.recommender.model.arrays import Mask, Records, lengthened, records, zeros
 from streamrep.recommender.model.response.crosses import NO_CONTEXT, SLOTS, TERM
 from streamrep.recommender.model.response.impressions import IMPRESSION, TERMS
 from streamrep.recommender.model.response.response_model import Occasion
@@ -112,13 +112,13 @@ class Slate(NamedTuple):
         return int(self.places["flags"].item(place) // _PROMOTION)
 
     def impressions(self) -> Records:
-        out = np.zeros(len(self.places), IMPRESSION)
+        out = records(len(self.places), IMPRESSION)
         _unpack(self.places, out, False)
         return out
 
     def expose(self) -> Records:
         """The impressions that await a reward and have not been counted, which from now on have been."""
-        out = np.zeros(len(self.places), IMPRESSION)
+        out = records(len(self.places), IMPRESSION)
         return out[: _unpack(self.places, out, True)]
 
     def close(self, most: int) -> int:

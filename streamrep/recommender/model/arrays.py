@@ -55,6 +55,11 @@ def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Any:
     return field(default_factory=lambda: np.zeros(shape, dtype))
 
 
+def records(count: int, dtype: np.dtype[np.void]) -> Records:
+    """Records of zeros, in half the time that `np.zeros` takes."""
+    return np.ndarray(count, dtype, bytearray(count * dtype.itemsize))
+
+
 def room_for(needed: int, room: int) -> int:
     """Arrays grow by a share of their length, so that adding a few rows at a time takes linear time."""
     return room if needed <= room else max(needed, room + room // 2)

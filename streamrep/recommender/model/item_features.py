@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from streamrep.core.types import Indices
 from streamrep.native.compiled import inlined, unsigned
+from streamrep.native.prefetch import prefetch
 from streamrep.recommender.model.arrays import Floats, Rows, zeros
 from streamrep.storage.schema import FINITE, Index, Scope, Shape, require, transient
 
@@ -92,6 +93,12 @@ class ItemFeatures:
 def entries(x: FeatureRows, row: int) -> range:
     """The places of an item's features in `columns` and `values`."""
     return range(np.uint64(x.spans[unsigned(row), 0]), np.uint64(x.spans[unsigned(row), 1]))
+
+
+@inlined
+def prefetch_entries(x: FeatureRows, row: int) -> None:
+    prefetch(x.columns, x.spans[unsigned(row), 0])
+    prefetch(x.values, x.spans[unsigned(row), 0])
 
 
 @inlined

@@ -192,7 +192,9 @@ class Model(TaskModel[User]):
             recent = np.zeros(len(ask.recent), CHOICE)
             recent["item"], recent["time"], recent["worth"] = ask.recent, now, 1
             choices = joined(choices, recent)
-        barred = np.concatenate([ask.barred, user.seen]) if ask.skip_seen and len(user.seen) else ask.barred
+        barred = ask.barred
+        if ask.skip_seen:
+            barred = np.concatenate([barred, user.seen]) if len(barred) else user.seen
         self.choice.query.begin(choices, user.segments, now, allowed, barred, ask.skip_seen or ask.skip_liked)
         return user
 

@@ -33,7 +33,7 @@ from streamrep.storage.schema import FINITE, Shape, Within
 SHARE = 0.4
 #: The fall that is looked for, the log ratio that starts an experiment, and the most that a gap counts for,
 #: in usual gaps.
-_FALL, _ALARM, _LONGEST = 0.6, 6.5, 6.0
+_FALL, _ALARM, _LONGEST = 0.55, 8.0, 6.0
 #: The usual gap is the mean of about this many, and is not trusted before `_LEAST` have come.
 _MEMORY, _LEAST = 300.0, 30.0
 #: The least r that the model is trusted with, and how many times higher r is after a switch.

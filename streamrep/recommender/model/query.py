@@ -11,10 +11,10 @@ from streamrep.recommender.model.choices import DAY, MAX_CHOICES
 from streamrep.recommender.model.item_features import FeatureRows, ItemFeatures
 
 #: The entries of `Arrays.sizes`: the user's choices, those of them that have a time, their different items,
-#: the candidates so far, and the most that there may be.
-CHOICES, TIMED, DISTINCT, CANDIDATES, LIMIT = range(5)
-#: The most choices of a user that count, recent items included; candidates; and rows that `keep` holds.
-LONGEST, _ROOM, _KEPT = MAX_CHOICES + 1_000, 12_000, 256
+#: the candidates so far, the most that there may be, and the rows that a signal has offered.
+CHOICES, TIMED, DISTINCT, CANDIDATES, LIMIT, OFFERS = range(6)
+#: The most choices of a user that count, recent items included; candidates; and offers.
+LONGEST, _ROOM, _OFFERS = MAX_CHOICES + 1_000, 12_000, 8_192
 #: A choice counts this much less as recent than the one after it.
 _STEP = 0.75
 NO_ROWS: Rows = np.zeros(0, np.int32)
@@ -39,9 +39,8 @@ class Arrays(NamedTuple):
     #: By row: 1 + its place in `distinct`; and 1 + its place in `rows`, or -1 if it is barred. Otherwise 0.
     owned: Rows
     marks: Rows
-    #: For `keep` and `propose_kept`.
-    kept_rows: Rows
-    kept_scores: Floats
+    #: For `offer` and `propose_best`: the rows, and the bits of their scores, which are in the same order.
+    offers: Rows
 
 
 class Query:
@@ -60,9 +59,9 @@ class Query:
         self.room = min(items, _ROOM)
         integers, numbers = np.zeros((3, LONGEST), np.int32), np.zeros((4, LONGEST), np.float32)
         self.arrays = Arrays(
-            np.zeros(5, np.int64), integers[0], numbers[0], numbers[1], numbers[2], integers[1], integers[2],
+            np.zeros(6, np.int64), integers[0], numbers[0], numbers[1], numbers[2], integers[1], integers[2],
             numbers[3], np.zeros(self.room, np.int32), np.zeros(items, np.int32), np.zeros(items, np.int32),
-            np.zeros(_KEPT + 1, np.int32), np.zeros(_KEPT + 1, np.float32),
+            np.zeros((2, _OFFERS + 1), np.int32),
         )  # fmt: skip
 
     def table(self, rows: int) -> Floats:
@@ -152,7 +151,16 @@ def _begin(q: Arrays, choices: Records, now: float, earlier: Rows, barred: Rows,
                 step *= np.float32(_STEP)
         count += 1
     q.sizes[CHOICES], q.sizes[TIMED], q.sizes[DISTINCT] = count, timed, distinct
-    q.sizes[CANDIDATES], q.sizes[LIMIT] = 0, len(q.rows)
+    q.sizes[CANDIDATES], q.sizes[LIMIT], q.sizes[OFFERS] = 0, len(q.rows), 0
+
+
+@monomorphic
+@lean
+def empty(q: Arrays, table: Floats) -> None:
+    """Set the candidates' columns to 0."""
+    for part in range(len(table)):
+        for n in range(q.sizes[CANDIDATES]):
+            table[part, n] = 0
 
 
 @inlined
@@ -181,13 +189,6 @@ def _propose_all(q: Arrays, allowed: Mask, rows: Rows) -> None:
         propose(q, allowed, rows[n])
 
 
-@inlined
-def start_keeping(q: Arrays, most: int) -> None:
-    """Begin a search for the `most` rows of highest positive score. `q.kept_scores[1]` is then the bar."""
-    for n in range(1, most + 1):
-        q.kept_scores[n] = 0
-
-
 @routine
 def keep(rows: Rows, scores: Floats, most: int, row: int, score: np.float32) -> None:
     """Put a row in the place of the lowest of those kept, which are a heap that starts at 1."""
@@ -202,13 +203,27 @@ def keep(rows: Rows, scores: Floats, most: int, row: int, score: np.float32) -> 
 
 
 @inlined
-def offer(q: Arrays, allowed: Mask, most: int, row: int, score: np.float32) -> None:
-    if score > q.kept_scores[1] and is_allowed(q, allowed, row):
-        keep(q.kept_rows, q.kept_scores, most, integer(row), np.float32(score))
+def offer(q: Arrays, allowed: Mask, row: int, score: np.float32) -> None:
+    """A row for `propose_best` to choose from, if it is allowed and its score is positive."""
+    n = np.uint64(q.sizes[OFFERS])
+    q.offers[0, n], q.offers[1, n] = row, np.float32(score).view(np.int32)
+    q.sizes[OFFERS] += (score > 0) & (q.marks[unsigned(row)] >= 0) & allowed[unsigned(row)] & (n < _OFFERS)
 
 
-@inlined
-def propose_kept(q: Arrays, allowed: Mask, most: int) -> None:
-    for n in range(1, most + 1):
-        if q.kept_scores[n] > 0:
-            propose(q, allowed, q.kept_rows[n])
+@routine
+def propose_best(q: Arrays, allowed: Mask, most: int) -> None:
+    """Propose that many of the offers, and drop the rest. Bisection finds the bar sooner than a heap."""
+    count, rows, bits = np.uint64(q.sizes[OFFERS]), q.offers[0], q.offers[1]
+    low, high, ties, q.sizes[OFFERS] = 0, 2**31 - 1, most, 0
+    while count > most and high - low > 1 and ties:
+        middle, above = np.int32((low + high) // 2), np.int32(0)
+        for n in range(count):
+            above = np.int32(above + (bits[n] >= middle))
+        if above > most:
+            low = integer(middle)
+        else:
+            high, ties = integer(middle), most - integer(above)
+    for n in range(count):
+        if bits[n] >= high or (ties and bits[n] >= low):
+            ties -= bits[n] < high
+            propose(q, allowed, rows[n])

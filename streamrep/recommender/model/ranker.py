@@ -104,7 +104,8 @@ class Ranker:
 @monomorphic
 @lean
 def _forward(weights: Floats, x: Floats, count: int, hidden: Floats, scores: Floats) -> None:
-    features = len(x)
+    # Spare columns are worked out too, since the last few of a loop would be taken one at a time.
+    features, count = len(x), min(-(-count // 32) * 32, x.shape[1], hidden.shape[1], len(scores))
     for unit in range(HIDDEN + 1):
         total = hidden[unit] if unit < HIDDEN else scores
         start = weights[features, unit]

@@ -142,7 +142,7 @@ class Quality:
 
     def rescale(self, variance: float, clicks: float, usual: float, unranked: float) -> None:
         """Take the rewards' relative variance, one impression's expected clicks, and the usual quality."""
-        horizon, tried = max(float(self.shown.max(initial=0)), _HORIZON), np.count_nonzero(self.shown)
+        horizon, tried = max(float(self.shown.max(initial=0)), _HORIZON), int(np.count_nonzero(self.shown))
         hoped = usual * (1 + _UNTRIED / max(tried, _UNTRIED))
         self.prior[_VARIANCE:] = variance, horizon, clicks, hoped, unranked
 

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
-from streamrep.recommender.model.arrays import Floats, Records, Rows
+from streamrep.recommender.model.arrays import Floats, Records, Rows, records
 from streamrep.recommender.model.choice_model import ChoiceModel
 from streamrep.recommender.model.feature_versions import FeatureVersions
 from streamrep.recommender.model.item_features import ItemFeatures
@@ -134,7 +134,8 @@ class ResponseModel:
     @property
     def reach(self) -> float:
         """The share of an item's reward that its chance decides: all of a click, and little of a rating."""
-        return min((3 - 2 * self.unranked) * self.baseline.variance**0.5, 1.0)
+        variance = self.baseline.variance
+        return 1.0 if variance >= 1 else min((3 - 2 * self.unranked) * variance**0.5, 1.0)
 
     def level(self, user: User, audience: int, placement: int | None = None) -> float:
         """What the user is expected to give an item of usual chance, quality and lift, in the first place."""
@@ -185,7 +186,7 @@ class ResponseModel:
 
     def impressions(self, chosen: Rows) -> Records:
         """Those of the candidates in these places."""
-        out, choice = np.zeros(len(chosen), IMPRESSION), self._choice
+        out, choice = records(len(chosen), IMPRESSION), self._choice
         scoring.describe(
             choice.query.arrays, choice.scores, self.table, *self._mix, self.reference, chosen, out
         )

@@ -18,6 +18,7 @@ import numpy as np
 from streamrep.core.types import Indices
 from streamrep.native.compiled import lean, monomorphic, unsigned
 from streamrep.native.logarithm import log1p
+from streamrep.native.prefetch import prefetch_row
 from streamrep.recommender.model import embedding as embeddings
 from streamrep.recommender.model import neighbour_lists as pairs
 from streamrep.recommender.model import query as queries
@@ -37,6 +38,8 @@ _HALF_TRUST = 10.0
 #: A user's latest this many items count. Candidates are sought among their neighbours, and among the items
 #: with the longest vectors.
 _DEPTH, _POOL, _PROPOSED = 256, 512, 64
+#: An item's rows are fetched from memory this many items before they are needed.
+_AHEAD = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -184,7 +187,10 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
         whole[k] = recent[k] = 0
     depth = min(q.sizes[DISTINCT], _DEPTH)
     for n in range(depth):
-        row, times = unsigned(q.distinct[n]), q.totals[n]
+        row, times, ahead = unsigned(q.distinct[n]), q.totals[n], q.distinct[min(n + _AHEAD, depth - 1)]
+        prefetch_row(e.vectors, ahead)
+        prefetch_row(e.neighbours, ahead)
+        prefetch_row(e.strengths, ahead)
         weight = times ** np.float32(REPEATS) if times > 1 else max(times, np.float32(1e-6))
         root = e.roots[row]
         if root:
@@ -216,17 +222,13 @@ def _candidates(q: Arrays, allowed: Mask, e: _View, sums: Sums) -> None:
             wa, wb, wc, wd = whole[k], whole[k + 1], whole[k + 2], whole[k + 3]
             for n in range(len(products)):
                 products[n] += wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n]
-        queries.start_keeping(q, _PROPOSED)
         for n in range(len(products)):
-            queries.offer(q, allowed, _PROPOSED, e.pool[n], products[n])
-        queries.propose_kept(q, allowed, _PROPOSED)
-        queries.start_keeping(q, _PROPOSED // 2)
+            queries.offer(q, allowed, e.pool[n], products[n])
+        queries.propose_best(q, allowed, _PROPOSED)
         for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
-            score = near[row] * e.roots[row]
-            if score > q.kept_scores[1] and not q.marks[row]:
-                queries.offer(q, allowed, _PROPOSED // 2, row, score)
-        queries.propose_kept(q, allowed, _PROPOSED // 2)
+            queries.offer(q, allowed, row, near[row] * e.roots[row] * np.float32(q.marks[row] == 0))
+        queries.propose_best(q, allowed, _PROPOSED // 2)
 
 
 @monomorphic
@@ -236,6 +238,7 @@ def _features(q: Arrays, e: _View, sums: Sums, out: Floats) -> None:
     norm = np.sqrt(dot(whole, whole))
     for n in range(count):
         row = unsigned(q.rows[n])
+        prefetch_row(e.vectors, q.rows[min(n + 2 * _AHEAD, count - 1)])
         along, near = dot(whole, e.vectors[row]), sums.values[row, 0] * e.roots[row] * e.user[2, 2]
         usual = max(e.roots[row] ** 4 - np.float32(5), np.float32(0)) * e.user[2, 0]
         out[0, n], out[1, n], out[2, n], out[3, n] = (

@@ -22,7 +22,13 @@ from streamrep.native.random import uniform
 from streamrep.recommender.model import query as queries
 from streamrep.recommender.model.arrays import Floats, Mask, Rows, lengthened, zeros
 from streamrep.recommender.model.choices import Choices
-from streamrep.recommender.model.item_features import NAMES, FeatureRows, ItemFeatures, entries
+from streamrep.recommender.model.item_features import (
+    NAMES,
+    FeatureRows,
+    ItemFeatures,
+    entries,
+    prefetch_entries,
+)
 from streamrep.recommender.model.query import CANDIDATES, DISTINCT, TIMED, Arrays, Query
 from streamrep.recommender.model.signals.base import Signal
 from streamrep.storage.schema import FINITE, Index, Scope, Shape, Shared, Within, stored, transient
@@ -109,7 +115,7 @@ class Attributes(Signal):
         if len(self.index):
             _features(query.arrays, query.x, self.importance, self._profile, out)
         else:
-            out[:, : len(query.rows)] = 0
+            queries.empty(query.arrays, out)
 
     def cause(self, query: Query, row: int) -> Floats | None:
         if not len(self.index):
@@ -183,6 +189,7 @@ def _candidates(
             values[unsigned(touched[n]), part] = 0
     depth, budget = 0, _BUDGET
     while depth < min(q.sizes[DISTINCT], _DEPTH) and budget > 0:
+        prefetch_entries(x, q.distinct[depth])
         budget -= x.spans[q.distinct[depth], 1] - x.spans[q.distinct[depth], 0]
         depth += 1
     timed = min(q.sizes[TIMED], 12)
@@ -208,29 +215,28 @@ def _candidates(
         size = (values[column, _RECENT] + values[column, _ALL]) * importance[x.names[column]]
         if size > sizes[1]:
             queries.keep(keys, sizes, integer(_KEYS), integer(column), size)
-    queries.start_keeping(q, _PROPOSED)
+    # Each listed row is offered once, since it is barred meanwhile.
+    listed, count = q.offers[0], 0
     for k in range(1, _KEYS + 1):
         for at in range(_LISTED if sizes[k] > 0 else 0):
             row = index[keys[k], at] - 1
             if row >= 0 and q.marks[row] == 0 and allowed[row]:
-                _, recent, whole = _similarities(x, importance, values, row)
-                if recent + whole > q.kept_scores[1] and not _is_kept(q, row):
-                    queries.offer(q, allowed, _PROPOSED, row, recent + whole)
-    queries.propose_kept(q, allowed, _PROPOSED)
-
-
-@inlined
-def _is_kept(q: Arrays, row: int) -> bool:
-    found = False
-    for n in range(1, _PROPOSED + 1):
-        found |= (q.kept_rows[n] == row) & (q.kept_scores[n] > 0)
-    return found
+                listed[count], q.marks[row], count = row, -1, count + 1
+                prefetch_entries(x, row)
+    for n in range(count):
+        row = listed[n]
+        _, recent, whole = _similarities(x, importance, values, row)
+        q.marks[row] = 0
+        queries.offer(q, allowed, row, recent + whole)
+    queries.propose_best(q, allowed, _PROPOSED)
 
 
 @monomorphic
 @lean
 def _features(q: Arrays, x: FeatureRows, importance: Floats, profile: _Profile, out: Floats) -> None:
     count = q.sizes[CANDIDATES]
+    for n in range(count):
+        prefetch_entries(x, q.rows[n])
     for n in range(count):
         out[0, n], out[1, n], out[2, n] = _similarities(x, importance, profile.values, q.rows[n])
     for part in range(3):

@@ -85,14 +85,11 @@ def _candidates(q: Arrays, allowed: Mask, lists: Lists, sums: Sums) -> None:
         recent, visit = each * q.recency[back] / max(q.weights[back], 1e-6), each * (q.ages[back] < VISIT)
         pairs.add_list(sums, lists.rows[row], lists.weights[row], each * (back == 0), recent, visit, each)
     if queries.is_open(q):
-        queries.start_keeping(q, _PROPOSED)
         for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
             total = sums.values[row, 1] + np.float32(0.2) * (sums.values[row, 2] + sums.values[row, 3])
-            queries.offer(
-                q, allowed, _PROPOSED, row, total * total / (lists.totals[row] + np.float32(_PRIOR))
-            )
-        queries.propose_kept(q, allowed, _PROPOSED)
+            queries.offer(q, allowed, row, total * total / (lists.totals[row] + np.float32(_PRIOR)))
+        queries.propose_best(q, allowed, _PROPOSED)
 
 
 @monomorphic

@@ -88,11 +88,10 @@ def _candidates(q: Arrays, allowed: Mask, table: Floats) -> None:
         own[_VISITS] += age > own[_FIRST] + VISIT
         own[_FIRST] = age
     if queries.is_open(q):
-        queries.start_keeping(q, _PROPOSED)
         for n in range(distinct):
             score = table[n, _LATELY] + np.float32(0.2) * q.totals[n] + np.float32(2) / (1 + table[n, _BACK])
-            queries.offer(q, allowed, _PROPOSED, q.distinct[n], score)
-        queries.propose_kept(q, allowed, _PROPOSED)
+            queries.offer(q, allowed, q.distinct[n], score)
+        queries.propose_best(q, allowed, _PROPOSED)
 
 
 @monomorphic

@@ -88,11 +88,10 @@ def _candidates(q: Arrays, allowed: Mask, lists: Lists, sums: Sums) -> None:
             each * max(q.recency[back], 1e-6),
         )
     if queries.is_open(q):
-        queries.start_keeping(q, _PROPOSED)
         for n in range(sums.used[0]):
             row = unsigned(sums.touched[n])
-            queries.offer(q, allowed, _PROPOSED, row, sums.values[row, 3])
-        queries.propose_kept(q, allowed, _PROPOSED)
+            queries.offer(q, allowed, row, sums.values[row, 3])
+        queries.propose_best(q, allowed, _PROPOSED)
 
 
 @monomorphic
