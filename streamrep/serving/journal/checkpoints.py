@@ -51,7 +51,7 @@ CHANGES, SET_ASIDE = "changes-", "set-aside"
 #: A checkpoint of about this many bytes is written by the call that it falls due in.
 _SMALL, _TASK_BYTES = 256_000, 200
 #: These bound the work of a start after a crash, and the memory of users who wait to be written.
-_BUSY_SECONDS, _BUSY_CALLS, _MOST_CHANGED = 1.0, 1_000, 20_000
+_BUSY_SECONDS, _BUSY_CALLS, _MOST_CHANGED = 2.0, 1_000, 20_000
 #: Erasures that come within this many seconds share one pass through the log.
 _ERASURE_WAIT = 30.0
 _RETRY_SECONDS = 5.0

@@ -29,6 +29,8 @@ from streamrep.storage.files import SCRATCH
 _BACKLOG = 1.0
 #: They wait for this long at most.
 _LONGEST_HOLD = 86_400.0
+#: The log's line for timeouts that fell due before a call.
+_TIMEOUTS = Advance.of(read=False).line()
 
 
 class Journal(Calls):
@@ -312,7 +314,7 @@ class Journal(Calls):
                 self._ahead = ledger.ahead
             ledger.advance(now)
             if before != (ledger.waiting, len(ledger.tasks)):
-                self._append([Advance.of(read=False).line() | when], joined)
+                self._append([_TIMEOUTS | when], joined)
         except BaseException:
             self._log.stop()
             raise
