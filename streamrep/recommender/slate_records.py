@@ -10,7 +10,8 @@ import numpy as np
 
 from streamrep.core.types import Indices, Vector
 from streamrep.native.compiled import lean, monomorphic
-from streamrep.recommender.model.arrays import Mask, Records, lengthened, records, zeros
+from streamrep.native.growable import lengthened
+from streamrep.recommender.model.arrays import Mask, Records, records, zeros
 from streamrep.recommender.model.response.crosses import NO_CONTEXT, SLOTS, TERM
 from streamrep.recommender.model.response.impressions import IMPRESSION, TERMS
 from streamrep.recommender.model.response.response_model import Occasion

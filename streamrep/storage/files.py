@@ -103,6 +103,19 @@ def copy(path: Path, folder: Path) -> None:
     shutil.copystat(path, folder / path.name)
 
 
+def link(path: Path, folder: Path) -> None:
+    """For a file that is only ever replaced whole. Not every file system has hard links."""
+    try:
+        os.link(path, folder / path.name)
+    except OSError:
+        copy(path, folder)
+
+
+def is_scratch(path: Path) -> bool:
+    """Whether it lies within a `scratch_folder`."""
+    return any(folder.name.startswith(".") and folder.name.endswith(SCRATCH) for folder in path.parents)
+
+
 @contextmanager
 def freed_slowly(path: Path) -> Iterator[None]:
     """For a block that deletes or replaces that file, and then makes that last."""

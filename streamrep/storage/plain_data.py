@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from streamrep.native.growable import growable
 from streamrep.storage.schema import require
 
 Plain: TypeAlias = Any
@@ -59,7 +60,9 @@ def unpack(record: Chunk) -> Plain:
         start += array.nbytes
         if array.dtype.names:  # `copy` would leave stray memory in the padding, for the next save to write
             return np.ndarray(array.shape, array.dtype, np.array(record[start - array.nbytes : start]))
-        return array.copy()
+        copy = growable(array.shape, array.dtype)
+        copy[...] = array
+        return copy
 
     value = json.JSONDecoder(object_hook=revive).decode(str(record[LENGTHS.size : start], "utf-8"))
     require(start == len(record), "a record has bytes that belong to no array")

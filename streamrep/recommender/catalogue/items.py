@@ -12,12 +12,13 @@ from scipy.sparse import csr_array
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id
 from streamrep.core.types import Indices, Vector
+from streamrep.native.growable import lengthened
 from streamrep.recommender.catalogue.attributes import Attributes
 from streamrep.recommender.catalogue.encoder import Encoder
 from streamrep.recommender.catalogue.feature_blocks import VectorBlock
 from streamrep.recommender.catalogue.filters import Filter
 from streamrep.recommender.catalogue.named_values import Values
-from streamrep.recommender.model.arrays import Mask, Records, lengthened, zeros
+from streamrep.recommender.model.arrays import Mask, Records, zeros
 from streamrep.recommender.model.model import Model
 from streamrep.recommender.model.response.impressions import TRIAL
 from streamrep.storage.schema import FINITE, Index, Scope, Shape, Shared, Within, require, transient

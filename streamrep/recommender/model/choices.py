@@ -8,7 +8,8 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from streamrep.core.types import Indices
-from streamrep.recommender.model.arrays import Mask, Records, Rows, lengthened, room_for
+from streamrep.native.growable import lengthened, room_for
+from streamrep.recommender.model.arrays import Mask, Records, Rows
 from streamrep.storage.schema import Scope, Shape, Within, require
 
 HOUR, DAY = 3_600.0, 86_400.0

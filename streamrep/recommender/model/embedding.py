@@ -18,7 +18,8 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import kernel, lean
-from streamrep.recommender.model.arrays import Floats, Records, Rows, growable, lengthened, slices_of
+from streamrep.native.growable import growable, lengthened
+from streamrep.recommender.model.arrays import Floats, Records, Rows, slices_of
 from streamrep.recommender.model.choices import CHUNK
 from streamrep.storage.schema import FINITE, Index, Shape, Within
 

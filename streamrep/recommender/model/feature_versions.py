@@ -8,7 +8,8 @@ from typing import Annotated
 import numpy as np
 
 from streamrep.core.types import Indices
-from streamrep.recommender.model.arrays import Floats, Rows, lengthened, zeros
+from streamrep.native.growable import lengthened
+from streamrep.recommender.model.arrays import Floats, Rows, zeros
 from streamrep.recommender.model.item_features import FeatureRows, ItemFeatures
 from streamrep.storage.schema import FINITE, Index, Shape
 

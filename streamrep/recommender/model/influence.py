@@ -12,7 +12,8 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix
 from streamrep.native.compiled import lean, monomorphic
-from streamrep.recommender.model.arrays import Records, Rows, lengthened, zeros
+from streamrep.native.growable import lengthened
+from streamrep.recommender.model.arrays import Records, Rows, zeros
 from streamrep.recommender.model.choices import DAY, HOUR, MAX_CHOICES
 from streamrep.storage.schema import FINITE, Shape
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from streamrep.core.types import Vector
 from streamrep.native.compiled import inlined, integer, kernel, lean, monomorphic, routine, unsigned
+from streamrep.native.growable import growable, lengthened
 from streamrep.native.random import uniform
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Records, lengthened
+from streamrep.recommender.model.arrays import Floats, Mask, Records
 from streamrep.recommender.model.query import Arrays, Query
 
 #: Node n has the n-th row of the heap and its key. Its `place` is the node of row n.
@@ -17,18 +18,16 @@ _PATIENCE = 1_500
 
 def heap_of(keys: Vector | Floats) -> Records:
     """A binary heap of the rows, highest key first. A hash of the row breaks ties."""
-    heap = np.empty(len(keys), NODE)
+    heap = growable((len(keys),), NODE)
     heap["key"], heap["row"] = keys, np.arange(len(keys))
     heap["place"] = heap["row"]
     _order(heap)
     return heap
 
 
-def with_more_rows(heaps: Records, rows: int) -> Records:
-    """A heap, or a stack of them, with that many rows. The new ones have keys of 0."""
-    longer, held = lengthened(heaps, rows, heaps.ndim - 1), heaps.shape[-1]
-    for heap in np.atleast_2d(longer):
-        _append(heap, held)
+def with_more_rows(heap: Records, rows: int) -> Records:
+    """The heap with that many rows. The new ones have keys of 0."""
+    _append(longer := lengthened(heap, rows), len(heap))
     return longer
 
 

@@ -13,8 +13,9 @@ from scipy.sparse import csr_array
 from streamrep.core.records import Events, Representation
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.ledger.task_model import TaskModel
+from streamrep.native.growable import lengthened, room_for
 from streamrep.native.untracked import untracked
-from streamrep.recommender.model.arrays import Mask, Records, Rows, lengthened, room_for, zeros
+from streamrep.recommender.model.arrays import Mask, Records, Rows, zeros
 from streamrep.recommender.model.choice_model import FEW, ChoiceModel, joined
 from streamrep.recommender.model.choices import CHOICE, LONG_AGO, NO_CHOICES, NO_SEGMENTS, UNTIMED
 from streamrep.recommender.model.clock import Clock

@@ -7,7 +7,8 @@ import numpy as np
 
 from streamrep.core.types import Indices
 from streamrep.native.compiled import inlined, routine, unsigned
-from streamrep.recommender.model.arrays import Floats, Rows, lengthened
+from streamrep.native.growable import lengthened
+from streamrep.recommender.model.arrays import Floats, Rows
 from streamrep.storage.schema import Index, Shape, Within
 
 #: A list remembers about this many choices of its item, so that later pairs weigh more.

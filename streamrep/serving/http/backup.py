@@ -1,21 +1,22 @@
 """`GET /v1/backup`: the state folder as a tar archive, copied while the service goes on answering."""
 
 import asyncio
-import os
+import io
 import shutil
 import tarfile
-import tempfile
 from collections.abc import Iterator
-from typing import IO, cast
+from contextlib import ExitStack
+from pathlib import Path
 
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from streamrep.core.errors import StateError
 from streamrep.serving.http.request_queue import Backend, Service, Unavailable
 from streamrep.storage import files
 
-_TAR = "application/x-tar"
+_TAR, _END = "application/x-tar", bytes(2 * tarfile.BLOCKSIZE)
 #: A backup leaves at least this many bytes of the disk to the journal.
 _RESERVE = 100_000_000
 
@@ -33,39 +34,53 @@ def routes(service: Service) -> APIRouter:
         """
         async with turn:
             try:
-                archive, damage = await asyncio.to_thread(_archive, service.backend)
+                return await asyncio.to_thread(_archive, service.backend)
             except (OSError, StateError) as error:
                 raise Unavailable(f"no backup was made: {error}") from None
-        headers = {"content-length": str(os.fstat(archive.fileno()).st_size), "cache-control": "no-store"}
-        if damage:
-            headers["streamrep-damage"] = ascii("; ".join(damage))[1:-1][:2_000]
-        return StreamingResponse(_pieces(archive), headers=headers, media_type=_TAR)
 
     return router
 
 
-def _archive(backend: Backend) -> tuple[IO[bytes], list[str]]:
-    """A file with no name, so that no copy of the users outlasts the reply."""
-    sizes = [0, *(path.stat().st_size for path in backend.path.rglob("[!.]*") if path.is_file())]
-    if (needed := sum(sizes) + max(sizes) + _RESERVE) > (free := shutil.disk_usage(backend.path).free):
+class _Archive(StreamingResponse):
+    """However the reply ends, no copy of the users outlasts it."""
+
+    cleanup: ExitStack
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self.cleanup:
+            await super().__call__(scope, receive, send)
+
+
+def _archive(backend: Backend) -> _Archive:
+    home = backend.path.resolve()
+    needed = _RESERVE + sum(path.stat().st_size for path in home.rglob("[!.]*") if path.is_file())
+    if needed > (free := shutil.disk_usage(home).free):
         raise StateError(f"it needs {needed:,} bytes on the disk of {backend.path}, which has {free:,} free")
-    with files.scratch_folder(backend.path.resolve() / "backup", backend.path.resolve()) as scratch:
-        damage = backend.backup(folder := scratch / "state")
-        archive = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
-        with tarfile.TarFile(
-            fileobj=cast(IO[bytes], files.SyncedInPieces(archive)), mode="w", copybufsize=1 << 20
-        ) as tar:
-            for path in sorted(folder.rglob("*")):
-                tar.add(path, path.relative_to(folder), recursive=False)
-                if path.is_file():
-                    with files.freed_slowly(path):
-                        path.unlink()
-    archive.seek(0)
-    return archive, damage
+    with ExitStack() as cleanup, tarfile.TarFile(fileobj=io.BytesIO(), mode="w", dereference=True) as tar:
+        folder = cleanup.enter_context(files.scratch_folder(home / "backup", home)) / "state"
+        damage, paths = backend.backup(folder), sorted(folder.rglob("*"))
+        entries = {path: tar.gettarinfo(path, str(path.relative_to(folder))) for path in paths}
+        size = sum(len(entry.tobuf()) + entry.size + _padding(entry) for entry in entries.values())
+        headers = {"content-length": str(size + len(_END)), "cache-control": "no-store"}
+        if damage:
+            headers["streamrep-damage"] = ascii("; ".join(damage))[1:-1][:2_000]
+        reply = _Archive(_pieces(entries, kept := cleanup.pop_all()), headers=headers, media_type=_TAR)
+    reply.cleanup = kept
+    return reply
 
 
-def _pieces(archive: IO[bytes]) -> Iterator[bytes]:
-    with archive:
-        while piece := archive.read(1 << 20):
-            yield piece
-        files.free(archive)
+def _pieces(entries: dict[Path, tarfile.TarInfo], cleanup: ExitStack) -> Iterator[bytes]:
+    for path, entry in entries.items():
+        yield entry.tobuf()
+        if entry.isfile():
+            with files.freed_slowly(path), path.open("rb") as file:
+                while piece := file.read(1 << 20):
+                    yield piece
+                path.unlink()
+            yield bytes(_padding(entry))
+    cleanup.close()
+    yield _END
+
+
+def _padding(entry: tarfile.TarInfo) -> int:
+    return -entry.size % tarfile.BLOCKSIZE

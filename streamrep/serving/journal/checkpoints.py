@@ -339,12 +339,16 @@ class Checkpointer:
             shutil.rmtree(self.path / SET_ASIDE)
 
     def copy_to(self, folder: Path) -> None:
-        """With the turn: copy all that a start needs, and the retained log."""
+        """With the turn: copy all that a start needs, and the retained log.
+
+        A copy that is only to be sent on shares the files that cannot change, which spares the disk.
+        """
         self.log.sync()
         synced, table = self.log.synced, self.user_cache.table
         for path in self.path.iterdir():
             if path.name.startswith((CHECKPOINT, EVIDENCE, CHANGES, SOURCES, "decisions", "items-")):
-                files.copy(path, folder)
+                shared = files.is_scratch(folder) and path != self.log.path
+                (files.link if shared else files.copy)(path, folder)
         os.truncate(folder / self.log.path.name, synced.size)
         (folder / SYNCED).write_bytes(synced.packed())
         table.copy_to(folder / USERS)

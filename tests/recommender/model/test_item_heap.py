@@ -7,7 +7,7 @@ from streamrep.recommender.model.item_heap import heap_of, with_more_rows
 @pytest.mark.parametrize("held", [0, 1, 37])
 def test_a_heap_that_gains_rows_stays_in_order(held):
     keys = np.random.default_rng(held).integers(-2, 3, (2, held)).astype(float)
-    heaps = with_more_rows(np.stack([heap_of(own) for own in keys]), 100)
+    heaps = [with_more_rows(heap_of(own), 100) for own in keys]
     for heap, own in zip(heaps, np.pad(keys, ((0, 0), (0, 100 - held))), strict=True):
         assert heap["row"][0] == heap_of(own)["row"][0]
         assert heap["key"][heap["place"]].tolist() == own.tolist()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from streamrep import Recommender
 from streamrep.recommender.model import outages, probes
@@ -175,16 +176,28 @@ def test_rewards_have_stopped_after_as_many_silent_slates_as_the_cusum_needs():
 def test_only_rewards_that_go_on_at_a_lower_rate_start_an_experiment(gap, starts):
     test = probes.Probes()
     for test.gap in [5] * 100 + gap:
-        test.rewarded(RANKED)
+        test.rewarded(RANKED, 0, 1)
     assert test.running == starts
 
 
-def test_an_experiment_is_walds_test_of_the_probes_share_of_the_clicks():
+def experiment(clicks):
     test = probes.Probes(running=True)
-    test.shown(impressions(5, purpose=[CONTROL] * 3 + [PROBE] * 2, chance=[1, 1, 1, 0.5, 0.5]))
-    for purpose in CONTROL, PROBE, PROBE, RANKED:
-        test.rewarded(purpose)
+    shown = impressions(5, purpose=[CONTROL] * 3 + [PROBE] * 2, chance=[1, 1, 1, 0.5, 0.5], row=range(5))
+    test.shown(shown, np.array([1, 0.5, 0.5, 0.5, 0.5]))
+    return test, [test.rewarded(*click) for click in clicks]
+
+
+def test_an_experiment_is_walds_test_of_the_probes_share_and_of_the_ranked_items_shares():
+    test, _ = experiment([(CONTROL, 1, 1), (CONTROL, 1, 2), (PROBE, 3, 3), (PROBE, 4, 4), (RANKED, 0, 5)])
     usual, switched = (0.4 * r / (0.4 * r + 0.6) for r in (0.5, 0.5 * 2.7))
+    counts, means = np.array([0, 2, 0]), np.array([1, 0.5, 0.5])
+    uneven = np.prod(stats.nbinom.pmf(counts, 4, 4 / (4 + means)) / stats.poisson.pmf(counts, means))
     assert test.log_ratio == pytest.approx(
-        2 * np.log(switched / usual) + np.log((1 - switched) / (1 - usual))
+        2 * np.log(switched / usual * (1 - switched) / (1 - usual)) + np.log((1 + uneven) / 2)
     )
+
+
+@pytest.mark.parametrize(("purpose", "row"), [(PROBE, 3), (CONTROL, 2)])
+def test_many_users_can_decide_an_experiment_and_one_cannot(purpose, row):
+    assert any(experiment([(purpose, row, user) for user in range(1, 31)])[1])
+    assert not any(experiment([(purpose, row, 7)] * 100)[1])

@@ -4,8 +4,11 @@ import io
 import shutil
 import tarfile
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+
+from streamrep.serving.http import backup
 
 
 def test_a_backup_under_traffic_is_restored(serve, tmp_path, monkeypatch):
@@ -41,3 +44,19 @@ def test_a_backup_with_no_room_fails_alone(serve, monkeypatch):
     reply = client.get("/v1/backup")
     assert (reply.status_code, "1,000 free" in reply.json()["message"]) == (503, True)
     assert client.post("/v1/recommend", json={"user": "ana"}).status_code == 200
+
+
+def test_a_backup_that_is_not_read_to_its_end_leaves_nothing_and_harms_nothing(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(backup, "_padding", lambda entry: 50_000_000)
+    client = serve()
+    with client.stream("GET", "/v1/backup") as reply:
+        next(pieces := reply.iter_bytes())
+        assert list((tmp_path / "shop").glob(".backup*"))
+        pieces.close()
+    for _ in range(100):
+        if not (left := list((tmp_path / "shop").glob(".*"))):
+            break
+        time.sleep(0.05)
+    assert not left
+    monkeypatch.undo()
+    assert "streamrep-damage" not in client.get("/v1/backup").raise_for_status().headers

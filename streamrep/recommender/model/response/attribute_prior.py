@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from streamrep.core.types import Indices, Matrix
-from streamrep.recommender.model.arrays import lengthened
+from streamrep.native.growable import lengthened
 from streamrep.recommender.model.item_features import NAMES, ItemFeatures
 from streamrep.storage.schema import FINITE, Shape, Within
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from streamrep.core.types import Indices
 from streamrep.native.compiled import integer, lean, monomorphic, unsigned
-from streamrep.recommender.model.arrays import Floats, Records, add_scaled, dot, lengthened, zeros
+from streamrep.native.growable import lengthened
+from streamrep.recommender.model.arrays import Floats, Records, add_scaled, dot, zeros
 from streamrep.recommender.model.item_features import FeatureRows, entries
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query
 from streamrep.storage.schema import FINITE, Scope, Shape, require, transient

@@ -15,7 +15,8 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import lean, monomorphic
-from streamrep.recommender.model.arrays import Records, lengthened, zeros
+from streamrep.native.growable import lengthened
+from streamrep.recommender.model.arrays import Records, zeros
 from streamrep.storage.schema import FINITE, Shape, Within
 
 #: Places are pooled in bands that begin at these, counted from 0.

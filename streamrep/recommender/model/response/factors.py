@@ -19,8 +19,9 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import lean, monomorphic, routine, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.random import bell
-from streamrep.recommender.model.arrays import Floats, Records, lengthened, zeros
+from streamrep.recommender.model.arrays import Floats, Records, zeros
 from streamrep.recommender.model.item_features import FeatureRows, ItemFeatures, entries
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query
 from streamrep.recommender.model.response.attribute_prior import AttributePrior, moved

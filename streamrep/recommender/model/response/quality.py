@@ -23,8 +23,9 @@ from scipy.special import gammaln
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import inlined, lean, monomorphic, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.random import bell
-from streamrep.recommender.model.arrays import Floats, Records, lengthened, zeros
+from streamrep.recommender.model.arrays import Floats, Records, zeros
 from streamrep.recommender.model.item_features import FeatureRows, ItemFeatures, entries
 from streamrep.recommender.model.item_heap import Search, heap_of, set_key, with_more_rows
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query

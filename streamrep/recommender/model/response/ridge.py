@@ -14,8 +14,9 @@ import numpy as np
 
 from streamrep.core.types import Indices
 from streamrep.native.compiled import inlined, kernel, lean, monomorphic
+from streamrep.native.growable import lengthened
 from streamrep.native.random import bell, uniform
-from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows, add_scaled, dot, lengthened, zeros
+from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows, add_scaled, dot, zeros
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query
 from streamrep.recommender.model.response.crosses import SLOTS
 from streamrep.storage.schema import FINITE, Index, Shape, transient

@@ -17,12 +17,13 @@ import numpy as np
 
 from streamrep.core.types import Indices
 from streamrep.native.compiled import lean, monomorphic, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.logarithm import log1p
 from streamrep.native.prefetch import prefetch_row
 from streamrep.recommender.model import embedding as embeddings
 from streamrep.recommender.model import neighbour_lists as pairs
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Rows, add_scaled, dot, lengthened, slices_of
+from streamrep.recommender.model.arrays import Floats, Mask, Rows, add_scaled, dot, slices_of
 from streamrep.recommender.model.choices import ChoiceLog
 from streamrep.recommender.model.embedding import DIRECTIONS, NEIGHBOURS, REPEATS, Embedding, Work
 from streamrep.recommender.model.neighbour_lists import Sums

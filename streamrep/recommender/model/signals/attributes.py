@@ -17,10 +17,11 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import inlined, integer, kernel, lean, monomorphic, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.logarithm import log1p
 from streamrep.native.random import uniform
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Rows, lengthened, zeros
+from streamrep.recommender.model.arrays import Floats, Mask, Rows, zeros
 from streamrep.recommender.model.choices import Choices
 from streamrep.recommender.model.item_features import (
     NAMES,

@@ -12,9 +12,10 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import lean, monomorphic, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.logarithm import log, log1p
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Records, lengthened, zeros
+from streamrep.recommender.model.arrays import Floats, Mask, Records, zeros
 from streamrep.recommender.model.choices import DAY, HOUR, VISIT, Choices
 from streamrep.recommender.model.query import CANDIDATES, CHOICES, LONGEST, Arrays, Query
 from streamrep.recommender.model.signals.base import Signal

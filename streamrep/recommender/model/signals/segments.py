@@ -17,9 +17,10 @@ import numpy as np
 
 from streamrep.core.types import Indices
 from streamrep.native.compiled import inlined, integer, lean, monomorphic, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.logarithm import log
 from streamrep.recommender.model import query as queries
-from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows, lengthened, zeros
+from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows, zeros
 from streamrep.recommender.model.choices import Choices
 from streamrep.recommender.model.query import CANDIDATES, DISTINCT, Arrays, Query
 from streamrep.recommender.model.signals.base import Signal

@@ -22,8 +22,9 @@ import numpy as np
 
 from streamrep.core.types import Indices, Matrix, Vector
 from streamrep.native.compiled import inlined, integer, lean, monomorphic, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.logarithm import log, log1p
-from streamrep.recommender.model.arrays import Floats, Records, lengthened, zeros
+from streamrep.recommender.model.arrays import Floats, Records, zeros
 from streamrep.recommender.model.choices import DAY, HOUR, LONG_AGO, Choices
 from streamrep.recommender.model.item_heap import Search, heap_of, set_key, with_more_rows
 from streamrep.recommender.model.query import CANDIDATES, Arrays, Query
@@ -63,13 +64,11 @@ class Trend(Signal):
     whole_totals: Annotated[Vector, Shape(_SPEEDS), FINITE] = zeros(_SPEEDS, dtype=float)
     origin: float | None = None
     latest: float = 0.0
-    _heaps: Records = transient()
-    _each_heap: list[Records] = transient()
+    _heaps: tuple[Records, ...] = transient()
     _search: Search = transient(factory=Search)
 
     def __post_init__(self) -> None:
-        self._heaps = np.stack([heap_of(self.counts[:, speed]) for speed in _PROPOSING])
-        self._each_heap = list(self._heaps)
+        self._heaps = tuple(heap_of(self.counts[:, speed]) for speed in _PROPOSING)
 
     def after_loading(self, scope: Scope) -> None:
         self.__post_init__()
@@ -96,8 +95,7 @@ class Trend(Signal):
 
     def reserve(self, items: int) -> None:
         self.counts, self.whole = lengthened(self.counts, items), lengthened(self.whole, items, axis=1)
-        self._heaps = with_more_rows(self._heaps, items)
-        self._each_heap = list(self._heaps)
+        self._heaps = tuple(with_more_rows(heap, items) for heap in self._heaps)
 
     def clear(self, rows: Indices) -> None:
         self.counts[rows] = self.whole[:, rows] = 0
@@ -131,7 +129,7 @@ class Trend(Signal):
 
     def candidates(self, query: Query) -> None:
         if query.is_open:
-            for heap, count in zip(self._each_heap, _PROPOSED, strict=True):
+            for heap, count in zip(self._heaps, _PROPOSED, strict=True):
                 self._search.propose(heap, query, count, 0.0)
 
     def features(self, query: Query, out: Floats) -> None:
@@ -169,7 +167,7 @@ def _count(
     totals: Vector,
     whole: Matrix,
     whole_totals: Vector,
-    heaps: Records,
+    heaps: tuple[Records, ...],
 ) -> None:
     for n in range(len(choices)):
         choice = choices[n]

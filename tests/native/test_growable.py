@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamrep.recommender.model.arrays import lengthened
+from streamrep.native.growable import lengthened
+from streamrep.storage.plain_data import pack, unpack
 
 
 def test_a_large_array_grows_in_place_and_its_new_rows_are_always_zero():
@@ -19,3 +20,10 @@ def test_a_large_array_grows_in_place_and_its_new_rows_are_always_zero():
         longer[:] = 1
         assert not lengthened(array, length)[len(array) :].any()
         array = longer
+
+
+def test_a_large_array_that_was_loaded_grows_in_place_too():
+    array = unpack(pack(np.ones((5_000, 100), np.float32)))
+    longer = lengthened(array, 7_500)
+    assert np.may_share_memory(array, longer)
+    assert (longer[:5_000].all(), longer[5_000:].any()) == (True, False)
