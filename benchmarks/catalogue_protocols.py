@@ -1,6 +1,6 @@
-"""The protocols of catalogues.py. Each returns its contenders by name, ready to be run.
+"""The protocols of catalogues.py. Each returns its methods by name, ready to be run.
 
-A contender returns a figure for each user. Names such as "EASE, λ=50" are settings of one contender, which
+A method returns a figure for each user. Names such as "EASE, λ=50" are settings of one method, which
 is reported at its best.
 """
 
@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from streamrep import Recommender
 
 OURS = "streamrep"
-Contenders = dict[str, Callable[[], np.ndarray]]
+Methods = dict[str, Callable[[], np.ndarray]]
 
 _LEAST_LIKES = 5
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
@@ -63,7 +63,7 @@ def _top_tens(data: Data, history: pd.DataFrame, seed: int) -> np.ndarray:
     return np.array([[place.item for place in slate] for slate in slates])
 
 
-def _offline(data: Data, history: pd.DataFrame, hidden: pd.DataFrame, seed: int, **models: Any) -> Contenders:
+def _offline(data: Data, history: pd.DataFrame, hidden: pd.DataFrame, seed: int, **models: Any) -> Methods:
     seen, wanted = data.matrix(history), data.matrix(hidden)
 
     def scored(model: Callable[[], np.ndarray]) -> np.ndarray:
@@ -74,7 +74,7 @@ def _offline(data: Data, history: pd.DataFrame, hidden: pd.DataFrame, seed: int,
     return ours | {name: partial(scored, model) for name, model in models.items()}
 
 
-def top_ten(trial: Trial) -> Contenders:
+def top_ten(trial: Trial) -> Methods:
     """A random fifth of the likes is hidden. Each user gets ten items that are not in their history."""
     data = likes(trial.folder, trial.data, _LEAST_LIKES)
     history, hidden = (data.rows[part] for part in trial.split(len(data.rows), 0.2))
@@ -84,7 +84,7 @@ def top_ten(trial: Trial) -> Contenders:
     return _offline(data, history, hidden, trial.seed, **models)
 
 
-def top_ten_by_time(trial: Trial) -> Contenders:
+def top_ten_by_time(trial: Trial) -> Methods:
     """The history keeps its stars. Each user's last fifth is hidden, and its ratings of 4 or more count."""
     data = ratings(trial.folder, trial.data)
     history = data.rows
@@ -100,7 +100,7 @@ def top_ten_by_time(trial: Trial) -> Contenders:
     return _offline(data, history, hidden[hidden.rating >= 4], trial.seed, **models)
 
 
-def top_ten_of_complete(trial: Trial) -> Contenders:
+def top_ten_of_complete(trial: Trial) -> Methods:
     """2,000 users who rated everything give 30 random ratings each. The ten served earn their true ones."""
     whole, rng = ratings(trial.folder, trial.data), np.random.default_rng(trial.seed)
     order = np.random.default_rng(2025).permutation(whole.shape[0])
@@ -128,7 +128,7 @@ def _visit(shop: Recommender, user: int, rewards: np.ndarray, turns: int, **rule
     return shown
 
 
-def new_users(trial: Trial) -> Contenders:
+def new_users(trial: Trial) -> Methods:
     """Nine users in ten are the history. Each of the rest gets 40 items, one at a time and none twice."""
     data = likes(trial.folder, trial.data)
     given, hidden = trial.split(data.shape[0], 0.1)
@@ -143,7 +143,7 @@ def new_users(trial: Trial) -> Contenders:
     return {OURS: ours, "popularity": lambda: truth[users][:, best].sum(axis=1)}
 
 
-def from_nothing(trial: Trial, names: tuple[str, ...] = ()) -> Contenders:
+def from_nothing(trial: Trial, names: tuple[str, ...] = ()) -> Methods:
     """No history. Each user in turn gets 20 items of the whole catalogue, and a like earns 1."""
     data = likes(trial.folder, trial.data)
     truth, everything = data.matrix(data.rows).toarray(), np.arange(data.shape[1])
@@ -156,7 +156,7 @@ def from_nothing(trial: Trial, names: tuple[str, ...] = ()) -> Contenders:
     return {OURS: ours} | _sampling(truth, users, lambda _: everything, 20, trial.seed)
 
 
-def among_rated(trial: Trial, turns: int, names: tuple[str, ...] = ()) -> Contenders:
+def among_rated(trial: Trial, turns: int, names: tuple[str, ...] = ()) -> Methods:
     """No history. Users come in order, get some of the items that they rated, and then leave for good."""
     data = ratings(trial.folder, trial.data)
     truth, rated = data.matrix(data.rows, "rating").toarray(), partial(_row, data.matrix(data.rows))
@@ -175,7 +175,7 @@ def among_rated(trial: Trial, turns: int, names: tuple[str, ...] = ()) -> Conten
     return {OURS: ours} | _sampling(truth, users, rated, turns, trial.seed)
 
 
-def _sampling(truth: np.ndarray, users: list[int], offered: Callable, turns: int, seed: int) -> Contenders:
+def _sampling(truth: np.ndarray, users: list[int], offered: Callable, turns: int, seed: int) -> Methods:
     def play(spread: float) -> np.ndarray:
         bandit = peers.GaussianSampling(truth.shape[1], spread, seed)
         return np.array([truth[u, bandit.visit(offered(u), truth[u], turns)].mean() for u in users])
@@ -183,7 +183,7 @@ def _sampling(truth: np.ndarray, users: list[int], offered: Callable, turns: int
     return {f"popularity, spread {spread}": partial(play, spread) for spread in (0.125, 0.5)}
 
 
-def fresh_items(trial: Trial, own_tastes: bool) -> Contenders:
+def fresh_items(trial: Trial, own_tastes: bool) -> Methods:
     """Ten articles appear each hour and live for five. Each of 60 hours has 300 slates of five."""
     rng = np.random.default_rng([trial.seed, 2])
     topics, base = rng.integers(8, size=600), rng.normal(-3.2, 0.8, 600)
@@ -224,7 +224,7 @@ def _embedded(folder: Path, name: str) -> np.ndarray:
     )
 
 
-def cold_items(trial: Trial, names: tuple[str, ...]) -> Contenders:
+def cold_items(trial: Trial, names: tuple[str, ...]) -> Methods:
     """A fifth of the items lose all their history. Each user gets ten of those.
 
     The name "meaning" stands for the sentence embedding of the title.

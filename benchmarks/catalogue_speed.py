@@ -176,8 +176,8 @@ def rules(_: argparse.Namespace) -> Rows:
     shop, rng = warmed(described(0, LARGE), history(400_000, LARGE)), np.random.default_rng(0)
     where = {"price": {"max": 30}, "tags": ["tag 1", "tag 2", "tag 3"]}
     variants = {"plain": {}, "`where`": {"where": where}, "`limit_per`": {"limit_per": {"topic": 2}}}
-    contenders = {name: partial(visit, shop, **arguments) for name, arguments in variants.items()}
-    times = race(contenders, lambda: rng.integers(10_000, size=100).tolist())
+    methods = {name: partial(visit, shop, **arguments) for name, arguments in variants.items()}
+    times = race(methods, lambda: rng.integers(10_000, size=100).tolist())
     plain = times.pop("plain")
     for name, seconds in times.items():
         detail = f"{1e4 * seconds:.0f} µs, {1e4 * plain:.0f} µs"
@@ -187,11 +187,11 @@ def rules(_: argparse.Namespace) -> Rows:
 def million(_: argparse.Namespace) -> Rows:
     shop, rng = warmed(range(10 * LARGE), history(2_000_000, 10 * LARGE)), np.random.default_rng(0)
     factors = rng.standard_normal((10 * LARGE, 64), np.float32)
-    contenders = {
+    methods = {
         "ours": partial(visit, shop, skip_seen=True),
         "product": lambda users: [factors @ factors[user] for user in users],
     }
-    ours, product = race(contenders, lambda: rng.integers(50_000, size=20).tolist()).values()
+    ours, product = race(methods, lambda: rng.integers(50_000, size=20).tolist()).values()
     name = f"A top ten of {10 * LARGE:,}, against one product with 64 factors"
     yield name, f"{ours / product:.2f} ×", f"{50 * ours:.1f} ms, {50 * product:.1f} ms"
 

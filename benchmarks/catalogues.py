@@ -20,7 +20,7 @@ from typing import NamedTuple
 import catalogue_protocols as protocols
 import numpy as np
 from catalogue_data import CREDITS
-from catalogue_protocols import OURS, Contenders, Trial
+from catalogue_protocols import OURS, Methods, Trial
 from harness import note, print_header, print_row
 from summaries import mean_and_error, ratio_interval
 
@@ -39,7 +39,7 @@ class Case(NamedTuple):
     protocol: str
     data: str
     variant: str
-    contenders: Callable[[Trial], Contenders]
+    methods: Callable[[Trial], Methods]
     measure: str
     #: The peer that the recommender's figure is divided by.
     reference: str
@@ -93,10 +93,10 @@ def _cases() -> list[Case]:
 
 
 def run_case(case: Case, trials: list[Trial], only: str | None) -> dict:
-    """Each contender's mean and standard error over the seeds, at the best of its settings."""
+    """Each method's mean and standard error over the seeds, at the best of its settings."""
     runs = defaultdict(list)
     for trial in trials:
-        for name, play in case.contenders(trial).items():
+        for name, play in case.methods(trial).items():
             if only is None or (name == OURS) == (only == OURS):
                 start = time.process_time()
                 runs[name].append(play().astype(float))
@@ -127,7 +127,7 @@ def cells(result: dict) -> list[str]:
 
 
 def plot(results: list[dict], path: Path) -> None:
-    """A panel for each protocol. Each row shows every contender over that row's reference."""
+    """A panel for each protocol. Each row shows every method over that row's reference."""
     panels = {name: [row for row in results if row["protocol"] == name] for name in MEASURES}
     panels = {name: rows for name, rows in panels.items() if rows}
     heights = [len(rows) + 0.6 for rows in panels.values()]

@@ -28,7 +28,7 @@ TUNING_SEED = 1_000
 
 
 class Problem:
-    """A CSV file with a column named label, in the form that each contender takes."""
+    """A CSV file with a column named label, in the form that each method takes."""
 
     def __init__(self, path: Path) -> None:
         table = pd.read_csv(path)
@@ -112,10 +112,10 @@ def play(make, problem: Problem, seed: int) -> tuple[float, float]:
     rows = (
         np.random.default_rng(seed).permutation(len(problem.truth)) if seed else np.arange(len(problem.truth))
     )
-    contender, earned, start = make(problem, seed), 0.0, time.process_time()
+    method, earned, start = make(problem, seed), 0.0, time.process_time()
     for row in rows.tolist():
-        reward = float(contender.choose(row) == problem.truth[row])
-        contender.learn(reward)
+        reward = float(method.choose(row) == problem.truth[row])
+        method.learn(reward)
         earned += reward
     return earned / len(rows), 1e6 * (time.process_time() - start) / len(rows)
 
@@ -127,16 +127,14 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--validation", action="store_true", help="other seeds, for choosing settings")
-    parser.add_argument(
-        "--contenders", nargs="+", choices=["streamrep", *PEERS], default=["streamrep", *PEERS]
-    )
+    parser.add_argument("--methods", nargs="+", choices=["streamrep", *PEERS], default=["streamrep", *PEERS])
     options = parser.parse_args()
     first = 100 if options.validation else 0
     print_header("Data", "Contender", "Mean reward ± standard error", "µs a step", "Settings")
     for path in options.files:
         problem, data = Problem(path), path.name.split(".")[0]
-        makers = {"streamrep": ("defaults", Streamrep)} if "streamrep" in options.contenders else {}
-        for name in filter(PEERS.__contains__, options.contenders):
+        makers = {"streamrep": ("defaults", Streamrep)} if "streamrep" in options.methods else {}
+        for name in filter(PEERS.__contains__, options.methods):
             tried = {setting: play(make, problem, TUNING_SEED)[0] for setting, make in PEERS[name].items()}
             note(
                 f"{data}, {name}: " + "; ".join(f"{setting} {value:.3f}" for setting, value in tried.items())

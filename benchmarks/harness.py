@@ -22,7 +22,7 @@ class Task(NamedTuple):
 
 
 class Load:
-    """Cold-start tasks made ahead of time, so that a timed loop does little but call the contender.
+    """Cold-start tasks made ahead of time, so that a timed loop does little but call the method.
 
     Each round's candidates are a window into one catalogue. They differ from round to round, and stay in the
     processor's cache, as features just fetched for a request would.
@@ -109,13 +109,13 @@ def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def race(
-    contenders: Mapping[str, Callable[[Any], object]], prepare: Callable[[], Any], repeats: int = 9
+    methods: Mapping[str, Callable[[Any], object]], prepare: Callable[[], Any], repeats: int = 9
 ) -> dict[str, float]:
-    """Each contender's median CPU seconds. They take turns on each prepared input; the first is a warm-up."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    """Each method's median CPU seconds. They take turns on each prepared input; the first is a warm-up."""
+    times: dict[str, list[float]] = {name: [] for name in methods}
     for _ in range(repeats + 1):
         given = prepare()
-        for name, work in contenders.items():
+        for name, work in methods.items():
             times[name].append(cpu_seconds(work, given))
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 

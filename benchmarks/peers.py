@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from contenders import Baseline, BayesianBandits, Gittins, Mabwiser, River, Streamrep, VowpalWabbit
 from harness import Load, Task, note, print_header, print_row, race
+from peer_libraries import Baseline, BayesianBandits, Gittins, Mabwiser, River, Streamrep, VowpalWabbit
 
 from streamrep.adapters.synthetic import SCENARIOS
 
@@ -109,22 +109,22 @@ ENTRIES = {
 }
 
 
-def play(contender: Any, tasks: list[Task], end: bool = True) -> None:
+def play(method: Any, tasks: list[Task], end: bool = True) -> None:
     for name, values, rounds in tasks:
         for candidates, start, noise in rounds:
-            contender.learn(values[start + contender.choose(name, candidates)] + noise)
+            method.learn(values[start + method.choose(name, candidates)] + noise)
         if end:
-            contender.end(name)
+            method.end(name)
 
 
 def step_costs(entries: dict[str, Entry]) -> dict[str, str]:
     """Microseconds at d=20 and K=100, each new user's set-up included."""
     load, entries = Load(), {"numpy": ENTRIES["numpy"]} | entries
-    contenders = {name: entry.make(20, 0, **entry.linear.best) for name, entry in entries.items()}
+    methods = {name: entry.make(20, 0, **entry.linear.best) for name, entry in entries.items()}
     counts = {name: 200 if name in ("numpy", "streamrep") else 8 for name in entries}
 
     def turn(name: str, tasks: list[Task]) -> None:
-        play(contenders[name], tasks[: counts[name]])
+        play(methods[name], tasks[: counts[name]])
 
     seconds = race({name: partial(turn, name) for name in entries}, lambda: load.tasks(200))
     costs = {name: 1e6 * seconds[name] / counts[name] / 30 for name in entries}
@@ -145,10 +145,10 @@ def bytes_per_user(name: str) -> float:
     settings = dict(entry.linear.best)
     if entry.make is VowpalWabbit:  # its usual table has a fixed size, which hides what a user takes
         settings["model"] += " --sparse_weights"
-    contender = entry.make(20, 0, **settings)
-    play(contender, load.tasks(200), end=False)
+    method = entry.make(20, 0, **settings)
+    play(method, load.tasks(200), end=False)
     before = allocated()
-    play(contender, load.tasks(300), end=False)
+    play(method, load.tasks(300), end=False)
     return (allocated() - before) / 300
 
 
@@ -159,14 +159,14 @@ def memory(name: str) -> str:
 
 
 def regret(entry: Entry, settings: dict[str, Any], seed: int, tasks: int) -> float:
-    contender, total = entry.make(20, seed, **settings), 0.0
+    method, total = entry.make(20, seed, **settings), 0.0
     for visit in SCENARIOS["cold-start"].but(tasks=tasks).stream(seed):
         for candidates, noise in zip(visit.candidates, visit.noise.tolist(), strict=True):
             values = candidates @ visit.theta
-            value = float(values[contender.choose(visit.number, candidates)])
-            contender.learn(value + noise)
+            value = float(values[method.choose(visit.number, candidates)])
+            method.learn(value + noise)
             total += values.max() - value
-        contender.end(visit.number)
+        method.end(visit.number)
     return total / tasks
 
 
@@ -186,8 +186,8 @@ def read_jester(path: Path) -> np.ndarray:
 
 
 def rating(entry: Entry, settings: dict[str, Any], seed: int, ratings: np.ndarray) -> float:
-    contender = entry.make(ratings.shape[1], seed, **settings)
-    return float(np.mean([contender.visit(user, row, JOKES_SHOWN) for user, row in enumerate(ratings)]))
+    method = entry.make(ratings.shape[1], seed, **settings)
+    return float(np.mean([method.visit(user, row, JOKES_SHOWN) for user, row in enumerate(ratings)]))
 
 
 def tune(name: str, measures: list[str], ratings: np.ndarray | None) -> None:
@@ -214,12 +214,12 @@ COLUMNS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--contender", action="append", choices=ENTRIES, help="repeatable; by default all")
+    parser.add_argument("--method", action="append", choices=ENTRIES, help="repeatable; by default all")
     parser.add_argument("--measure", action="append", choices=COLUMNS, help="repeatable; by default all")
     parser.add_argument("--jester", type=Path, metavar="FILE", help="complete ratings as user,item,rating")
     parser.add_argument("--tune", action="store_true", help="score each peer's grid of settings instead")
     options = parser.parse_args()
-    entries = {name: ENTRIES[name] for name in options.contender or ENTRIES}
+    entries = {name: ENTRIES[name] for name in options.method or ENTRIES}
     measures = options.measure or [name for name in COLUMNS if name != "jester" or options.jester]
     if ("jester" in measures or options.jester) and not (options.jester and options.jester.is_file()):
         parser.error("the Jester rating needs --jester with the path of a ratings file")

@@ -1,6 +1,6 @@
 """Measure the default policy's speed and memory, and print a Markdown table.
 
-Times are CPU times of one thread. Contenders take turns within one run, and figures are medians.
+Times are CPU times of one thread. Methods take turns within one run, and figures are medians.
 Resident memory is read from /proc, which needs Linux.
 """
 

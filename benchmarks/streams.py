@@ -35,7 +35,7 @@ Runs = dict[str, list[np.ndarray]]
 
 
 def run(case: str, options: argparse.Namespace) -> Runs:
-    """Each contender's figures for each seed. Of a peer's settings, the best one is kept."""
+    """Each method's figures for each seed. Of a peer's settings, the best one is kept."""
     runs: Runs = defaultdict(list)
     first, folder, validation = 100 * options.validation, options.folder, options.validation
     for seed in range(first, first + options.seeds):

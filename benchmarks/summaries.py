@@ -1,4 +1,4 @@
-"""Means over seeds, and the interval of one contender's figure over another's."""
+"""Means over seeds, and the interval of one method's figure over another's."""
 
 from collections.abc import Sequence
 

@@ -12,7 +12,7 @@ __all__ = ["CobaLearner"]
 
 
 class CobaLearner:
-    """A coba learner. docs/guides/journal.md says which model it takes for which kind of problem.
+    """A coba learner. docs/research/agent.md says which model it takes for which kind of problem.
 
     Args:
         user: The key or position in the context that names the user. Without it there is one stream.

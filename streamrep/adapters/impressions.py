@@ -17,7 +17,7 @@ from streamrep.tables.writer import FORMULA_STARTS, check_csv_path
 
 _TEXT = "user", "placement", "strategy", "arm", "item", "context"
 _PLACES = {"time": "DOUBLE", "slate": "BIGINT", "id": "BIGINT", "place": "INTEGER", "propensity": "DOUBLE"}
-_PLACES |= {"pinned": "BOOLEAN", "silence": "DOUBLE"} | dict.fromkeys(_TEXT, "VARCHAR")
+_PLACES |= {"pinned": "BOOLEAN", "default_reward": "DOUBLE"} | dict.fromkeys(_TEXT, "VARCHAR")
 _REWARDS = {"id": "BIGINT", "kind": "INTEGER", "worth": "DOUBLE", "time": "DOUBLE"}
 _ERASED = {"user": "VARCHAR", "time": "DOUBLE"}
 _FORMATS = {".parquet": "FORMAT parquet", ".csv": "FORMAT csv, HEADER"}
@@ -80,7 +80,7 @@ def _flatten(
                 "user": _text(user),
                 "strategy": line.get("strategy", "bestsellers" if line.get("bestsellers") else "personal"),
                 "context": line.get("context") and json.dumps(line["context"], ensure_ascii=False),
-                "silence": settings.get("default_reward"),
+                "default_reward": settings.get("default_reward"),
             }
             for place, (id, item, propensity) in enumerate(shown, line.get("place", 0)):
                 own = {
@@ -135,7 +135,8 @@ def _query(kinds: dict[str, int], inert: bool) -> str:
         SELECT make_timestamp((1e6 * p.time)::BIGINT) AS time, slate, p.id, {text["user"]} AS "user",
             {text["placement"]} AS placement, {text["strategy"]} AS strategy, {text["arm"]} AS arm, place,
             {text["item"]} AS item, pinned, propensity, {text["context"]} AS context,
-            coalesce(total, silence) AS reward, make_timestamp((1e6 * first)::BIGINT) AS rewarded_at {by_kind}
+            coalesce(total, default_reward) AS reward,
+            make_timestamp((1e6 * first)::BIGINT) AS rewarded_at {by_kind}
         FROM places p
         LEFT JOIN (SELECT id, sum(worth) AS total, min(time) AS first {sums} FROM rewards GROUP BY id) r
             ON r.id = p.id

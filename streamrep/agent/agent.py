@@ -45,7 +45,7 @@ class Agent(BaseAgent):
         max_tasks: Past this many open tasks, an idle one is evicted: one-off visitors before regulars.
         reward_timeout: Seconds after which a decision expires.
         task_timeout: Seconds without a decision after which a task is evicted.
-        default_reward: What an expired decision earned; by default it teaches nothing.
+        default_reward: What an expired decision earned; by default nothing is learned from it.
 
     >>> agent = Agent(dim=2, seed=0)
     >>> decision = agent.choose([[1, 0], [0, 1]], task="ana")
@@ -158,7 +158,7 @@ class Agent(BaseAgent):
 
     @_interruptible
     def end_task(self, task: TaskId = None) -> tuple[Event, ...]:
-        """Free a task; what it taught the representation stays. Ending an unknown task does nothing."""
+        """Free a task; its part in the representation stays. Ending an unknown task does nothing."""
         name = inputs.as_task(task)
         with self._lock:
             self._ledger.close(name)

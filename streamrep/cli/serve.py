@@ -50,7 +50,7 @@ def serve(
         Option(help="A kind of reward, as in purchase=20. Repeat it for more.", metavar="KIND=WORTH"),
     ] = None,
     ratings: Annotated[
-        bool, Option("--ratings", help="An impression with no reward teaches nothing, as suits stars.")
+        bool, Option("--ratings", help="Learn nothing from an impression with no reward, as suits stars.")
     ] = False,
     holdout: Annotated[
         float | None,

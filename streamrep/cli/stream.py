@@ -49,7 +49,7 @@ def stream(
     {"type": "stats"}
 
     Other types are learn and end_task, and for the state of a recommender, recommend, feedback, add_items
-    and retire_items. A restart needs only --state, and any --queue or retention.
+    and retire_items. A restart needs only --state, and any --queue.
     """
     if queue is None and (drain or metrics):
         raise InputError("--drain and --metrics need --queue")

@@ -123,7 +123,7 @@ class Figures(NamedTuple):
         earned: The worth of those rewards. Only a service keeps that, since it can take an erased user's out.
         pending: Its decisions that await a reward.
         level: What a usual item is expected to earn in its first place.
-        attention: How often each of its first ten places is looked at, beside the first.
+        examination: How often each of its first ten places is looked at, beside the first.
     """
 
     settings: dict[str, Any]
@@ -133,4 +133,4 @@ class Figures(NamedTuple):
     earned: float | None
     pending: int
     level: float
-    attention: list[float]
+    examination: list[float]

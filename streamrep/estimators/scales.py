@@ -103,7 +103,7 @@ def feature_scales(squares: Vector, counts: Vector, actions: float, old: Vector)
 class NoiseScale:
     """The noise variance, corrected by the innovations that were mostly noise.
 
-    Heavy tails lengthen the memory, so that a stretch without a click does not look like silence.
+    Heavy tails lengthen the memory, so that a stretch without a click does not look free of noise.
     """
 
     variance: Annotated[float, Within(0)] = 1.0

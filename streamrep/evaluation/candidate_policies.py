@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     Attributes:
         items: A number for each candidate, the same throughout the log.
         indices: Which candidate was shown.
-        weights: How many events a row stands for. A row of weight 0 teaches, and is not scored.
+        weights: How many events a row stands for. A row of weight 0 is learned, and not scored.
         scenes: Empty if the log has no context and no positions.
         ended: Tasks that end after these rows.
     """

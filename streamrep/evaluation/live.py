@@ -40,7 +40,7 @@ class Stream:
     """Events in time order, by column. The items' numbers must be in a random order, since they break ties.
 
     Attributes:
-        liked: Whether a list should have held the item. Other events only teach.
+        liked: Whether a list should have held the item. Other events are only learned.
         kinds: For each event, a tuple of its kinds, such as click or purchase.
     """
 

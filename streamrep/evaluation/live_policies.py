@@ -29,7 +29,7 @@ class Served:
         users, items: The ids, by number.
         describe: Gives those items as `add_items` takes them.
         kinds: It has been told each kind's worth, so events are reported by their kinds.
-        rated: Events are reported by their rewards. Silence is no rating, so lists are only previewed.
+        rated: Events are reported by their rewards. A list gets no rating, so it is only previewed.
         explained: Keep the `reasons`.
 
     Attributes:

@@ -139,7 +139,7 @@ class OffPolicyResult:
 def replay_bandit(
     log: Iterable[Rows], items: int, compared: Mapping[str, CandidatePolicy]
 ) -> OffPolicyResult:
-    """Score every policy on every row or slate, and then teach it those rewards."""
+    """Score every policy on every row or slate, and then update it with those rewards."""
     result, encoder = OffPolicyResult(compared), Encoder()
     players = [(candidate_policy, new_means(items), new_weights()) for candidate_policy in compared.values()]
     for given in log:

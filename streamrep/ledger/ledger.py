@@ -180,7 +180,7 @@ class Ledger(Reports, ABC):
                 tell(task)
 
     def erase(self, name: TaskId) -> None:
-        """Drop all that is held under a name. Unlike `close`, this teaches nothing."""
+        """Drop all that is held under a name. Unlike `close`, this updates no model."""
         if self.ghosts is not None:
             self.ghosts.pop(name)
         tasks = dict.fromkeys(self.withdraw_all(name))

@@ -67,7 +67,7 @@ class Learner(TaskModel[State]):
         return None
 
     def forget(self, column: int) -> None:
-        """That feature now stands for something else: drop what all tasks together have taught about it."""
+        """That feature now stands for something else: drop what was learned about it across tasks."""
 
     def representation(self) -> Representation:
         return Representation(np.zeros((self.space.dim, 0)), np.zeros(self.space.dim))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def learn_at_once(
     ledger: SlateLedger, items: Items, table: "History", kept: Indices, notes: list[str], progress: Progress
 ) -> None:
-    """Learn those rows of the table. A row teaches what the same event teaches live."""
+    """Learn those rows of the table. A row counts as the same event would live."""
     if not len(kept):
         return
     model, owners = ledger.learner, table.user[kept]

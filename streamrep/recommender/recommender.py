@@ -1,4 +1,4 @@
-"""The agent in a recommender's terms: users, items, slates and feedback. See docs/guides/journal.md."""
+"""The recommender: users, items, slates and feedback. See docs/reference/recommender.md."""
 
 import copy
 import os
@@ -155,7 +155,7 @@ class Recommender:
         An argument that is left out, or is None, is as the placement has it, if it has one.
 
         Args:
-            user: None is an anonymous visitor, whose rewards teach the model and of whom nothing is kept.
+            user: None is an anonymous visitor, whose rewards are learned and of whom nothing is kept.
             eligible: Choose among these only. Ids that are not on offer are skipped.
             exclude: Leave these out.
             skip_seen: Leave out the last 1,000 items or more that this user was shown or gave feedback on.
@@ -164,7 +164,7 @@ class Recommender:
             limit_per: For each attribute, the most places that one of its values may have.
             recent_items: The item in view, or the basket, oldest first. They count as the user's latest
                 choices for this request alone. Unknown ids are skipped.
-            placement: The name of the place on the site, which has its own level, attention and figures.
+            placement: The name of the place on the site, which has its own level, examination and figures.
             strategy: `personal`, `similar`, `trending`, `bestsellers`, `again` or `new`.
             skip_liked: Leave out what this user has chosen, but not what they were merely shown.
             page: This user's slates with the same page never repeat an item.
@@ -308,7 +308,7 @@ class Recommender:
             return warm_start.learn(self._state, self._agent, rows, skip_unknown, progress)
 
     def end_user(self, user: Id) -> tuple[Event, ...]:
-        """Forget a user's tastes and seen items. What they taught the representation stays."""
+        """Forget a user's tastes and seen items. Their part in the representation stays."""
         name = str(as_id(user, "user"))
         with self._lock:
             return self._state.end_user(name)

@@ -1,8 +1,8 @@
 """A recommender's ledger, in which a slate is one record and is learned from in one call.
 
-A reward teaches as it arrives. Where silence is a reward, the rest of a slate is counted once the slate is as
+A reward is learned as it arrives. With a default reward, the rest of a slate is counted once the slate is as
 old as its placement's rewards usually are. As many rewards have then come early as are still to come, so the
-slates that wait bias nothing, and the end of a wait has nothing left to teach.
+slates that wait bias nothing, and the end of a wait has nothing left to update.
 """
 
 import math

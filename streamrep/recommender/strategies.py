@@ -1,4 +1,4 @@
-"""Each strategy's order of the items. The model scores the candidates of all of them, so all teach it."""
+"""Each strategy's order of the items. The model scores the candidates of all of them, and learns from all."""
 
 import math
 from collections.abc import Callable

@@ -77,13 +77,13 @@ def test_a_history_weighs_its_kinds():
 
 
 @slow
-@pytest.mark.parametrize("attention", [(1, 0.5, 0.25), (1, 1, 1)])
-def test_an_item_is_not_blamed_for_its_place(attention):
+@pytest.mark.parametrize("examination", [(1, 0.5, 0.25), (1, 1, 1)])
+def test_an_item_is_not_blamed_for_its_place(examination):
     """Three equal items, each mostly in its own place, where the last is clicked a quarter as often."""
     shop, rng = Recommender(range(3), seed=0), np.random.default_rng(0)
     for _ in range(2_000):
         for place, item in enumerate(rng.permutation(3).tolist() if rng.random() < 0.3 else range(3)):
-            shop.feedback(None, item, float(rng.random() < 0.6 * attention[place]), position=place)
+            shop.feedback(None, item, float(rng.random() < 0.6 * examination[place]), position=place)
     assert [shop.explain(None, item).quality for item in range(3)] == pytest.approx([0.58] * 3, abs=0.13)
 
 
@@ -187,18 +187,18 @@ def test_slates_obey_the_rules_and_each_propensity_is_true(rows, dearest, most, 
     assert sum(weights.values()) == pytest.approx(sum(chances.values()), rel=0.12)
 
 
-def attention_learned(attention, seed):
+def examination_learned(examination, seed):
     shop, rng = Recommender(range(12), seed=seed), np.random.default_rng(seed)
     chances = np.linspace(0.05, 0.6, 12)
     for _ in range(1_500):
         for place, shown in enumerate(shop.recommend(None, 4)):
-            shop.observe(shown.id, float(rng.random() < attention[place] * chances[shown.item]))
+            shop.observe(shown.id, float(rng.random() < examination[place] * chances[shown.item]))
     return shop._state.model.response.placements[0].examination.shares[:4]
 
 
 @slow
-@pytest.mark.parametrize("attention", [[1, 1, 1, 1], [1, 1 / 2, 1 / 3, 1 / 4]])
-def test_attention_is_learned_from_slates_that_put_the_best_items_first(attention):
+@pytest.mark.parametrize("examination", [[1, 1, 1, 1], [1, 1 / 2, 1 / 3, 1 / 4]])
+def test_examination_is_learned_from_slates_that_put_the_best_items_first(examination):
     """Items seldom change places here, so one run can be far out."""
-    learned = np.median([attention_learned(attention, seed) for seed in range(4)], axis=0)
-    assert learned.tolist() == pytest.approx(attention, abs=0.15)
+    learned = np.median([examination_learned(examination, seed) for seed in range(4)], axis=0)
+    assert learned.tolist() == pytest.approx(examination, abs=0.15)

@@ -260,7 +260,7 @@ def test_a_placement_has_its_own_defaults_wait_and_figures(shop):
 
 
 @slow
-def test_each_placement_learns_its_own_level_and_attention_and_an_email_harms_no_other():
+def test_each_placement_learns_its_own_level_and_examination_and_an_email_harms_no_other():
     shop, rng, now, events = (
         stocked(90, default_reward=0, reward_timeout=5),
         np.random.default_rng(0),
@@ -287,7 +287,7 @@ def test_each_placement_learns_its_own_level_and_attention_and_an_email_harms_no
     figures = shop.placements
     assert figures["home"].level == pytest.approx(before.level, rel=0.1)
     assert figures["email"].level < figures["home"].level / 20
-    assert figures["side"].attention[3] < 0.3 < 0.6 < figures["home"].attention[3]
+    assert figures["side"].examination[3] < 0.3 < 0.6 < figures["home"].examination[3]
     assert not {"rewards_stopped", "representation_switch"} & {event.kind for event in events}
 
 

@@ -40,7 +40,7 @@ def replay(
         items: A file or a data frame of the items' attributes.
         policies: Names, or instances of `streamrep.policies`. Lift is the first one's over the others.
             By default the catalogue policy, and those of the others that suit the log.
-        save: Where to write the first learning policy's state, after teaching it every row.
+        save: Where to write the first learning policy's state, once it has learned every row.
         progress: Called with each share of the work as it is done. The shares add up to 1.
         options: The other options of `streamrep replay`, with underscores. `users` and `baseline` may be
             data frames, `worth` maps each kind of event to its reward, and `columns` each role to its column.

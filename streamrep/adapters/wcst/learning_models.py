@@ -57,7 +57,7 @@ class Model(ABC):
         return chance
 
     def chances(self, trials: Sequence[Response], values: Values) -> Iterator[Array]:
-        """The chance of each answer given those before it. A card with no answer teaches nothing."""
+        """The chance of each answer given those before it. A card with no answer updates nothing."""
         state = np.full(len(RULES), 1 / len(RULES))
         for trial in trials:
             if trial.card is not None and trial.choice is not None:

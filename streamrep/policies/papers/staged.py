@@ -1,6 +1,6 @@
 """The frame of the papers' algorithms: a task explores with fixed actions, fits θ̂, and commits to it.
 
-An algorithm says how a task begins (`begin`) and what an estimate teaches (`study`). Within a stage no action
+An algorithm says how a task begins (`begin`) and what an estimate updates (`study`). Within a stage no action
 depends on a reward, so the run loop may play a stage at once, through `plan` and `absorb`.
 """
 
@@ -134,7 +134,7 @@ class StagedLearner(Learner[Episode]):
         return ()
 
     def close(self, state: Episode) -> Events:
-        """A task that ends while exploring still teaches, if it has tried every direction."""
+        """A task that ends while exploring still counts, if it has tried every direction."""
         exploration = state.exploration
         if exploration is None or state.target is not None or state.role not in ("learn", "outlier"):
             return ()

@@ -1,7 +1,7 @@
 """What a user would choose next. Signals propose and describe candidates, and the ranker weighs them.
 
-It learns only from choices, by a softmax over candidates. So silence, robots and the scale of rewards cannot
-move it.
+It learns only from choices, by a softmax over candidates. So ignored slates, robots and the scale of rewards
+cannot move it.
 """
 
 import math

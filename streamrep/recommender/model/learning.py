@@ -1,4 +1,4 @@
-"""What each kind of feedback teaches the model: a reward, a slate that was ignored, and a found item."""
+"""How each kind of feedback updates the model: a reward, a slate that was ignored, and a found item."""
 
 import math
 from typing import NamedTuple
@@ -152,7 +152,7 @@ def found(model: Model, ask: Ask, row: int, reward: Reward) -> Events:
 
 
 def refunded(model: Model, user: User, row: int, reward: Reward) -> bool:
-    """Take back the user's latest choice of the item with that kind, and what its reward taught.
+    """Take back the user's latest choice of the item with that kind, and the update from its reward.
 
     A refund that names a decision takes back only that decision's choice.
     """

@@ -283,7 +283,7 @@ class Model(TaskModel[User]):
             self.response.revisit(users)
 
     def erase(self, state: User) -> None:
-        """Take out what the user's responses have taught. Their choices are erased by their key."""
+        """Take out what was learned from the user's responses. Their choices are erased by their key."""
         self.refresh(state)
         if state.queued:
             self.response.revisits.remove(state)

@@ -6,7 +6,7 @@ in all. With p an impression's predicted rate and p̄ the mean of those, the log
     clicks · log(p̄ / p) − exposure · (p̄ − p)
 
 A fall in all clicks leaves that near 0, so broken tracking or a crawl raises no alarm. Ratings have no
-silence, so for them p̄ is a few standard deviations below p. For an item that a user found, the ratio is its
+default, so for them p̄ is a few standard deviations below p. For an item that a user found, the ratio is its
 share of all choices over its chance for that user. A model that has not yet done clearly better than knowing
 nothing has no structure to lose, and raises no alarm either.
 """

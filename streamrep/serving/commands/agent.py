@@ -243,7 +243,7 @@ class Learn(Command):
 
 
 class EndTask(Command):
-    """Free a task, or a recommender's user. What it taught the representation stays."""
+    """Free a task, or a recommender's user. Its part in the representation stays."""
 
     type: Literal["end_task"] = "end_task"
     task: Id | None = None

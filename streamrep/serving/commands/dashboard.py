@@ -64,7 +64,7 @@ class ReadFigures(_View):
             "has_catalogue": shop is not None,
             "declared": [] if shop is None else list(shop.kinds),
             "placements": {
-                name: {"settings": copy.deepcopy(own.settings), "attention": own.attention}
+                name: {"settings": copy.deepcopy(own.settings), "examination": own.examination}
                 for name, own in placements.items()
             },
         }

@@ -1,6 +1,6 @@
 """Azure Personalizer's loop, made of the recommender's own requests. See docs/guides/personalizer.md.
 
-A ranking is a preview. It becomes a decision when its event is active, so a deferred one teaches nothing.
+A ranking is a preview. It becomes a decision when its event is active, so a deferred one is not learned.
 """
 
 import hashlib

@@ -148,7 +148,7 @@ class Placement(Form):
     earned: float
     pending: int
     level: float
-    attention: list[float]
+    examination: list[float]
 
 
 class PlacementList(Reply):

@@ -84,7 +84,7 @@ class Placements(Query):
         }
 
     def combine(self, results: list[Any]) -> dict[str | None, Figures]:
-        """Counts add up. The level and the attention are those of the shard that has served most."""
+        """Counts add up. The level and the examination are those of the shard that has served most."""
         combined = {}
         for name in dict.fromkeys(name for result in results for name in result):
             own: list[Figures] = [result[name] for result in results if name in result]

@@ -93,7 +93,7 @@ def of_placements(reading: Reading, described: dict[str | None, Record]) -> list
     arms = grouped(totals, lambda cell: (cell.placement, cell.experiment or "", cell.arm or NO_ARM))
     names = [name for name in dict.fromkeys([*own, *described]) if name is not None or own[name].slates]
     return [
-        {"name": name, "settings": {}, "attention": []}
+        {"name": name, "settings": {}, "examination": []}
         | described.get(name, {})
         | own[name].figures()
         | {

@@ -273,7 +273,7 @@ class Folder:
         self.checkpoints.note_erased(names)
 
     def expect(self, wanted: dict[str, Any]) -> None:
-        """Refuse settings other than the folder's, which would otherwise be dropped in silence."""
+        """Refuse settings other than the folder's, which would otherwise be dropped unnoticed."""
         held = _settings_of(self.target.model) | {"keep_log": self.state.keep_log}
         for name, value in wanted.items():
             if (

@@ -114,7 +114,7 @@ def new_shop(log: Log, options: LogOptions, count: int | None = None, **settings
 
 
 def warm(shop: Recommender, log: Log, write: Callable[[Path], int]) -> list[str]:
-    """Teach the history that `write` gives, and return what the recommender assumed of it."""
+    """Learn the history that `write` gives, and return what the recommender assumed of it."""
     with tempfile.TemporaryDirectory(prefix="streamrep-") as folder:
         path = Path(folder, "history.parquet")
         if not write(path):
@@ -124,7 +124,7 @@ def warm(shop: Recommender, log: Log, write: Callable[[Path], int]) -> list[str]
 
 
 def ranker(candidate_policy: CandidatePolicy, log: Log, options: LogOptions) -> Ranker:
-    """Teach a policy the rows that are not hidden."""
+    """Update a policy with the rows that are not hidden."""
     likes, items, rng = log.likes, log.catalogue, np.random.default_rng([options.seed, 3])
     assert likes is not None
     assert items is not None

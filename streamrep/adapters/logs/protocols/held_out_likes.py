@@ -60,7 +60,7 @@ def _hide_likes(table: Table, columns: Columns, log: Log, options: LogOptions, l
     if users > _MOST_USERS:
         log.notes.append(f"A random {_MOST_USERS:,} of the {users:,} users with hidden likes are judged.")
     if table.one("SELECT count(*) FROM pairs")[0] < log.rows:
-        log.notes.append("Only an item that is new to the user counts as a hit; repeats only teach.")
+        log.notes.append("Only an item that is new to the user counts as a hit; repeats are only learned.")
     table.db.execute(
         "CREATE TABLE judged AS SELECT name, code, hidden FROM pairs WHERE (liked OR NOT hidden) AND name IN "
         "(SELECT name FROM pairs WHERE hidden AND liked GROUP BY name "

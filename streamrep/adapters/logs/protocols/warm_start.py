@@ -1,4 +1,4 @@
-"""Teach a new recommender or agent every row of a log, and write it for the live loop."""
+"""Have a new recommender or agent learn every row of a log, and write it for the live loop."""
 
 import json
 import os

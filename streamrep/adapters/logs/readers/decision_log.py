@@ -73,7 +73,7 @@ def read_decisions(path: Path, options: LogOptions) -> Log:
     notes += items.notes()
     source.skipped.update(catalogue.skipped)
     if unscored:
-        notes.append(f"{unscored:,} rows were no choice of the policy: they teach, but are not scored.")
+        notes.append(f"{unscored:,} rows were no choice of the policy: they are learned, but not scored.")
     if slates:
         notes.append("Each place of a slate is judged as a choice among the items that those above it left.")
     if not (count := int(np.isfinite(matcher.values).sum())):

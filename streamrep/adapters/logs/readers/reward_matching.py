@@ -90,7 +90,7 @@ class RewardMatcher:
     def settle(self, source: Source) -> tuple[list[str], list[str]]:
         """Give the default to the decisions that still wait, or leave them out. Returns notes and doubts.
 
-        To keep only those that have had a reward would keep the clicks and lose the silences.
+        To keep only those that have had a reward would keep the clicks and lose the zeros.
         """
         self.advance(self._now)
         waiting = [row for row, _, kinds in self._pending.values() if not kinds]
@@ -105,7 +105,7 @@ class RewardMatcher:
                 alike = len(np.unique(np.extract(np.isfinite(self.values), self.values))) == 1
                 (doubts if alike else notes).append(
                     f"{silent / len(self.values):.0%} of the rows have no reward and are left out. "
-                    "If silence means no click, the estimates are too high: give --default-reward 0."
+                    "If no reward means no click, the estimates are too high: give --default-reward 0."
                 )
         elif silent:
             notes.append(f"{silent:,} decisions got no reward, and count as the default, {self._default:g}.")

@@ -109,7 +109,7 @@ class Baseline:
         return (prior + sums.item(0)) / (prior + sums.item(1))
 
     def count(self, impressions: int) -> None:
-        """Where silence is a reward, impressions count for the moments at once. Clicks come before silences,
+        """With a default reward, impressions count for the moments at once. Clicks come before the defaults,
         and would otherwise look like rewards that hardly vary.
         """
         self.moments[_COUNT] += impressions

@@ -65,7 +65,7 @@ class Factors:
         self.sums[rows] = self.others[rows[rows < len(self.others)]] = 0
 
     def fade(self, kept: float) -> None:
-        """Users' `taught` sums must fade alike."""
+        """Users' responses must fade alike."""
         self.sums[np.flatnonzero(self.sums[:, WIDTH])] *= kept
         self.others *= kept
 
@@ -249,15 +249,15 @@ def _solve(
         row = rows[n]
         own, shared = sums[row], np.float32(row < len(others))
         other = others[row] if shared else own
-        taught = own[WIDTH] + shared * other[WIDTH] > 0
+        known = own[WIDTH] + shared * other[WIDTH] > 0
         for i in range(WIDTH):
             # Loadings of zero would stay zero, so each starts from a small number of its own.
-            mean[i] = 0.1 * math.sqrt(shares[i] * variance) * bell(row * WIDTH + i) if taught and i else 0.0
+            mean[i] = 0.1 * math.sqrt(shares[i] * variance) * bell(row * WIDTH + i) if known and i else 0.0
             work[i, i] = shares[i] * variance
         for place in entries(x, row):
             for i in range(WIDTH):
                 mean[i] += x.values[place] * weights[x.columns[place], i]
-        if taught:
+        if known:
             pair = WIDTH
             for i in range(WIDTH):
                 for j in range(i + 1):

@@ -1,7 +1,7 @@
 """What the response model keeps apart for each place on a site that shows lists.
 
 An e-mail earns a hundredth of what a home page does, and a footer's last place is never seen. So each
-placement has its own level, examination and alarm, and its silence counts against no item.
+placement has its own level, examination and alarm, and its low level counts against no item.
 """
 
 from dataclasses import dataclass, field

@@ -229,7 +229,7 @@ class ResponseModel:
             if self.ridge.active and "ridge" not in off:
                 self.ridge.update(impressions, context, dispersion, level)
         if user.key and counted and not rewarded:
-            # Silence moves a taste so little that it can wait for the user's next reward or revisit.
+            # A default reward moves a taste so little that it can wait for the next reward or revisit.
             self.update_residuals(user, engagement, 1)
         elif user.key:
             self.update_user(user, rows, rewarded)
@@ -239,7 +239,7 @@ class ResponseModel:
                 self.main, self.baseline, self.due = occasion.placement, own.baseline, 0
 
     def update_user(self, user: User, rows: Indices, rewarded: bool, sweeps: int = 2) -> None:
-        """Bring a user's taste up to date, and the loadings of those rows. Silence alone founds no taste."""
+        """Bring a user's taste up to date, and the loadings of those rows. Only a reward starts a taste."""
         if rewarded and "factors" not in self.without:
             user.taste = NO_TASTE.copy() if user.taste is None else user.taste
             self.queue(user)
@@ -261,7 +261,7 @@ class ResponseModel:
         return self.factors.update(user.responses, user.taste, self.engagement(user), self.quality.values)
 
     def forget(self, user: User, which: Indices) -> None:
-        """Take those of a user's responses out of all that they have taught."""
+        """Take those of a user's responses out of all that was learned from them."""
         gone = user.responses[which]
         rows = gone["item"].astype(np.int64)
         self.quality.add(

@@ -36,7 +36,7 @@ _SELDOM, _OFTEN, _DEPTH = 0.3, 0.6, 3.0
 def bounded(value: float) -> float:
     """A prediction above the largest reward, bent so that it stays under twice that and keeps its order.
 
-    The first clicks come before the silence around them, and can make the level far too high for a while.
+    The first clicks come before any default reward, and can make the level far too high for a while.
     """
     return value if value <= 1 else 2 - 1 / value
 

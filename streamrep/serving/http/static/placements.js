@@ -26,6 +26,6 @@ function placement(own) {
       row("All", own),
       ...arms.map((arm) => row(arm.name ? [name(arm.name), hint(name(arm.experiment))] : "Anonymous, or in no experiment", arm)),
     ]),
-    places > 1 && own.kinds.length > 0 && own.attention.length > 1
-      && hint(`How often each place is looked at, beside the first, by the model's estimate: ${own.attention.slice(0, places).map(whole).join(", ")}.`));
+    places > 1 && own.kinds.length > 0 && own.examination.length > 1
+      && hint(`How often each place is looked at, beside the first, by the model's estimate: ${own.examination.slice(0, places).map(whole).join(", ")}.`));
 }
