@@ -11,6 +11,8 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 #: An array of this many bytes is the front of one that many times as long, whose zeros take no memory until
 #: they are written. It can then grow without a copy, which would stall a large catalogue's requests.
 _LARGE, _SPARE = 1_000_000, 4
+#: Arrays grow by half, but by no more rows than this unless that is under an eighth.
+_STEP = 10_000
 #: Those arrays, by their ids.
 _FRONTS = WeakValueDictionary[int, NDArray[Any]]()
 
@@ -44,4 +46,4 @@ def lengthened(array: NDArray[_Scalar], length: int, axis: int = 0) -> NDArray[_
 
 def room_for(needed: int, room: int) -> int:
     """Arrays grow by a share of their length, so that adding a few rows at a time takes linear time."""
-    return room if needed <= room else max(needed, room + room // 2)
+    return room if needed <= room else max(needed, room + max(min(room // 2, _STEP), room // 8))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from streamrep.native.threads import with_pauses
 from streamrep.storage.decision_log import Record, computed_crc, follows, gap_line, is_torn, stated_crc
 from streamrep.storage.files import write_atomically
 from streamrep.storage.migrations import format2
@@ -27,7 +28,7 @@ def lines_of(path: Path, before: int | None = None, active: bool = False) -> Ite
     """
     start, chained, earlier = 0, True, set() if before is None else {before}
     with path.open("rb") as file:
-        for text in file:
+        for text in with_pauses(file):
             if active and not text.endswith(b"\n") and is_torn(text, start):
                 return
             chained = chained if start else active or not format2.is_unchained(text)

@@ -28,6 +28,8 @@ _PAGE = 512
 _LOCAL, _OVERFLOW = (_PAGE - 12) * 32 // 255 - 23, _PAGE - 4
 #: Rows to a statement. After each, a busy process keeps this thread waiting for the interpreter.
 _BATCH = 2_000
+#: Rows to a query of a check. Fetching them keeps other threads waiting.
+_SPAN = 100
 _LEVEL = 1  # of compression
 
 _SCHEMA = f"""
@@ -192,7 +194,7 @@ class UserTable:
     def readable(self, end: int) -> Iterator[Row]:
         """Every row below that serial that SQLite can still read. A damaged page does not stop it."""
         query = "SELECT serial, hash, until, CAST(record AS BLOB) FROM tasks WHERE serial BETWEEN ? AND ?"
-        spans = [(start, min(start + _BATCH, end) - 1) for start in range(0, end, _BATCH)][::-1]
+        spans = [(start, min(start + _SPAN, end) - 1) for start in range(0, end, _SPAN)][::-1]
         with suppress(Damaged), self._connection() as database:
             while spans:
                 first, last = spans.pop()

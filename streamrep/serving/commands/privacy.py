@@ -7,6 +7,7 @@ from typing import Literal
 from streamrep.core.ids import Id, as_id
 from streamrep.core.types import TaskId
 from streamrep.ledger.user_cache import UserCache
+from streamrep.native.threads import with_pauses
 from streamrep.native.untracked import untracked_data
 from streamrep.recommender import Recommender
 from streamrep.recommender.recommender import state_of
@@ -68,7 +69,7 @@ class ExportUser(Query):
 
     def reply(self, result: Record) -> Record:
         data = {
-            name: [untracked_data(replies.exact(entry)) for entry in replies.drained(part)]
+            name: [untracked_data(replies.exact(entry)) for entry in with_pauses(replies.drained(part))]
             if name in _LONG
             else replies.exact(part)
             for name, part in result.items()
@@ -78,7 +79,7 @@ class ExportUser(Query):
 
 def _completed(held: Record, folder: Path, names: list[TaskId]) -> Record:
     long = {"pending": held["pending"]} | ({"log": lines_about(folder, names)} if names else {})
-    return held | {name: list(map(untracked_data, entries)) for name, entries in long.items()}
+    return held | {name: list(map(untracked_data, with_pauses(entries))) for name, entries in long.items()}
 
 
 def _user(user: Id, target: Target) -> Record:

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamrep.core.errors import InputError
+from streamrep.native.threads import with_pauses
 from streamrep.serving.commands.replies import drained
 from streamrep.serving.http.access import Access, Refusal, check_path
 from streamrep.serving.http.request_queue import Unavailable
@@ -126,7 +127,7 @@ def write_slowly(reply: Any, out: bytearray) -> None:
             write_slowly(part, out)
         out += b"}"
     elif isinstance(reply, list) and reply:
-        for number, entry in enumerate(drained(reply)):
+        for number, entry in enumerate(with_pauses(drained(reply))):
             out += (b"," if number else b"[") + as_json(entry)
         out += b"]"
     else:

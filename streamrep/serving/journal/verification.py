@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from streamrep.core.errors import StateError
+from streamrep.native.threads import with_pauses
 from streamrep.serving.journal.checkpoints import CHANGES, CHECKPOINT, EVIDENCE, SET_ASIDE, USERS
 from streamrep.serving.journal.outbox import OUTBOX, Outbox
 from streamrep.storage import log_check, segments, statefile, user_table
@@ -91,7 +92,7 @@ def of_users(folder: Path, covered: Covered) -> Iterator[Finding]:
         yield Finding(USERS, f"SQLite reports: {' '.join(problem.split())}")
     known, counts = table.set_aside(), {"whole": 0, "misfiled": 0, "damaged": 0}
     table.close(generation)
-    for row in table.readable(covered.rows):
+    for row in with_pauses(table.readable(covered.rows)):
         if row.serial not in known:
             counts[
                 "damaged" if (right := refiled(row)) is None else "whole" if right == row else "misfiled"
