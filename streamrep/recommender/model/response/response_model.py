@@ -16,7 +16,7 @@ from streamrep.recommender.model.response import residuals, responses, scoring
 from streamrep.recommender.model.response.baseline import Baseline
 from streamrep.recommender.model.response.crosses import NO_CONTEXT, Crosses
 from streamrep.recommender.model.response.factors import NO_TASTE, Factors
-from streamrep.recommender.model.response.impressions import CROSSES, FACTORS, IMPRESSION, RIDGE, TERMS
+from streamrep.recommender.model.response.impressions import CROSSES, FACTORS, IMPRESSION, RIDGE
 from streamrep.recommender.model.response.placement import PlacementModel
 from streamrep.recommender.model.response.quality import Quality, converted
 from streamrep.recommender.model.response.ridge import Ridge
@@ -31,7 +31,6 @@ _GROWTH, _EVERY, _SWEEP = 0.1, 2_000, 1_024
 #: The latest users are updated again in turn, from the loadings as they now are: so many responses for a
 #: reward.
 _REVISITED, _REVISITS = 5_000, 24
-_SITUATED = np.isin(np.arange(TERMS + 1), [CROSSES, RIDGE])[:TERMS]
 
 
 class Occasion(NamedTuple):
@@ -209,7 +208,7 @@ class ResponseModel:
         )
         if user.key:
             user.responses = responses.updated(
-                user.responses, impressions, now, self.weights.values[:TERMS] * _SITUATED, engagement
+                user.responses, impressions, now, self.weights.values, engagement
             )
         else:
             impressions["influence"] = 0.5 ** impressions["promotion"]

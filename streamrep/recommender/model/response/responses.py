@@ -6,9 +6,11 @@ That adds up to about five, so no user decides an item's quality, however often 
 
 import numpy as np
 
+from streamrep.core.types import Vector
 from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import DAY
+from streamrep.recommender.model.response.impressions import CROSSES, RIDGE
 
 #: A user keeps this many items, and this many impressions of each.
 KEPT, _MEMORY = 128, 200.0
@@ -52,15 +54,15 @@ def scale(responses: Records, factor: float) -> None:
 
 
 def updated(
-    responses: Records, impressions: Records, now: float, situated: np.ndarray, engagement: float
+    responses: Records, impressions: Records, now: float, weights: Vector, engagement: float
 ) -> Records:
     """The responses with those impressions last, whose `influence` is filled in.
 
-    `situated` has the weight of each term of the lift that comes from the context, and 0 for the others.
+    `weights` are those of the lift's terms.
     More than `KEPT` impressions must be of different items.
     """
     room = np.empty(len(responses) + len(impressions), RESPONSE)
-    count = _update(responses, impressions, now / DAY, situated, engagement, room)
+    count = _update(responses, impressions, now / DAY, weights, engagement, room)
     return room[max(count - KEPT, 0) : count]
 
 
@@ -70,7 +72,7 @@ def _update(
     responses: Records,
     impressions: Records,
     day: float,
-    situated: np.ndarray,
+    weights: Vector,
     engagement: float,
     room: Records,
 ) -> int:
@@ -98,8 +100,8 @@ def _update(
         influence = shown["influence"] = (
             0.5 ** shown["promotion"] / (1 + REPEAT_CORRELATION * max(entry["lately"] - 1, 0)) ** 2
         )
-        for term in range(len(situated)):
-            context += situated[term] * shown["terms"][term]
+        for term in CROSSES, RIDGE:
+            context += weights[term] * shown["terms"][term]
         kept, exposure = min(_MEMORY / max(entry["shown"], 1), 1.0), shown["base"] * shown["chance"]
         entry["shown"] = kept * entry["shown"] + shown["exposed"]
         entry["clicks"] = kept * entry["clicks"] + shown["clicks"]
