@@ -29,7 +29,7 @@ _SECTOR = 512
 #: How much of the log that a checkpoint covers is checked at a start.
 _RECENT = 65_536
 
-dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
 class Log:

@@ -52,6 +52,7 @@ def in_child(work: Callable[[], Any]) -> Callable[[], Any]:
 def _serve(work: Callable[[], Any], line: int) -> NoReturn:
     try:
         gc.disable()  # it would write to every page, and might run the parent's finalizers
+        os.nice(5)
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGINT, signal.SIGTERM):  # a parent that stops cleanly waits for the result
             signal.signal(number, signal.SIG_IGN)

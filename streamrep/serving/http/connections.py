@@ -29,6 +29,24 @@ def most_connections() -> int:
     return MAX_CONNECTIONS if files < 0 else min(MAX_CONNECTIONS, max(files - _KEPT_FILES, files // 2))
 
 
+class _Corked:
+    """The transport of one POST. The head of a 200 waits for its body, so that the two take one write."""
+
+    def __init__(self, transport: Any) -> None:
+        self._transport, self._head, self._begun = transport, b"", False
+
+    def write(self, data: bytes) -> None:
+        if not self._begun and data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+        self._begun = True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class Connection(HttpToolsProtocol):
     """uvicorn's protocol, with a time by which the client must have done its part."""
 
@@ -66,6 +84,8 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self.expires, self._header_bytes = time.monotonic() + BODY, 0
         super().on_headers_complete()
+        if self.scope["method"] == "POST":
+            self.cycle.transport = _Corked(self.transport)  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         self.expires = time.monotonic() + IDLE if self.cycle.response_complete else math.inf

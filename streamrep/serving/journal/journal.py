@@ -29,6 +29,8 @@ from streamrep.storage.files import is_scratch
 _BACKLOG = 1.0
 #: They wait for this long at most.
 _LONGEST_HOLD = 86_400.0
+#: Calls within this many seconds share one time, so that a busy journal applies its timeouts in batches.
+_RESOLUTION = 0.01
 #: The log's line for timeouts that fell due before a call.
 _TIMEOUTS = Advance.of(read=False).line()
 
@@ -89,6 +91,7 @@ class Journal(Calls):
         self._checkpoints = self._folder.checkpoints
         self._lock, self._target.ledger.clock = lock_of(self.agent), steady
         self._ahead = self._target.ledger.ahead
+        self._resolution = _RESOLUTION if clock is None else 0.0
         steady.begin(self._target.ledger.now)
         #: The time up to which a queue's consumer has read, if there is one.
         self._read_until: float | None = None
@@ -303,6 +306,8 @@ class Journal(Calls):
         """
         ledger, joined = self._target.ledger, self._consumed is not None
         now, before, held = ledger.read_clock(), (ledger.waiting, len(ledger.tasks)), self._read_until
+        if now < ledger.now + self._resolution:
+            now = ledger.now
         when: Record = {"time": now}
         if held is not None and held < now - _BACKLOG:
             when["read_until"] = max(held, now - _LONGEST_HOLD)
