@@ -212,7 +212,7 @@ class CatalogueState(RecommenderState):
             self.placements.open(request.placement or "", ledger) if ask.placement is None else ask.placement
         )
         catalogue.shown(impressions)
-        model.served(impressions)
+        model.served(ask.user, impressions)
         first = ledger.issue(task, impressions, self._remember(encoded, ask.user), placement)
         if request.arm is not None:
             ledger.queues[placement].slates.pages[-1].arms[first] = request.arm

@@ -208,12 +208,17 @@ class _Filling:
 def _exploring(items: Items, ask: Ask, k: int) -> _Exploring:
     model = items.model
     trial = bool(items.owing) and model.draw % _TRIALS == 0
-    if model.probes.running and model.probes.active and ask.placement == model.response.main:
+    if model.probes.running and _is_in_experiment(model, ask):
         chances = np.random.default_rng(model.draw).random(k)
         return _Exploring(trial, CONTROL, PROBE, frozenset(np.flatnonzero(chances < probes.SHARE).tolist()))
     if ask.user.ignored >= _IGNORED and _needs_a_change(model, ask):
         return _Exploring(trial, RANKED, CHANGE, frozenset({k - 1}))
     return _Exploring(trial) if trial else _NOT_EXPLORING
+
+
+def _is_in_experiment(model: Model, ask: Ask) -> bool:
+    is_main = ask.placement == model.response.main
+    return is_main and model.probes.active and model.is_heard(ask.user) and model.probes.admits(ask.user.key)
 
 
 def _needs_a_change(model: Model, ask: Ask) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import secrets
 import shutil
 import threading
@@ -14,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from streamrep.storage.disk import sync_file
 
-SCRATCH, _ELSEWHERE = ".tmp", "scratch-elsewhere"
+SCRATCH, SENT, _ELSEWHERE = ".tmp", "backup-to-send", "scratch-elsewhere"
 #: A long file is synced after each piece of this size, since the log's own sync would wait for all of it.
 PIECE = 2_000_000
 
@@ -111,9 +112,9 @@ def link(path: Path, folder: Path) -> None:
         copy(path, folder)
 
 
-def is_scratch(path: Path) -> bool:
-    """Whether it lies within a `scratch_folder`."""
-    return any(folder.name.startswith(".") and folder.name.endswith(SCRATCH) for folder in path.parents)
+def is_to_be_sent(path: Path) -> bool:
+    """Whether it lies within the `scratch_folder` of a backup that is only to be sent on."""
+    return any(re.fullmatch(rf"\.{SENT}\.[0-9a-f]{{8}}\{SCRATCH}", folder.name) for folder in path.parents)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from streamrep.recommender.model import influence, switches
 from streamrep.recommender.model.arrays import Records
 from streamrep.recommender.model.choices import VISIT
 from streamrep.recommender.model.model import KEPT_CHOICES, KEPT_REWARDS, Ask, Model, audience_of
-from streamrep.recommender.model.response.impressions import ANONYMOUS, CHANGE, FOUND, RANKED
+from streamrep.recommender.model.response.impressions import CHANGE, FOUND
 from streamrep.recommender.model.response.residuals import doubt_of
 from streamrep.recommender.model.response.response_model import Occasion
 from streamrep.recommender.model.response.units import Admitted
@@ -87,16 +87,9 @@ def rewarded(
             choice["worth"] *= 1 - _EXPLAINED * doubt_of(user.choices, reach) * reach**2
         model.choice.add(user, choice)
         counts = reward.first and not model.units.rated and occasion.placement == model.response.main
-        if counts and model.has("probes"):
-            events += _probed(model, user, shown["purpose"].item(), row)
+        if counts and model.has("probes") and model.probes.rewarded(shown["purpose"].item(), row, user.key):
+            events += _switched(model, user, switches.SHARED)
     return events
-
-
-def _probed(model: Model, user: User, purpose: int, row: int) -> Events:
-    """Anonymous clicks may be a crawler's, so they count only where they are the usual ones."""
-    heard = user.key or model.response.baseline.usual_audience == ANONYMOUS
-    changed = model.probes.rewarded(purpose if heard else RANKED, row, user.key)
-    return _switched(model, user, switches.SHARED) if changed else ()
 
 
 def late(model: Model, user: User, row: int, reward: Reward, now: float) -> bool:
@@ -278,7 +271,7 @@ def _respond(
 
 def _switched(model: Model, user: User, alarm: int) -> Events:
     if alarm == switches.SHARED:
-        evidence = {"log_ratio": max(model.switch_test.restart(), model.probes.log_ratio)}
+        evidence = {"log_ratio": max(model.switch_test.restart(), model.probes.evidence)}
         model.probes.restart()
         model.switches += 1
         model.choice.fade(KEPT_CHOICES)

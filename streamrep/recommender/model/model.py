@@ -267,11 +267,15 @@ class Model(TaskModel[User]):
         """What a score of 1 is worth to this user, in the units of rewards and above their floor."""
         return (self.units.unit or 1.0) * self.response.level(user, audience_of(user))
 
-    def served(self, impressions: Records) -> None:
+    def is_heard(self, user: User) -> bool:
+        """Anonymous slates may be a crawler's, so an experiment takes them only where they are usual."""
+        return bool(user.key) or self.response.baseline.usual_audience == ANONYMOUS
+
+    def served(self, user: User, impressions: Records) -> None:
         """Go on to the next slate's random numbers, by Knuth's linear congruential generator."""
         if self.probes.running:
             examination = self.response.placements[self.response.main].examination
-            self.probes.shown(impressions, examination.of(impressions["place"]))
+            self.probes.shown(impressions, examination.of(impressions["place"]), user.key)
         self.draw = (self.draw * 6_364_136_223_846_793_005 + 1_442_695_040_888_963_407) % 2**62
 
     def keep_up(self) -> None:

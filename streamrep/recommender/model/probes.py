@@ -39,9 +39,12 @@ _MEMORY, _LEAST = 300.0, 30.0
 #: The least r that the model is trusted with, and how many times higher r is after a switch.
 _USUAL, _SWITCHED = 0.3, 2.7
 #: The log ratios that end an experiment each way, and the clicks after which it ends anyway.
-_REJECTED, _ACCEPTED, _CLICKS = -5.0, 4.5, 200
+_REJECTED, _ACCEPTED, _CLICKS = -5.0, 4.5, 300
 #: a; the cells that items share, and that users do; and the most clicks of one user that count.
 _SHAPE, _CELLS, _INFLUENCE = 4.0, 512, 4
+#: A user has this many of an experiment's slates, and this share of the rest. One who had many more, and
+#: clicked nothing, would make their own items seem to have lost their clicks.
+_OWN_SLATES, _OWN_SHARE = 3, 0.03
 
 
 @dataclass(slots=True)
@@ -57,10 +60,11 @@ class Probes:
     ranked: Annotated[float, Within(0)] = 0.0
     probed: Annotated[float, Within(0)] = 0.0
     clicks: Annotated[float, Within(0)] = 0.0
-    log_odds: Annotated[float, FINITE] = 0.0
-    #: By cell: the ranked items' predicted rates and their clicks, and users' clicks.
+    log_ratio: Annotated[float, FINITE] = 0.0
+    #: By cell: the ranked items' predicted rates and their clicks, and users' slates and clicks.
     predicted: Annotated[Vector, Shape(_CELLS), Within(0)] = zeros(_CELLS, dtype=float)
     earned: Annotated[Vector, Shape(_CELLS), Within(0)] = zeros(_CELLS, dtype=float)
+    served: Annotated[Vector, Shape(_CELLS), Within(0)] = zeros(_CELLS, dtype=float)
     given: Annotated[Vector, Shape(_CELLS), Within(0)] = zeros(_CELLS, dtype=float)
 
     @property
@@ -69,14 +73,19 @@ class Probes:
         return self.running and self.gap * self.gaps < 4 * _LONGEST * self.slates
 
     @property
-    def log_ratio(self) -> float:
-        """How much likelier the experiment's clicks are after a switch."""
+    def evidence(self) -> float:
+        """The log of how much likelier the experiment's clicks are after a switch."""
         a, c = _SHAPE, self.earned
         m = self.predicted * (c.sum() / (self.predicted.sum() or 1.0))
         uneven = (gammaln(a + c) - gammaln(a) + a * math.log(a) + m - (a + c) * np.log(a + m)).sum()
-        return self.log_odds + float(np.logaddexp(0, uneven)) - math.log(2)
+        return self.log_ratio + float(np.logaddexp(0, uneven)) - math.log(2)
 
-    def shown(self, impressions: Records, examination: Vector) -> None:
+    def admits(self, key: int) -> bool:
+        """Whether the next slate of the user with that key may be part of the experiment."""
+        return not key or bool(self.served[key % _CELLS] < _OWN_SLATES + _OWN_SHARE * self.served.sum())
+
+    def shown(self, impressions: Records, examination: Vector, key: int) -> None:
+        self.served[key % _CELLS] += np.isin(impressions["purpose"], (CONTROL, PROBE)).any()
         rates = impressions["chance"] * impressions["quality"] * impressions["lift"]
         ranked = impressions["purpose"] == CONTROL
         self.ranked += float(rates[ranked].sum())
@@ -87,7 +96,7 @@ class Probes:
         """Take a click by the user with that key. Returns whether tastes have been found to have changed."""
         if self.running:
             self.gap = 0.0
-            return purpose in (CONTROL, PROBE) and self._judge(purpose == PROBE, row, key)
+            return self._judge(purpose, row, key)
         if self.gap >= 1:
             usual, kept = self.slates / self.gaps if self.gaps >= _LEAST else math.inf, 1 - 1 / _MEMORY
             gap, self.gap = min(self.gap, _LONGEST * usual), 0.0
@@ -98,19 +107,20 @@ class Probes:
 
     def restart(self) -> None:
         """The usual gap is then measured anew."""
-        self.slates = self.gaps = self.fall = self.ranked = self.probed = self.clicks = self.log_odds = 0.0
-        self.predicted[:] = self.earned[:] = self.given[:] = 0
+        self.slates = self.gaps = self.fall = self.ranked = self.probed = self.clicks = self.log_ratio = 0.0
+        self.predicted[:] = self.earned[:] = self.served[:] = self.given[:] = 0
         self.running = False
 
-    def _judge(self, probe: bool, row: int, key: int) -> bool:
-        self.clicks += 1
-        self.given[key % _CELLS] += bool(key)
+    def _judge(self, purpose: int, row: int, key: int) -> bool:
+        self.clicks, probe = self.clicks + 1, purpose == PROBE
         # A slate of an earlier experiment may still be clicked.
-        if self.given[key % _CELLS] <= _INFLUENCE and (probe or self.predicted[row % _CELLS]):
+        counts = probe or (purpose == CONTROL and self.predicted[row % _CELLS])
+        if counts and (not key or self.given[key % _CELLS] < _INFLUENCE):
+            self.given[key % _CELLS] += bool(key)
             odds = max(self.probed / (self.ranked + 1e-9), _USUAL * SHARE / (1 - SHARE))
-            self.log_odds += probe * math.log(_SWITCHED) - math.log((1 + _SWITCHED * odds) / (1 + odds))
+            self.log_ratio += probe * math.log(_SWITCHED) - math.log((1 + _SWITCHED * odds) / (1 + odds))
             self.earned[row % _CELLS] += not probe
-        if (ratio := self.log_ratio) > _ACCEPTED:
+        if (ratio := self.evidence) > _ACCEPTED:
             return True
         if ratio < _REJECTED or self.clicks > _CLICKS:
             self.restart()

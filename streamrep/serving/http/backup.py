@@ -5,7 +5,7 @@ import io
 import shutil
 import tarfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from fastapi import APIRouter, Response
@@ -14,11 +14,14 @@ from starlette.types import Receive, Scope, Send
 
 from streamrep.core.errors import StateError
 from streamrep.serving.http.request_queue import Backend, Service, Unavailable
-from streamrep.storage import files
+from streamrep.serving.journal.checkpoints import CHECKPOINT, USERS
+from streamrep.storage import files, segments
 
 _TAR, _END = "application/x-tar", bytes(2 * tarfile.BLOCKSIZE)
 #: A backup leaves at least this many bytes of the disk to the journal.
 _RESERVE = 100_000_000
+#: Only these may be cut short as they are freed. A reader may have a linked segment of the log mapped.
+_UNSHARED = CHECKPOINT, USERS, segments.ACTIVE
 
 
 def routes(service: Service) -> APIRouter:
@@ -53,11 +56,12 @@ class _Archive(StreamingResponse):
 
 def _archive(backend: Backend) -> _Archive:
     home = backend.path.resolve()
-    needed = _RESERVE + sum(path.stat().st_size for path in home.rglob("[!.]*") if path.is_file())
+    own = (path for path in home.rglob("[!.]*") if not files.is_to_be_sent(path) and path.is_file())
+    needed = _RESERVE + sum(path.stat().st_size for path in own)
     if needed > (free := shutil.disk_usage(home).free):
         raise StateError(f"it needs {needed:,} bytes on the disk of {backend.path}, which has {free:,} free")
     with ExitStack() as cleanup, tarfile.TarFile(fileobj=io.BytesIO(), mode="w", dereference=True) as tar:
-        folder = cleanup.enter_context(files.scratch_folder(home / "backup", home)) / "state"
+        folder = cleanup.enter_context(files.scratch_folder(home / files.SENT, home)) / "state"
         damage, paths = backend.backup(folder), sorted(folder.rglob("*"))
         entries = {path: tar.gettarinfo(path, str(path.relative_to(folder))) for path in paths}
         size = sum(len(entry.tobuf()) + entry.size + _padding(entry) for entry in entries.values())
@@ -73,7 +77,8 @@ def _pieces(entries: dict[Path, tarfile.TarInfo], cleanup: ExitStack) -> Iterato
     for path, entry in entries.items():
         yield entry.tobuf()
         if entry.isfile():
-            with files.freed_slowly(path), path.open("rb") as file:
+            freeing = files.freed_slowly(path) if path.name in _UNSHARED else nullcontext()
+            with freeing, path.open("rb") as file:
                 while piece := file.read(1 << 20):
                     yield piece
                 path.unlink()

@@ -347,7 +347,7 @@ class Checkpointer:
         synced, table = self.log.synced, self.user_cache.table
         for path in self.path.iterdir():
             if path.name.startswith((CHECKPOINT, EVIDENCE, CHANGES, SOURCES, "decisions", "items-")):
-                shared = files.is_scratch(folder) and path != self.log.path
+                shared = files.is_to_be_sent(folder) and path != self.log.path
                 (files.link if shared else files.copy)(path, folder)
         os.truncate(folder / self.log.path.name, synced.size)
         (folder / SYNCED).write_bytes(synced.packed())

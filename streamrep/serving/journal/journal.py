@@ -23,7 +23,7 @@ from streamrep.serving.journal.idempotency_keys import digest
 from streamrep.serving.journal.outbox import Offsets
 from streamrep.serving.request_methods import Calls
 from streamrep.storage.decision_log import Record
-from streamrep.storage.files import is_scratch
+from streamrep.storage.files import is_to_be_sent
 
 #: Timeouts wait for a queue once it is this many seconds behind.
 _BACKLOG = 1.0
@@ -235,7 +235,7 @@ class Journal(Calls):
         if path.is_file() or (path.is_dir() and any(path.iterdir())):
             raise InputError(f"{os.fspath(folder)} is in use; a backup needs a new or empty folder")
         own = self._folder.path.resolve()
-        if path.is_relative_to(own) and not is_scratch(path):
+        if path.is_relative_to(own) and not is_to_be_sent(path):
             raise InputError(f"{os.fspath(folder)} is within the state folder; a backup needs one outside it")
         self.checkpoint()
         return self._folder.copy_to(path)

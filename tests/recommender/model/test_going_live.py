@@ -216,3 +216,18 @@ print([(place.item, place.score) for place in slate])
     launch.save(tmp_path / "shop")
     runs = [subprocess.check_output([sys.executable, "-c", program, tmp_path / "shop"]) for _ in range(2)]
     assert runs[0] == runs[1] != b""
+
+
+@pytest.mark.parametrize(("robot", "share"), [(7, 0.7), (100, 0.8), (None, 0.8)])
+def test_a_robot_among_real_visitors_is_no_switch(shop, robot, share):
+    rng, events = np.random.default_rng(0), []
+    serve(shop, range(500), 0.1)
+    for turn in range(500, 1_800):
+        events += shop.agent.advance(START + turn)
+        if rng.random() < share:
+            shop.recommend(robot, 10)
+            continue
+        for place in shop.recommend(user := int(rng.integers(USERS)), 10):
+            if rng.random() < 0.1 * APPEAL[user % GROUPS, place.item]:
+                events += shop.observe(place.id, "click")
+    assert "representation_switch" not in {event.kind for event in events}

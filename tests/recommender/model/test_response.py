@@ -183,7 +183,7 @@ def test_only_rewards_that_go_on_at_a_lower_rate_start_an_experiment(gap, starts
 def experiment(clicks):
     test = probes.Probes(running=True)
     shown = impressions(5, purpose=[CONTROL] * 3 + [PROBE] * 2, chance=[1, 1, 1, 0.5, 0.5], row=range(5))
-    test.shown(shown, np.array([1, 0.5, 0.5, 0.5, 0.5]))
+    test.shown(shown, np.array([1, 0.5, 0.5, 0.5, 0.5]), 1)
     return test, [test.rewarded(*click) for click in clicks]
 
 
@@ -192,7 +192,7 @@ def test_an_experiment_is_walds_test_of_the_probes_share_and_of_the_ranked_items
     usual, switched = (0.4 * r / (0.4 * r + 0.6) for r in (0.5, 0.5 * 2.7))
     counts, means = np.array([0, 2, 0]), np.array([1, 0.5, 0.5])
     uneven = np.prod(stats.nbinom.pmf(counts, 4, 4 / (4 + means)) / stats.poisson.pmf(counts, means))
-    assert test.log_ratio == pytest.approx(
+    assert test.evidence == pytest.approx(
         2 * np.log(switched / usual * (1 - switched) / (1 - usual)) + np.log((1 + uneven) / 2)
     )
 
@@ -201,3 +201,7 @@ def test_an_experiment_is_walds_test_of_the_probes_share_and_of_the_ranked_items
 def test_many_users_can_decide_an_experiment_and_one_cannot(purpose, row):
     assert any(experiment([(purpose, row, user) for user in range(1, 31)])[1])
     assert not any(experiment([(purpose, row, 7)] * 100)[1])
+
+
+def test_anonymous_clicks_count_whoever_shares_their_cell():
+    assert any(experiment([(CONTROL, 0, 512)] * 5 + [(PROBE, 3, 0)] * 30)[1])

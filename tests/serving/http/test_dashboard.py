@@ -360,7 +360,7 @@ def test_a_bare_agent_has_its_totals(serve, visit):
 def test_the_demos_switch_is_on_the_chart(launch, visit):
     """Its visitors come as fast as they can, so that their tastes shift sooner.
 
-    About one shift in four goes unnoticed, so it waits for several.
+    About one shift in ten goes unnoticed, so it waits for several.
     """
     hurry = "from streamrep.adapters import shop_visitors; shop_visitors._VISITS_A_SECOND = 1e6"
     server = launch("-c", f"{hurry}; from streamrep.cli import main; main()", "serve", "--demo", "--port", 0)

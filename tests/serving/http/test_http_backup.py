@@ -1,5 +1,6 @@
 """A backup is taken while clients go on, and a service restored from it has all that came before."""
 
+import asyncio
 import io
 import shutil
 import tarfile
@@ -7,8 +8,13 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import patch
 
+from streamrep import Recommender
+from streamrep.adapters.journal import Journal
 from streamrep.serving.http import backup
+from streamrep.serving.http.request_queue import JournalBackend
+from streamrep.storage import files, segments
 
 
 def test_a_backup_under_traffic_is_restored(serve, tmp_path, monkeypatch):
@@ -60,3 +66,27 @@ def test_a_backup_that_is_not_read_to_its_end_leaves_nothing_and_harms_nothing(s
     assert not left
     monkeypatch.undo()
     assert "streamrep-damage" not in client.get("/v1/backup").raise_for_status().headers
+
+
+def test_sending_a_backup_does_not_cut_short_a_segment_that_another_still_reads(tmp_path):
+    with Journal(tmp_path / "shop", Recommender(range(5), seed=0)) as journal:
+        journal.feedback("bob", 1, 1)
+        journal.erase_user("bob")
+        journal.checkpoint()
+        archive = backup._archive(JournalBackend(journal))
+        segment = segments.sealed_path(tmp_path / "shop", segments.sealed(tmp_path / "shop")[0])
+        with segment.open("rb") as reader, patch.object(files, "PIECE", 10):
+            size = segment.stat().st_size
+            segment.unlink()
+            asyncio.run(read_all(archive))
+            assert len(reader.read()) == size
+
+
+async def read_all(archive):
+    return [piece async for piece in archive.body_iterator]
+
+
+def test_a_backup_into_any_folder_of_the_callers_shares_no_file(tmp_path):
+    with Journal(tmp_path / "shop", Recommender(range(5), seed=0)) as journal:
+        journal.backup(copy := tmp_path / ".nightly.tmp" / "state")
+    assert {path.stat().st_nlink for path in copy.iterdir()} == {1}
