@@ -101,8 +101,6 @@ def open_folder(
             QueueClock(journal)
         folder_of(journal).expect({name: settings[name] for name in settings.keys() & {"dim", "seed"}})
         _configure(journal, sources, given)
-        if (shop := folder_of(journal).target.shop) is not None:
-            shop.catalogue.prepare_to_grow()
     except InputError:
         journal.close()
         raise

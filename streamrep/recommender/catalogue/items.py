@@ -26,8 +26,6 @@ from streamrep.storage.schema import FINITE, Index, Scope, Shape, Shared, Within
 MAX_ITEMS = 10_000_000
 #: The name under which the rows of a dense matrix are kept, as vectors.
 MATRIX = "features"
-#: From this many items on, a copy of their arrays takes long.
-_MANY = 20_000
 #: A retired item keeps its row, and all that it has learned, until more than this many have retired after
 #: it, and more than are on offer. Rows are given up a quarter as many at a time.
 _RETIRED = 1_000
@@ -174,12 +172,6 @@ class Items:
         self._lengthen()
         self.rows.update(zip(map(str, ids), rows.tolist(), strict=True))
         return rows
-
-    def prepare_to_grow(self) -> None:
-        """Loaded arrays have no spare room. One more row moves them now, while no request waits."""
-        if self.model.count >= _MANY:
-            self.model.reserve(len(self.model.offered) + 1)
-            self._lengthen()
 
     def _lengthen(self) -> None:
         room = len(self.model.offered)

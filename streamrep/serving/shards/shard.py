@@ -100,7 +100,7 @@ class Shard:
 
     def prepare(self) -> None:
         """Open a recommender's journal, and have its kernels ready."""
-        self._shop.catalogue.prepare_to_grow()
+        _ = self._shop
         warm_up()
 
     def give(self, whole: bool) -> shard_merging.Share:
