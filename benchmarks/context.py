@@ -130,7 +130,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=["streamrep", *PEERS], default=["streamrep", *PEERS])
     options = parser.parse_args()
     first = 100 if options.validation else 0
-    print_header("Data", "Contender", "Mean reward ± standard error", "µs a step", "Settings")
+    print_header("Data", "Method", "Mean reward ± standard error", "µs a step", "Settings")
     for path in options.files:
         problem, data = Problem(path), path.name.split(".")[0]
         makers = {"streamrep": ("defaults", Streamrep)} if "streamrep" in options.methods else {}

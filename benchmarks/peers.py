@@ -225,7 +225,7 @@ def main() -> None:
         parser.error("the Jester rating needs --jester with the path of a ratings file")
     ratings = read_jester(options.jester) if options.jester else None
     if options.tune:
-        print_header("Contender", "Measure", "Settings", "Score")
+        print_header("Method", "Measure", "Settings", "Score")
         for name in entries:
             tune(name, measures, ratings)
         return
@@ -239,7 +239,7 @@ def main() -> None:
         "regret": cold_start,
         "jester": lambda name: f"{rating(ENTRIES[name], ENTRIES[name].jester.best, 0, ratings):.2f}",
     }
-    print_header("Contender", *(COLUMNS[measure] for measure in measures))
+    print_header("Method", *(COLUMNS[measure] for measure in measures))
     for name, entry in entries.items():
         print_row([entry.label, *(cells[measure](name) for measure in measures)])
 

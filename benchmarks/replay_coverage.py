@@ -17,7 +17,7 @@ import numpy as np
 from harness import note, print_header, print_row
 
 from streamrep import Agent, Recommender
-from streamrep.evaluation.candidate_policies import Contender, Learning, RequestContext, Rows, Uniform
+from streamrep.evaluation.candidate_policies import CandidatePolicy, Learning, RequestContext, Rows, Uniform
 from streamrep.evaluation.item_policies import Deployed
 from streamrep.evaluation.offpolicy import chances_at, replay_bandit
 
@@ -25,13 +25,13 @@ ROWS, USERS, DIM, ITEMS = 3_000, 150, 5, 8
 CHANCES = np.array([0.3, 0.2, 0.15, 0.1, 0.1, 0.06, 0.05, 0.04])
 EXAMINATION = np.array([1.0, 0.6, 0.4])
 #: The rows, each row's expected reward for each of its candidates, and the policy that learns.
-Simulated = tuple[Rows, list[np.ndarray], Contender]
+Simulated = tuple[Rows, list[np.ndarray], CandidatePolicy]
 
 
 class Watched:
     """A policy, with a record of what its choice in each row is truly worth."""
 
-    def __init__(self, policy: Contender, means: list[np.ndarray]) -> None:
+    def __init__(self, policy: CandidatePolicy, means: list[np.ndarray]) -> None:
         self.policy, self.means, self.worth = policy, means, []
         self.learn, self.end = policy.learn, policy.end
 
@@ -90,7 +90,7 @@ LOGS: dict[str, Callable[[int], Simulated]] = {
 }
 
 
-def covered(log: Rows, means: list[np.ndarray], learner: Contender) -> list[list[bool]]:
+def covered(log: Rows, means: list[np.ndarray], learner: CandidatePolicy) -> list[list[bool]]:
     policies = {"random": Watched(Uniform(), means), "learning": Watched(learner, means)}
     result = replay_bandit([log], ITEMS, policies)
     methods = result.value, result.ips, result.doubly_robust
