@@ -11,10 +11,10 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 #: An array of this many bytes is the front of one that many times as long, whose zeros take no memory until
 #: they are written. It can then grow without a copy, which would stall a large catalogue's requests.
 _LARGE, _SPARE = 1_000_000, 4
-#: Arrays grow by half, but by no more rows than this unless that is under an eighth.
-_STEP = 10_000
 #: Those arrays, by their ids.
 _FRONTS = WeakValueDictionary[int, NDArray[Any]]()
+#: Arrays grow by half, but by no more rows than this unless that is under an eighth.
+_STEP = 10_000
 
 
 def growable(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -169,14 +169,11 @@ class Items:
             self.attributes.clear(row)  # only now, since clearing all that were freed together takes long
         self.ids += ids[len(reused) :]
         rows = np.concatenate([np.array(reused, np.int64), self.model.append(len(ids) - len(reused))])
-        self._lengthen()
-        self.rows.update(zip(map(str, ids), rows.tolist(), strict=True))
-        return rows
-
-    def _lengthen(self) -> None:
         room = len(self.model.offered)
         self.owed, self.added = lengthened(self.owed, room), lengthened(self.added, room)
         self.attributes.reserve(self.model.count)
+        self.rows.update(zip(map(str, ids), rows.tolist(), strict=True))
+        return rows
 
     def update(self, row: int, changes: Values, dim: int | None) -> None:
         self.check([self.ids[row] or ""], [changes])
