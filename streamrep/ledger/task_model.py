@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
 from streamrep.core.records import Events, Representation
@@ -60,6 +61,10 @@ class TaskModel(ABC, Generic[State]):
     def queues(self) -> dict[str, deque[State]]:
         """The transient deques in which it holds tasks' states. Each task saves its own places in them."""
         return {}
+
+    def unchanged_in_queues(self) -> Iterable[State]:
+        """Those states in its queues that it has surely left alone since this was last called."""
+        return ()
 
     def scope(self) -> Scope:
         """The sizes and shared values that a task's state may refer to."""

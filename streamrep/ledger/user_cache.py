@@ -86,6 +86,7 @@ class UserCache(OrderedDict[TaskId, Task]):
         away: The open tasks that are in memory but not listed, as when a pending decision holds them.
         unsaved: By serial, the tasks that may differ from their rows, or that the learner's queues hold.
         period: How many snapshots have been taken.
+        saved: The period that began with the table's snapshot. It has every task last used before then.
         changed: How many tasks have been used in this period.
         retimed: How many changes of `task_timeout` the table's rows have yet to follow.
         set_aside, dropped: The serials of the rows that are damaged, and of those that were, until erased.
@@ -100,7 +101,7 @@ class UserCache(OrderedDict[TaskId, Task]):
         self.proxy, self.stocked = weakref.proxy(self), False
         self.away = weakref.WeakValueDictionary[TaskId, CachedTask]()
         self.unsaved: dict[int, CachedTask] = {}
-        self.next_serial = self.period = self.changed = self.retimed = 0
+        self.next_serial = self.period = self.saved = self.changed = self.retimed = 0
         self.set_aside, self.dropped = set[int](), set[int]()
         self._written: list[CachedTask] = []
         self._queued: dict[int, Any] = {}
@@ -258,11 +259,15 @@ class UserCache(OrderedDict[TaskId, Task]):
         self._queued = {
             id(state): state for queue in self.ledger.learner.queues().values() for state in queue
         }
+        resting = set() if self.retimed else set(map(id, self.ledger.learner.unchanged_in_queues()))
+        for task in self._written:
+            if not task.body or id(task.body[0]) not in resting:
+                task.used = self.period
         self.period, self.changed = self.period + 1, 0
 
     def note_saved(self) -> None:
         """The table now has the latest snapshot. Any thread may say so."""
-        self.stocked = self._safe = True
+        self.stocked, self.saved, self._safe = True, self.period, True
 
     def release(self, most: int | None = None) -> bool:
         """Let go of tasks that are saved and have not been used since. Returns whether there are more."""

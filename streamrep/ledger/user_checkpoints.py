@@ -78,10 +78,10 @@ class Snapshot:
     def rows(self) -> Iterator[Row]:
         user_cache = self._user_cache
         for serial, task in user_cache.unsaved.items():
-            if task in self.held or user_cache.is_open(task):
-                yield self.row(serial, user_cache.whole(task))
-            else:
+            if task not in self.held and not user_cache.is_open(task):
                 yield Row(serial, None, None, b"")
+            elif task.used >= user_cache.saved:
+                yield self.row(serial, user_cache.whole(task))
         for serial in user_cache.dropped:
             yield Row(serial, None, None, b"")
 

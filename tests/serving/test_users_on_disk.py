@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from serving.folders import ITEMS, crashed, either_shop, shop_of, visit
+from serving.folders import ITEMS, crashed, either_shop, full_disk, shop_of, visit
 
 from streamrep import Agent, Recommender, StateError
 from streamrep.ledger.user_cache import CachedTask
@@ -57,24 +57,60 @@ def test_a_user_who_returns_after_a_year_is_known(folder, kind):
         assert (stats.tasks, stats.evicted_tasks, journal.status()["users"]) == (4, 0, 101)
 
 
-def test_users_leave_memory_and_a_checkpoint_writes_only_those_who_changed(folder, monkeypatch):
+@pytest.fixture
+def written(monkeypatch):
+    """How many rows each checkpoint has merged."""
     merge, counts = UserTable.merge, []
 
     def counting(table, generation, rows, *rest):
         counts.append(len(rows := list(rows)))
         return merge(table, generation, rows, *rest)
 
+    monkeypatch.setattr(UserTable, "merge", counting)
+    return counts
+
+
+def test_users_leave_memory_and_a_checkpoint_writes_only_those_who_changed(folder, written):
     with Journal(folder, Agent(3, 0, max_tasks=10, max_pending=5)) as journal:
         journal.choose_many(np.eye(3), range(500))
         journal.checkpoint()
-        monkeypatch.setattr(UserTable, "merge", counting)
+        written.clear()
         journal.stats()
         journal.choose_many(np.eye(3), [1, 2, 499])
         user_cache = journal._checkpoints.user_cache
         assert len(user_cache) + len(user_cache.away) <= 15
         journal.checkpoint()
-        assert counts == [3]
+        assert written == [3]
         assert not any(type(each) is CachedTask for each in gc.get_objects())
+
+
+@pytest.mark.parametrize("queue", [5_000, 120])
+def test_users_who_wait_for_a_revisit_are_written_once_the_model_has_changed_them(
+    folder, written, monkeypatch, queue
+):
+    def click(users):
+        with journal.batch():
+            for user in users:
+                for place in journal.recommend(user, 2):
+                    journal.observe(place.id, int(place.item == ITEMS[user % 3] or user % 2))
+
+    monkeypatch.setattr("streamrep.recommender.model.response.response_model._REVISITED", queue)
+    with Journal(folder, shop_of("default"), clock=lambda: 1.0) as journal:
+        click(range(400))
+        journal.checkpoint()
+        for turn in range(3):
+            click(range(1_000 + 20 * turn, 1_020 + 20 * turn))
+            with monkeypatch.context() as failing:
+                failing.setattr(checkpoints.files, "write_new", full_disk)
+                with pytest.raises(OSError, match="No space"):
+                    journal.checkpoint()
+            journal.checkpoint()
+            assert 20 < written[-1] < 150
+        journal.checkpoint()
+        assert written[-1] == 0
+        with Journal(crashed(folder), clock=lambda: 1.0) as copy:
+            for user in range(400):
+                assert copy.export_user(user) == journal.export_user(user)
 
 
 @either_shop

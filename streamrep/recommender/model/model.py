@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
@@ -284,6 +284,7 @@ class Model(TaskModel[User]):
         if users := self.response.keep_up():
             for user in users:
                 self.refresh(user)
+                user.revisited = True
             self.response.revisit(users)
 
     def erase(self, state: User) -> None:
@@ -295,6 +296,12 @@ class Model(TaskModel[User]):
 
     def queues(self) -> dict[str, deque[User]]:
         return {"revisits": self.response.revisits}
+
+    def unchanged_in_queues(self) -> Iterator[User]:
+        for user in self.response.revisits:
+            if not user.revisited:
+                yield user
+            user.revisited = False
 
     def scope(self) -> Scope:
         return {"learner": self, "items": len(self.offered)}

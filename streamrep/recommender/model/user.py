@@ -16,7 +16,7 @@ from streamrep.recommender.model.choices import CHOICE, MAX_CHOICES, NO_CHOICES,
 from streamrep.recommender.model.query import NO_ROWS
 from streamrep.recommender.model.response.factors import TASTE
 from streamrep.recommender.model.response.responses import KEPT, NO_RESPONSES, RESPONSE
-from streamrep.storage.schema import FINITE, Index, Scope, Shape, Within, require
+from streamrep.storage.schema import FINITE, Index, Scope, Shape, Within, require, transient
 
 #: A user keeps this many of the items that they were last shown, or rated without choosing.
 MAX_SEEN = 1_000
@@ -55,6 +55,8 @@ class User:
     outcome: dict[str, float] | None = None
     #: The amounts of theirs in a service's figures, after each one's time, placement, experiment, arm, kind.
     amounts: list[tuple[float, str | None, str | None, str | None, str, float]] | None = None
+    #: Whether the factor model has visited them since a checkpoint last asked.
+    revisited: bool = transient(False)
 
     def after_loading(self, scope: Scope) -> None:
         for items, most in (self.choices["item"], MAX_CHOICES), (self.responses["item"], KEPT):
