@@ -206,8 +206,14 @@ class SlateLedger(Ledger):
                     break
                 if budget <= 0:
                     return None
-                budget -= len(slate.places) * (CHEAP if self._default_reward_is_due(queue, slate) else 1)
-                self._expire(queue, slate, len(slate.places))
+                if self._default_reward_is_due(queue, slate):
+                    budget -= len(slate.places) * (CHEAP - 1)
+                    self._count(queue, slate)
+                end = self.next_id if self.settings.default_reward is None else queue.counted
+                made_by = float(min(self.now, self.read_until) - wait)
+                queue.closed, places, count = slate.close_run(end, made_by, max(budget, 1))
+                self._note_timed_out(queue, count)
+                budget -= places
         self._due = due
         return budget
 
@@ -330,12 +336,15 @@ class SlateLedger(Ledger):
         """End the wait of a slate's first places, `most` at most. Returns how many were waiting."""
         if self._default_reward_is_due(queue, slate):
             self._count(queue, slate)
-        self._note_expired(queue, count := slate.close(most))
-        self.rewards += count * (self.settings.default_reward is not None)
+        self._note_timed_out(queue, count := slate.close(most))
         if count < most or most >= len(slate.places):
             queue.closed = slate.end
             slate.page.contexts.pop(slate.first, None)
         return count
+
+    def _note_timed_out(self, queue: SlateQueue, count: int) -> None:
+        self._note_expired(queue, count)
+        self.rewards += count * (self.settings.default_reward is not None)
 
     def _note_expired(self, queue: SlateQueue, count: int) -> None:
         if count:

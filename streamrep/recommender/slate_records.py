@@ -126,6 +126,19 @@ class Slate(NamedTuple):
         """End the wait of its first places that still wait, `most` at most. Returns how many."""
         return _close(self.places, most)
 
+    def close_run(self, end: int, time: float, most: int) -> tuple[int, int, int]:
+        """End the waits of its page's slates from this one on, that end by `end` and were made by `time`.
+
+        It begins none after `most` places. Returns the last one's end, the places, and how many waited.
+        """
+        page = self.page
+        arrays = page.heads, page.times, page.places
+        stop, places, waiting = _close_run(*arrays, self.number, len(page.users), end, time, most)
+        if page.contexts:
+            for first in page.heads[self.number : stop, FIRST].tolist():
+                page.contexts.pop(first, None)
+        return page.heads.item(stop - 1, FIRST) + page.heads.item(stop - 1, COUNT), places, waiting
+
     def put(self, impressions: Records) -> None:
         _pack(impressions, self.places)
 
@@ -358,3 +371,17 @@ def _close(places: Records, most: int) -> int:
             places[n]["flags"] -= OPEN
             count += 1
     return count
+
+
+@monomorphic
+@lean
+def _close_run(
+    heads: Indices, times: Vector, places: Records, at: int, slates: int, end: int, time: float, most: int
+) -> tuple[int, int, int]:
+    passed = waiting = 0
+    while at < slates and passed < most and times[at] <= time and heads[at, FIRST] + heads[at, COUNT] <= end:
+        for n in range(heads[at, START], heads[at, START] + heads[at, COUNT]):
+            waiting += places[n]["flags"] & OPEN
+            places[n]["flags"] -= places[n]["flags"] & OPEN
+        at, passed = at + 1, passed + heads[at, COUNT]
+    return at, passed, waiting

@@ -82,13 +82,14 @@ class Log:
         """Queue one call. A value of type `bytes` is JSON already."""
         lines, crc = [], self.crc
         for place, record in enumerate(records, 1):
-            plain = {key: value for key, value in record.items() if type(value) is not bytes}
-            ready = [b',"%b":%b' % (key.encode(), record[key]) for key in record if key not in plain]
-            if place < len(records):
-                plain["more"] = True
-            elif joined:
-                plain["joined"] = True
-            line, crc = _sealed(b"".join([dumps(plain)[:-1].encode(), *ready]), crc)
+            ready = b""
+            if bytes in map(type, record.values()):
+                plain = {key: value for key, value in record.items() if type(value) is not bytes}
+                ready = b"".join(b',"%b":%b' % (k.encode(), record[k]) for k in record if k not in plain)
+                record = plain
+            if place < len(records) or joined:
+                record = record | {"more" if place < len(records) else "joined": True}
+            line, crc = _sealed(dumps(record)[:-1].encode() + ready, crc)
             lines.append(line)
         self._queue.append(call := b"".join(lines))
         self.size, self.crc, self._queued = self.size + len(call), crc, self._queued + 1

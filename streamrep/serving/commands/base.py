@@ -31,10 +31,11 @@ REQUESTS: dict[str, type["Request"]] = {}
 #: Fields of requests that have another name in the log, which has its own use for theirs.
 LOGGED_AS = {"time": "event_time"}
 _LOG_FIELDS = {"request", "key_hash", "sent", "read_until", "more", "joined", "crc"}
+_NOTHING_MORE = dict.fromkeys(("__pydantic_extra__", "__pydantic_private__"))
 _canonical = json.JSONEncoder(sort_keys=True, default=lambda array: zlib.crc32(array.tobytes())).encode
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Target:
     """What a request is applied to: a model, and the folder that it is served from."""
 
@@ -46,15 +47,16 @@ class Target:
     sync: Callable[[], None]
     #: The erased users whose lines may still be in the log.
     erased: list[TaskId] = field(default_factory=list)
+    base: BaseAgent = field(init=False)
+    ledger: Ledger = field(init=False)
+    #: The state of a recommender that has the default policy.
+    shop: CatalogueState | None = field(init=False)
 
     def __post_init__(self) -> None:
+        model = self.model
+        self.base, state = (model.agent, state_of(model)) if isinstance(model, Recommender) else (model, None)
+        self.ledger, self.shop = ledger_of(self.base), state if isinstance(state, CatalogueState) else None
         self.ledger.on_event = self.service.figures.events.note
-
-    @property
-    def shop(self) -> CatalogueState | None:
-        """The state of a recommender that has the default policy."""
-        state = state_of(self.model) if isinstance(self.model, Recommender) else None
-        return state if isinstance(state, CatalogueState) else None
 
     def need_shop(self, call: str) -> CatalogueState:
         if (shop := self.shop) is None:
@@ -66,19 +68,11 @@ class Target:
         return self.shop is not None and self.shop.embed is not None
 
     @property
-    def base(self) -> BaseAgent:
-        return self.model.agent if isinstance(self.model, Recommender) else self.model
-
-    @property
     def agent(self) -> Agent:
         """The agent on rows of features, which a recommender with the default model lacks."""
         if not isinstance(agent := self.base, Agent):
             raise InputError("this recommender's actions are its items; use recommend and feedback")
         return agent
-
-    @property
-    def ledger(self) -> Ledger:
-        return ledger_of(self.base)
 
     @property
     def recommender(self) -> Recommender:
@@ -137,9 +131,9 @@ class Request(Strict):
     everywhere: ClassVar[bool] = False
     #: Whether its result is `Deferred`.
     slow: ClassVar[bool] = False
-    #: The fields other than `type` and `key`, and each of those with its default.
+    #: The fields other than `type` and `key`; and the value of each field that may be left out.
     parameters: ClassVar[tuple[str, ...]] = ()
-    defaults: ClassVar[tuple[tuple[str, Any], ...]] = ()
+    defaults: ClassVar[Record] = {}
 
     type: str
     key: Id | None = None
@@ -147,7 +141,8 @@ class Request(Strict):
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         cls.parameters = tuple(name for name in cls.model_fields if name not in ("type", "key"))
-        cls.defaults = tuple((name, cls.model_fields[name].default) for name in cls.parameters)
+        optional = {name: each for name, each in cls.model_fields.items() if not each.is_required()}
+        cls.defaults = {name: each.get_default(call_default_factory=True) for name, each in optional.items()}
         if clash := _LOG_FIELDS.intersection(cls.parameters):
             raise TypeError(f"{cls.__name__}: the log has its own use for the field {clash.pop()}")
         if not cls.model_fields["type"].is_required():
@@ -159,9 +154,16 @@ class Request(Strict):
         given = dict(zip(cls.parameters, values, strict=False), **named)
         if len(given) < len(values) + len(named) or given.keys() - cls.parameters - {"key"}:
             raise TypeError(f"{cls.__name__} takes {', '.join(cls.parameters)} and key, each once")
-        request = cls.model_construct(**given)
-        if missing := [name for name in cls.parameters if name not in vars(request)]:
+        fields = cls.defaults | given
+        if missing := [name for name in cls.parameters if name not in fields]:
             raise TypeError(f"{cls.__name__} needs {', '.join(missing)}")
+        return cls._holding(fields, set(given))
+
+    @classmethod
+    def _holding(cls, fields: Record, given: set[str]) -> Self:
+        """A request with those values, unchecked. `model_construct` and `model_copy` cost far more."""
+        request = cls.__new__(cls)
+        request.__setstate__({"__dict__": fields, "__pydantic_fields_set__": given, **_NOTHING_MORE})
         return request
 
     def check(self, target: Target) -> Record:
@@ -171,12 +173,12 @@ class Request(Strict):
     def checked(self, target: Target) -> Self:
         """A copy that is ready to apply, and to log."""
         exact, given = self.check(target), self.model_fields_set
-        for name in self.parameters:
-            if name in given and name not in exact:
+        for name in filter(given.__contains__, self.parameters):
+            if name not in exact:
                 exact[name] = plain(getattr(self, name), name)
         if self.key is not None:
             exact["key"] = as_id(self.key, "key")
-        return self.model_copy(update=exact)
+        return self._holding(vars(self) | exact, given.union(exact))
 
     def in_parts(self, embeds: bool) -> Sequence["Request"]:
         """Short requests that do the same in turn, for a service that others are waiting on.
@@ -200,15 +202,15 @@ class Request(Strict):
     def given(self) -> Record:
         """The parameters that were given, whatever their values."""
         values, given = vars(self), self.model_fields_set
-        return {name: values[name] for name in self.parameters if name in given}
+        return {name: values[name] for name in filter(given.__contains__, self.parameters)}
 
     def arguments(self) -> Record:
         """The parameters that differ from their defaults."""
-        values = vars(self)
+        defaults = self.defaults
         return {
-            name: values[name]
-            for name, default in self.defaults
-            if type(values[name]) is not type(default) or values[name] != default
+            name: value
+            for name, value in self.given().items()
+            if name not in defaults or type(value) is not type(defaults[name]) or value != defaults[name]
         }
 
     def reply(self, result: Any) -> Record:

@@ -6,7 +6,10 @@ items are rows of features, and slates and feedback are logged as the agent's ow
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from operator import attrgetter
 from typing import Any, Literal, cast
+
+from pydantic import Field
 
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
@@ -30,6 +33,7 @@ from streamrep.storage.decision_log import Record
 #: An argument with such a value is left out of the log, unless it is one of those.
 _NOTHING: tuple[Any, ...] = None, False, [], "personal"
 _KEPT = "user", "eligible"
+_LOGGED, _ITEM = attrgetter("id", "item", "propensity"), attrgetter("item")
 
 
 class Listed(list[Any]):
@@ -52,12 +56,12 @@ class ForSlate(Request):
     user: Id | None
     k: Whole = 1
     eligible: Many[Id] | None = None
-    exclude: Many[Id] = []  # noqa: RUF012 (pydantic copies it)
+    exclude: Many[Id] = Field(default_factory=list)
     skip_seen: bool = False
     context: Named | None = None
     where: Named | None = None
     limit_per: dict[str, Whole] | None = None
-    recent_items: Many[Id] = []  # noqa: RUF012
+    recent_items: Many[Id] = Field(default_factory=list)
     placement: str | None = None
     strategy: Literal["personal", "similar", "trending", "bestsellers", "again", "new"] = "personal"
     skip_liked: bool = False
@@ -68,15 +72,15 @@ class ForSlate(Request):
     def check(self, target: Target) -> Record:
         checked = requests.as_arguments(**self.given())
         # In one order and one spelling, so that a retry is known for one.
-        return checked | {
-            name: sorted(map(str, ids)) for name in ("eligible", "exclude") if (ids := checked.get(name))
-        }
+        for name in checked.keys() & {"eligible", "exclude"}:
+            checked[name] = sorted(map(str, checked[name]))
+        return checked
 
     def in_parts(self, embeds: bool) -> Sequence[Request]:
         whole = super().in_parts(embeds)
         if not isinstance(self.k, int) or self.k <= MAX_PLACES:
             return whole
-        return [CheckLength.model_construct(**self.given()), *whole]
+        return [CheckLength.of(**self.given()), *whole]
 
     def resolved(self, target: Target) -> tuple[Record, Record, Arm | None]:
         """Its arguments; the defaults of its placement and its arm, which yield to those; and the arm."""
@@ -138,7 +142,7 @@ class Recommend(ForSlate, Command):
             call = decision_lines.of_slate(list(map(Issued.of, decisions)), rows, target.keep_log)
             call = [line | {"item": place.item} for line, place in zip(call, slate, strict=True)]
         else:
-            call = [{"type": self.type, **arguments, "shown": [(p.id, p.item, p.propensity) for p in slate]}]
+            call = [{"type": self.type, **arguments, "shown": list(map(_LOGGED, slate))}]
         return Outcome((), () if self.key is None else self._issued(slate), call, slate)
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
@@ -165,7 +169,7 @@ class Recommend(ForSlate, Command):
         return {"type": "slate", "decisions": places} | cast(Listed, result).marks()
 
     def _record(self, target: Target, arm: Arm | None, slate: Listed) -> None:
-        items = [place.item for place in slate]
+        items = list(map(_ITEM, slate))
         if (shop := target.shop) is None:
             target.service.figures.served(target.ledger.now, NOWHERE, len(items))
         else:
@@ -330,7 +334,7 @@ class Explain(Query):
     user: Id | None
     item: Id
     context: Named | None = None
-    recent_items: Many[Id] = []  # noqa: RUF012
+    recent_items: Many[Id] = Field(default_factory=list)
 
     def check(self, target: Target) -> Record:
         return {

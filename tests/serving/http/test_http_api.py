@@ -179,6 +179,10 @@ def test_the_metrics_count_requests_and_the_model(serve):
     assert found["streamrep_request_seconds_count", "recommend", "200"] == 2
     assert found["streamrep_request_seconds_count", "recommend", "400"] == 1
     assert found["streamrep_request_seconds_count", "other", "404"] == 1
+    buckets = [count for key, count in found.items() if key[0].endswith("_bucket") and "200" in key]
+    assert buckets == sorted(buckets)
+    assert found["streamrep_request_seconds_bucket", "+Inf", "recommend", "200"] == buckets[-1] == 2
+    assert found["streamrep_request_seconds_sum", "recommend", "200"] > 0
     assert found["streamrep_decisions_total",] == found["streamrep_pending",] == 3
 
 

@@ -41,11 +41,11 @@ _LISTED, _KEYS, _PROPOSED = 32, 8, 40
 _DEPTH, _BUDGET = 256, 30_000
 #: Each choice is compared with this many items at random, and the weights remember about this many choices.
 _SAMPLE, _MEMORY = 24, 5_000
-_LAST, _RECENT, _ALL = range(3)
+_LAST, _RECENT, _ALL, _WEIGHT = range(4)
 
 
 class _Profile(NamedTuple):
-    """Scratch space: the three profiles by feature, with a mark, and the features that are marked."""
+    """Scratch space: by feature, the three profiles and its attribute's ω; and the features in use."""
 
     values: Floats
     touched: Rows
@@ -114,7 +114,7 @@ class Attributes(Signal):
 
     def features(self, query: Query, out: Floats) -> None:
         if len(self.index):
-            _features(query.arrays, query.x, self.importance, self._profile, out)
+            _features(query.arrays, query.x, self._profile, out)
         else:
             queries.empty(query.arrays, out)
 
@@ -161,11 +161,11 @@ def _list_all(x: FeatureRows, index: Rows, rows: Rows, keys: Rows, sizes: Floats
 
 
 @inlined
-def _similarities(x: FeatureRows, importance: Floats, profile: Floats, row: int) -> tuple[np.float32, ...]:
+def _similarities(x: FeatureRows, profile: Floats, row: int) -> tuple[np.float32, ...]:
     last = recent = whole = np.float32(0)
     for place in entries(x, row):
         column = unsigned(x.columns[place])
-        value = x.values[place] * importance[unsigned(x.names[column])]
+        value = x.values[place] * profile[column, _WEIGHT]
         last += value * profile[column, _LAST]
         recent += value * profile[column, _RECENT]
         whole += value * profile[column, _ALL]
@@ -202,18 +202,20 @@ def _candidates(
         for place in entries(x, row):
             column = unsigned(x.columns[place])
             touched[count] = column
-            count += values[column, 3] == 0
-            values[column, 3] = 1
+            count += values[column, _WEIGHT] == 0
+            values[column, _WEIGHT] = 1
             values[column, part] += size * x.values[place]
             values[column, _LAST] += x.values[place] * np.float32(n == depth)
     profile.used[0] = count
+    for n in range(count):
+        values[unsigned(touched[n]), _WEIGHT] = importance[unsigned(x.names[unsigned(touched[n])])]
     if not queries.is_open(q):
         return
     for k in range(1, _KEYS + 1):
         sizes[k] = 0
     for n in range(count):
         column = unsigned(touched[n])
-        size = (values[column, _RECENT] + values[column, _ALL]) * importance[x.names[column]]
+        size = (values[column, _RECENT] + values[column, _ALL]) * values[column, _WEIGHT]
         if size > sizes[1]:
             queries.keep(keys, sizes, integer(_KEYS), integer(column), size)
     # Each listed row is offered once, since it is barred meanwhile.
@@ -226,7 +228,7 @@ def _candidates(
                 prefetch_entries(x, row)
     for n in range(count):
         row = listed[n]
-        _, recent, whole = _similarities(x, importance, values, row)
+        _, recent, whole = _similarities(x, values, row)
         q.marks[row] = 0
         queries.offer(q, allowed, row, recent + whole)
     queries.propose_best(q, allowed, _PROPOSED)
@@ -234,12 +236,12 @@ def _candidates(
 
 @monomorphic
 @lean
-def _features(q: Arrays, x: FeatureRows, importance: Floats, profile: _Profile, out: Floats) -> None:
+def _features(q: Arrays, x: FeatureRows, profile: _Profile, out: Floats) -> None:
     count = q.sizes[CANDIDATES]
     for n in range(count):
         prefetch_entries(x, q.rows[n])
     for n in range(count):
-        out[0, n], out[1, n], out[2, n] = _similarities(x, importance, profile.values, q.rows[n])
+        out[0, n], out[1, n], out[2, n] = _similarities(x, profile.values, q.rows[n])
     for part in range(3):
         values, gain = out[part], np.float32((4, 8, 24)[part])
         for n in range(count):
