@@ -2,8 +2,10 @@
 
 The service has 10,000 items with attributes and a history of likes, and default settings but for the wait.
 One client process keeps 32 connections busy. The empty handler is a FastAPI route on the same uvicorn loop
-and parser. The two take turns, and the figures are medians over the turns. The run is steady: the wait is
-short, so that slates time out as fast as they are made, and every fifth slate gets a click a second later.
+and parser. A run is steady: the wait is short, so that slates time out as fast as they are made, and every
+fifth slate gets a click a second later. It has no pause, in which clicks would come late and the service
+would work unmeasured. So each round starts a new service, and measures the empty handler before and after it.
+The figures are medians over the rounds.
 """
 
 import argparse
@@ -17,6 +19,7 @@ import tempfile
 import time
 from collections import deque
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +29,8 @@ from catalogue_speed import described, history
 from harness import print_header, print_row
 
 ITEMS, ROWS, CONNECTIONS, WAIT = 10_000, 400_000, 32, 3
+#: The slates before a service is measured.
+UNMEASURED = 10_000
 
 EMPTY = """
 import socket, sys, fastapi, uvicorn
@@ -82,47 +87,48 @@ def size(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
+def steady(scratch: Path, files: tuple, requests: int, seed: int) -> tuple[float, list[float], float]:
+    """What `load` gives once a new service has been busy for several waits, and a slate's bytes."""
+    state, clicks = scratch / f"state-{seed}", deque[tuple[float, int]]()
+    serve = "-m", "streamrep", "serve", "--port", 0, "--reward-timeout", WAIT, "--state", state, *files
+    with (scratch / "log").open("w") as log, running(*serve, stdout=subprocess.PIPE, stderr=log) as service:
+        port, before = int(service.stdout.readline().rpartition(b":")[2]), size(state)
+        uvloop.run(load(port, UNMEASURED, 2 * seed, clicks))
+        measured = uvloop.run(load(port, requests, 2 * seed + 1, clicks))
+    return *measured, (size(state) - before) / (UNMEASURED + requests)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=10_000, help="in each turn")
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--requests", type=int, default=30_000, help="in each round")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--disk", type=Path, help="a folder on the disk to measure")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(dir=options.disk) as scratch,
         socket.create_server(("127.0.0.1", 0)) as listener,
+        running(
+            "-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()], stdout=subprocess.PIPE
+        ) as handler,
     ):
-        state, items, orders = (Path(scratch, name) for name in ("state", "items.csv", "orders.csv"))
+        items, orders = Path(scratch, "items.csv"), Path(scratch, "orders.csv")
         table = pd.DataFrame.from_dict(described(0, ITEMS), "index")
         table.assign(tags=table.tags.str.join("|")).to_csv(items, index_label="item")
         history(ROWS, ITEMS).to_csv(orders, index=False)
-        files = "--state", state, "--items", items, "--history", orders
-        serve = "-m", "streamrep", "serve", "--port", 0, "--reward-timeout", WAIT, *files
-        with (
-            Path(scratch, "log").open("w") as log,
-            running(*serve, stdout=subprocess.PIPE, stderr=log) as service,
-            running(
-                "-c", EMPTY, listener.fileno(), pass_fds=[listener.fileno()], stdout=subprocess.PIPE
-            ) as empty,
-        ):
-            ports = int(service.stdout.readline().rpartition(b":")[2]), listener.getsockname()[1]
-            empty.stdout.readline()
-            before, clicks = size(state), deque[tuple[float, int]]()
-            uvloop.run(load(ports[0], options.requests, options.turns, clicks))
-            turns = [
-                [
-                    uvloop.run(load(port, options.requests, turn, due))
-                    for port, due in zip(ports, (clicks, None), strict=True)
-                ]
-                for turn in range(options.turns)
-            ]
-        added = (size(state) - before) / ((1 + options.turns) * options.requests)
+        handler.stdout.readline()
+        port, files = listener.getsockname()[1], ("--items", items, "--history", orders)
+        ours, empty = [], [uvloop.run(load(port, options.requests, 0, None))]
+        for seed in range(options.rounds):
+            ours.append(steady(Path(scratch), files, options.requests, seed))
+            empty.append(uvloop.run(load(port, options.requests, 0, None)))
     print_header("Server", "Slates a second", "Median latency, ms", "99th percentile, ms")
-    for name, runs in zip(("streamrep", "empty handler"), zip(*turns, strict=True), strict=True):
-        rates, waits = zip(*runs, strict=True)
+    for name, runs in ("streamrep", ours), ("empty handler", empty):
+        rates, waits, *_ = zip(*runs, strict=True)
         latencies = (f"{1e3 * wait:.1f}" for wait in np.quantile(waits, [0.5, 0.99]))
         print_row([name, f"{statistics.median(rates):,.0f}", *latencies])
-    print(f"\nRatio: {statistics.median(ours[0] / empty[0] for ours, empty in turns):.2f}")
+    ratios = [2 * run[0] / (a[0] + b[0]) for run, (a, b) in zip(ours, pairwise(empty), strict=True)]
+    print(f"\nRatio: {statistics.median(ratios):.3f}, of", ", ".join(f"{ratio:.3f}" for ratio in ratios))
+    added = statistics.median(run[2] for run in ours)
     print(f"Bytes that a top ten adds to the folder, with its share of the last checkpoint: {added:,.0f}")
 
 

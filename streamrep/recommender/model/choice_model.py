@@ -14,7 +14,7 @@ import numpy as np
 from streamrep.core.types import Indices, Vector
 from streamrep.recommender.model import influence
 from streamrep.recommender.model.arrays import Floats, Mask, Records, Rows
-from streamrep.recommender.model.choices import CHOICE, DAY, MAX_CHOICES, WINDOW, ChoiceLog, Choices
+from streamrep.recommender.model.choices import CHOICE, DAY, MAX_CHOICES, WINDOW, ChoiceLog, Choices, joined
 from streamrep.recommender.model.item_features import ItemFeatures
 from streamrep.recommender.model.query import CANDIDATES, Query
 from streamrep.recommender.model.ranker import HIDDEN, Ranker
@@ -304,10 +304,3 @@ class ChoiceModel:
     def refit(self, at_once: bool = False) -> None:
         for signal in self._fitted:
             signal.refit(self.log, at_once)
-
-
-def joined(*parts: Records) -> Records:
-    """Choices, one after another. NumPy's own way goes field by field."""
-    data = bytearray().join([part.tobytes() for part in parts])
-    # `frombuffer` would give each user a memoryview, and those bring on long passes of the cycle collector.
-    return np.ndarray(len(data) // CHOICE.itemsize, CHOICE, data)

@@ -160,3 +160,10 @@ class ChoiceLog:
         for chunk in self.chunks:
             if len(places := np.flatnonzero(chosen(chunk))):
                 chunk[places], self.version = np.zeros((), CHOICE), self.version + 1
+
+
+def joined(*parts: Records) -> Records:
+    """Choices, one after another. NumPy's own way goes field by field."""
+    data = bytearray().join([part.tobytes() for part in parts])
+    # `frombuffer` would give each user a memoryview, and those bring on long passes of the cycle collector.
+    return np.ndarray(len(data) // CHOICE.itemsize, CHOICE, data)

@@ -8,8 +8,8 @@ import numpy as np
 from streamrep.core.types import Indices, Vector
 from streamrep.recommender.model import influence
 from streamrep.recommender.model.arrays import Floats, Mask, Records, slices_of
-from streamrep.recommender.model.choice_model import NO_OFFSETS, joined
-from streamrep.recommender.model.choices import CHOICE, MAX_CHOICES, NO_SEGMENTS, UNTIMED, Choices
+from streamrep.recommender.model.choice_model import NO_OFFSETS
+from streamrep.recommender.model.choices import CHOICE, MAX_CHOICES, NO_SEGMENTS, UNTIMED, Choices, joined
 from streamrep.recommender.model.model import Model
 from streamrep.recommender.model.response import responses
 from streamrep.recommender.model.response.impressions import FOUND, IMPRESSION, TERMS

@@ -16,8 +16,8 @@ from streamrep.ledger.task_model import TaskModel
 from streamrep.native.growable import lengthened, room_for
 from streamrep.native.untracked import untracked
 from streamrep.recommender.model.arrays import Mask, Records, Rows, zeros
-from streamrep.recommender.model.choice_model import FEW, ChoiceModel, joined
-from streamrep.recommender.model.choices import CHOICE, LONG_AGO, NO_CHOICES, NO_SEGMENTS, UNTIMED
+from streamrep.recommender.model.choice_model import FEW, ChoiceModel
+from streamrep.recommender.model.choices import CHOICE, LONG_AGO, NO_CHOICES, NO_SEGMENTS, UNTIMED, joined
 from streamrep.recommender.model.clock import Clock
 from streamrep.recommender.model.item_features import ItemFeatures
 from streamrep.recommender.model.probes import Probes

@@ -12,7 +12,7 @@ from streamrep.core.types import Vector
 from streamrep.native.compiled import lean, monomorphic
 from streamrep.recommender.model import switches
 from streamrep.recommender.model.arrays import Floats, Records, Rows
-from streamrep.recommender.model.choices import CHOICE, MAX_CHOICES, NO_CHOICES, NO_SEGMENTS
+from streamrep.recommender.model.choices import CHOICE, MAX_CHOICES, NO_CHOICES, NO_SEGMENTS, joined
 from streamrep.recommender.model.query import NO_ROWS
 from streamrep.recommender.model.response.factors import TASTE
 from streamrep.recommender.model.response.responses import KEPT, NO_RESPONSES, RESPONSE
@@ -70,7 +70,7 @@ class User:
 
     def fade_choices(self, kept: float) -> None:
         """Keep that share of their worth in the user's own lists, and one choice's worth at most."""
-        self.choices = self.choices.copy()
+        self.choices = joined(self.choices)
         self.choices["worth"] *= min(kept, 1 / max(self.choices["worth"].sum(), 1.0))
 
     def see(self, rows: Rows) -> None:

@@ -36,21 +36,13 @@ RESPONSE = np.dtype(
         ("alpha", np.float32),
     ]
 )
+_IN_CLICKS = list(RESPONSE.names or ()).index("clicks")
 NO_RESPONSES: Records = np.zeros(0, RESPONSE)
 
 
 def scale(responses: Records, factor: float) -> None:
-    """Multiply all that is counted in clicks."""
-    for name in (
-        "clicks",
-        "exposure",
-        "quality_clicks",
-        "quality_exposure",
-        "factor_weight",
-        "factor_residual",
-        "alpha",
-    ):
-        responses[name] *= factor
+    """Multiply all that is counted in clicks, which is every field from `clicks` on."""
+    responses.view(np.float32).reshape(-1, RESPONSE.itemsize // 4)[:, _IN_CLICKS:] *= factor
 
 
 def updated(
