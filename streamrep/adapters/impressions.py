@@ -19,7 +19,8 @@ _TEXT = "user", "placement", "strategy", "arm", "item", "context"
 _PLACES = {"time": "DOUBLE", "slate": "BIGINT", "id": "BIGINT", "place": "INTEGER", "propensity": "DOUBLE"}
 _PLACES |= {"pinned": "BOOLEAN", "default_reward": "DOUBLE"} | dict.fromkeys(_TEXT, "VARCHAR")
 _REWARDS = {"id": "BIGINT", "kind": "INTEGER", "worth": "DOUBLE", "time": "DOUBLE"}
-_ERASED = {"user": "VARCHAR", "time": "DOUBLE"}
+#: `slate` is the latest of its shard that came before the erasure.
+_ERASED = {"user": "VARCHAR", "slate": "BIGINT"}
 _FORMATS = {".parquet": "FORMAT parquet", ".csv": "FORMAT csv, HEADER"}
 
 
@@ -46,7 +47,7 @@ def export(folder: Path, target: Path) -> int:
             for table, columns in tables.items():
                 source = f"read_ndjson({location(scratch / table)}, columns = {columns})"
                 database.execute(f"CREATE VIEW {table} AS FROM {source}")
-            query, written = _query(kinds, inert="csv" in form), literal(str(scratch / "table"))
+            query, written = _query(kinds, len(logs), inert="csv" in form), literal(str(scratch / "table"))
             [(rows,)] = database.execute(f"COPY ({query}) TO {written} ({form})").fetchall()
         (scratch / "table").replace(target)
     return int(rows)
@@ -62,7 +63,7 @@ def _flatten(
     erased: IO[str],
 ) -> None:
     """A kind's reward has the worth that the kind had at the time."""
-    settings, ahead, slate = Record(), 0.0, 0
+    settings, ahead, slate = Record(), 0.0, -1
     for line in _lines(log):
         kind, time = line["type"], line.get("time", 0.0) - ahead
         if kind in ("header", "configure"):
@@ -102,7 +103,7 @@ def _flatten(
             }
             print(json.dumps(reward), file=rewards)
         elif kind == "erase_user":  # the log keeps their lines until the next checkpoint
-            print(json.dumps({"user": str(line["user"]), "time": time}), file=erased)
+            print(json.dumps({"user": str(line["user"]), "slate": slate * shards + shard}), file=erased)
 
 
 def _lines(log: Path) -> Iterator[Record]:
@@ -119,7 +120,7 @@ def _lines(log: Path) -> Iterator[Record]:
         raise StateError(f"{log} began a new segment of its log while it was read; run this again")
 
 
-def _query(kinds: dict[str, int], inert: bool) -> str:
+def _query(kinds: dict[str, int], shards: int, inert: bool) -> str:
     """In a CSV file, an apostrophe keeps a spreadsheet from running text as a formula."""
     text = {
         name: f"""if(p."{name}"[1] IN {literals(FORMULA_STARTS)}, '''' || p."{name}", p."{name}")"""
@@ -140,7 +141,10 @@ def _query(kinds: dict[str, int], inert: bool) -> str:
         FROM places p
         LEFT JOIN (SELECT id, sum(worth) AS total, min(time) AS first {sums} FROM rewards GROUP BY id) r
             ON r.id = p.id
-        WHERE NOT EXISTS (FROM erased e WHERE e."user" = p."user" AND e.time >= p.time)
+        WHERE NOT EXISTS (
+            FROM erased e WHERE e."user" = p."user"
+                AND e.slate >= p.slate AND (e.slate - p.slate) % {shards} = 0
+        )
         ORDER BY p.time, slate, place
     """
 

@@ -92,3 +92,14 @@ def test_an_empty_log_gives_an_empty_table_and_a_mistake_keeps_the_old_file(tmp_
     with pytest.raises(InputError, match=r"must end in \.parquet or \.csv"):
         export(tmp_path / "shop", tmp_path / "out.xlsx")
     assert target.read_text() == header
+
+
+def test_a_slate_that_follows_its_users_erasure_at_the_same_time_is_exported(tmp_path):
+    with Journal(tmp_path / "shop", shop(), clock=lambda: NOW) as service:
+        service.erase_user("bo")
+        kept = service.recommend("bo")
+        service.recommend("ana")
+        service.erase_user("ana")
+        kept += service.recommend("ana")
+        export(tmp_path / "shop", target := tmp_path / "impressions.parquet")
+    assert [row["id"] for row in rows_of(target)] == [place.id for place in kept]
