@@ -9,7 +9,7 @@ import numpy as np
 
 from streamrep.core.results import Prospect
 from streamrep.ledger.tasks import Task
-from streamrep.ledger.turns import in_turns
+from streamrep.native.threads import in_turns
 from streamrep.recommender.model.model import audience_of
 
 if TYPE_CHECKING:

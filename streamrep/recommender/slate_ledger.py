@@ -33,6 +33,8 @@ from streamrep.storage.schema import Scope, Shared, Within, require, stored, tra
 REMEMBERED = 100_000
 #: `latest_impression` looks through this many of a user's slates in each placement.
 _SLATES_BACK = 100
+#: A long slate brings on the counting of about this many short ones at most.
+_MOST_COUNTED = 50
 #: The kind of the event that says that a reward was for a user of another shard, whose name is its `task`.
 FOR_ANOTHER_SHARD = "for_another_shard"
 
@@ -314,13 +316,14 @@ class SlateLedger(Ledger):
 
     def _count_aged(self, queue: SlateQueue, end: int, budget: int) -> None:
         """Count about `budget` impressions of the slates before `end` that have reached the usual age."""
+        least = budget // _MOST_COUNTED
         while (
             budget > 0 and (slate := queue.slates.from_decision(max(queue.counted, queue.closed))) is not None
         ):
             # A margin, so that slates of one instant are counted once rewards are known to come at once.
             if slate.first >= end or self._age(queue, slate) < queue.usual_age - 1e-4:
                 return
-            budget -= len(slate.places)
+            budget -= max(len(slate.places), least)
             self._count(queue, slate)
 
     def _count(self, queue: SlateQueue, slate: Slate) -> None:

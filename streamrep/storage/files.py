@@ -5,12 +5,12 @@ import os
 import re
 import secrets
 import shutil
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
 from weakref import WeakValueDictionary
 
 from streamrep.storage.disk import sync_file
@@ -68,33 +68,20 @@ def write_atomically(
     sync_folder(target.parent)
 
 
-class SyncedInPieces:
-    """Writes to a file, and never leaves much of it waiting for the disk."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._synced, self.tell = file, 0, file.tell
-
-    def write(self, chunk: bytes | memoryview) -> None:
-        data = memoryview(chunk).cast("B")
-        for start in range(0, len(data), PIECE):
-            self._file.write(data[start : start + PIECE])
-            if self.tell() - self._synced >= PIECE:
-                self.sync()
-
-    def sync(self) -> None:
-        self._file.flush()
-        sync_file(self._file.fileno())
-        self._synced = self.tell()
-
-
 def write_new(path: Path, chunks: Iterable[bytes | memoryview], like: Path) -> None:
     """Write and sync a file that does not exist yet, with the permissions of another. It takes no lock."""
     with path.open("xb") as file:
         shutil.copymode(like, path)
-        writer = SyncedInPieces(file)
+        waiting = 0
         for chunk in chunks:
-            writer.write(chunk)
-        writer.sync()
+            data = memoryview(chunk).cast("B")
+            for start in range(0, len(data), PIECE):
+                if (waiting := waiting + file.write(data[start : start + PIECE])) >= PIECE:
+                    file.flush()
+                    sync_file(file.fileno())
+                    waiting = 0
+        file.flush()
+        sync_file(file.fileno())
 
 
 def copy(path: Path, folder: Path) -> None:
@@ -117,26 +104,40 @@ def is_to_be_sent(path: Path) -> bool:
     return any(re.fullmatch(rf"\.{SENT}\.[0-9a-f]{{8}}\{SCRATCH}", folder.name) for folder in path.parents)
 
 
+def remove(path: Path) -> None:
+    with freed_slowly(path):
+        path.unlink()
+
+
 @contextmanager
 def freed_slowly(path: Path) -> Iterator[None]:
-    """For a block that deletes or replaces that file, and then makes that last."""
+    """For a block that deletes or replaces that file, which is made to last as the block ends.
+
+    The file is then emptied in pieces, since the log's sync would wait while it was freed whole.
+    """
     try:
-        file = path.open("r+b")
+        file = path.open("r+b") if path.stat().st_size > 2 * PIECE else None
     except OSError:
         file = None
     with file or nullcontext():
         yield
-        if file is not None:
-            free(file)
+        sync_folder(path.parent)
+        with suppress(OSError):
+            if file is not None and _is_unused(file.fileno()):
+                for size in range(file.seek(0, os.SEEK_END) - 2 * PIECE, 0, -2 * PIECE):
+                    file.truncate(size)
+                    sync_file(file.fileno())
 
 
-def free(file: IO[bytes]) -> None:
-    """Empty a file that has no name, in pieces, since the log's sync would wait while it was freed whole."""
-    with suppress(OSError):
-        if not (status := os.fstat(file.fileno())).st_nlink:
-            for size in range(status.st_size - 2 * PIECE, 0, -2 * PIECE):
-                file.truncate(size)
-                sync_file(file.fileno())
+def _is_unused(descriptor: int) -> bool:
+    """Whether the file has no name and no reader. Linux refuses a lease on one that anybody else has open."""
+    if sys.platform != "linux" or os.fstat(descriptor).st_nlink:
+        return False
+    import fcntl
+
+    for lease in fcntl.F_WRLCK, fcntl.F_UNLCK:
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, lease)
+    return True
 
 
 @contextmanager

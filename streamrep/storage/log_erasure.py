@@ -13,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamrep.core.types import TaskId
-from streamrep.storage import segments
+from streamrep.storage import files, segments
 from streamrep.storage.decision_log import Record, dumps, gap_line, stated_crc
-from streamrep.storage.disk import sync_file
 from streamrep.storage.migrations import format2
 
 #: A field that may say whom a line is about. It may be part of a nested value, so the line is then parsed.
@@ -73,18 +72,20 @@ def clean_copies(folder: Path, names: Collection[TaskId], below: int, suffix: st
             lines = ((*span, _gap(text, span[1])) for span in _spans(text, users, ids, clues))
             if not (edits := sorted([*lines, *format2.keys_that_name(text, names)])):
                 continue
-            copy, kept = path.with_name(f".{path.name}{suffix}"), 0
-            with copy.open("wb") as out:
-                for start, stop, instead in [*edits, (len(text), len(text), b"")]:
-                    if start >= kept:
-                        out.writelines([text[kept:start], instead])
-                        kept = stop
-                out.flush()
-                copy.chmod(status.st_mode)
-                os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))  # retention goes by it
-                sync_file(out.fileno())
+            (copy := path.with_name(f".{path.name}{suffix}")).unlink(missing_ok=True)
+            files.write_new(copy, _edited(text, edits), like=path)
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))  # retention goes by it
         copies.append((copy, path))
     return copies[::-1]
+
+
+def _edited(text: mmap.mmap, edits: list[tuple[int, int, bytes]]) -> Iterator[bytes]:
+    kept = 0
+    for start, stop, instead in [*edits, (len(text), len(text), b"")]:
+        if start >= kept:
+            yield from (text[at : min(at + _WINDOW, start)] for at in range(kept, start, _WINDOW))
+            yield instead
+            kept = stop
 
 
 def _with_earlier_ids(folder: Path, names: Collection[TaskId]) -> set[TaskId]:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from streamrep.storage.files import remove
+
 ACTIVE = "decisions.jsonl"
 
 _RUN_BYTES = 64_000_000
@@ -82,10 +84,10 @@ class Retention:
             # The list goes first: a reader skips segments that come before the oldest list.
             for number in [n for n in lists if n < edge]:
                 total -= lists.pop(number)
-                items_path(folder, number).unlink()
+                remove(items_path(folder, number))
             for number in run:
                 total -= files.pop(number).st_size
-                sealed_path(folder, number).unlink()
+                remove(sealed_path(folder, number))
         latest = max(lists, default=needed)
         run_bytes = sum(file.st_size for number, file in files.items() if number >= latest)
         return Extent(total, run_bytes, lists.get(latest, 0))

@@ -1,4 +1,4 @@
-"""Users' records in SQLite. Calls only read it; each checkpoint's changes are merged in one transaction.
+"""Users' records in SQLite. Calls only read it; each checkpoint's changes are merged by another thread.
 
 `secure_delete` zeroes what is deleted, but not the copies that are left in a page when its B-tree is
 rebalanced. So nothing of a user is kept in a B-tree's pages. A record is padded so that all of it lies in
@@ -141,7 +141,7 @@ class UserTable:
         """Apply a checkpoint's changes, and return the number of tasks. Doing so twice does no harm.
 
         Rows whose time has passed are deleted, unless they are `held`. With `afresh`, all earlier ones are.
-        The `damaged` ones are set aside.
+        The `damaged` ones are set aside. Each batch is committed, so that no long write holds up the log's.
         """
         with self._connection() as database:
             database.executescript(_SCHEMA + "BEGIN IMMEDIATE;" + "DELETE FROM tasks;" * afresh)
@@ -152,6 +152,9 @@ class UserTable:
                 if values := [(*row[:3], _padded(row.record)) for row in batch if row.record]:
                     marks = ",".join(["(?,?,?,?)"] * len(values))
                     database.execute(f"REPLACE INTO tasks VALUES {marks}", [*chain.from_iterable(values)])
+                if len(batch) == most:
+                    database.execute("COMMIT")
+                    database.execute("BEGIN IMMEDIATE")
             listed = "(SELECT value FROM json_each(?))"
             database.execute(f"DELETE FROM tasks WHERE serial IN {listed}", [dumps(gone)])
             database.execute(

@@ -9,7 +9,7 @@ from serving.shards.conftest import plain_actors  # noqa: F401
 
 from streamrep import Agent, InputError, Recommender
 from streamrep.adapters.ray import ShardedRecommender
-from streamrep.ledger import turns
+from streamrep.native import threads
 from streamrep.recommender.shard_merging import shard_of
 from streamrep.serving.bootstrap import Sources, open_folder, open_shards
 from streamrep.serving.journal.journal import Journal
@@ -93,7 +93,7 @@ def test_erasing_a_user_erases_the_ids_that_were_merged_into_them(folder, monkey
 
 
 def test_the_audience_has_the_users_on_disk_and_lets_other_calls_through(folder, monkeypatch):
-    monkeypatch.setattr(turns, "_TURN", 0)
+    monkeypatch.setattr(threads, "_TURN", 0)
     with Journal(folder, shop(max_tasks=5)) as journal:
         with journal.batch():
             for user in range(90):

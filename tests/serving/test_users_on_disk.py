@@ -12,6 +12,7 @@ from streamrep import Agent, Recommender, StateError
 from streamrep.ledger.user_cache import CachedTask
 from streamrep.serving.journal import checkpoints
 from streamrep.serving.journal.journal import Journal
+from streamrep.storage import user_table
 from streamrep.storage.user_table import UserTable
 
 
@@ -162,3 +163,23 @@ def test_a_damaged_table_is_named(folder, harm):
     table.unlink() if harm == "deleted" else table.write_bytes(older if harm == "older" else b"x" * 900)
     with pytest.raises(StateError, match=r"users\.db"), Journal(folder) as journal:
         journal.choose(task=2)
+
+
+def test_a_merge_that_fails_after_some_batches_loses_nobody(folder, monkeypatch):
+    monkeypatch.setattr(user_table, "_BATCH", 4)
+    with Journal(folder, shop_of("default", max_tasks=3), clock=lambda: 1.0) as journal:
+        for _ in range(2):
+            journal.checkpoint()
+            for user in range(30):
+                visit(journal, user)
+        calls, padded = itertools.count(), user_table._padded
+        with monkeypatch.context() as failing:
+            failing.setattr(
+                user_table, "_padded", lambda row: padded(row) if next(calls) < 10 else full_disk()
+            )
+            with pytest.raises(OSError, match="No space"):
+                journal.checkpoint()
+        with Journal(crashed(folder), clock=lambda: 1.0) as copy:
+            for user in range(30):
+                assert copy.export_user(user) == journal.export_user(user)
+                assert len(copy.export_user(user)["pending"]) == 2

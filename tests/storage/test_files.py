@@ -3,10 +3,12 @@
 import copy
 import errno
 import hashlib
+import mmap
 import os
 import pickle
 import resource
 import signal
+import sys
 import time
 
 import numpy as np
@@ -139,3 +141,19 @@ def test_a_file_that_has_another_name_is_left_whole_as_it_is_freed(tmp_path):
     with files.freed_slowly(path):
         path.unlink()
     assert link.stat().st_size == 20_000_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whether a file has a reader")
+@pytest.mark.parametrize("reader", ["none", "file", "map"])
+def test_a_large_file_is_freed_in_pieces_unless_somebody_still_reads_it(tmp_path, monkeypatch, reader):
+    (path := tmp_path / "segment").write_bytes(b"x" * 20_000_000)
+    number, sizes = path.stat().st_ino, []
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+        for each in {"none": (file, mapped), "file": (mapped,), "map": (file,)}[reader]:
+            each.close()
+        monkeypatch.setattr(files, "sync_file", lambda descriptor: sizes.append(os.fstat(descriptor)))
+        files.remove(path)
+        if reader != "none":
+            assert len(file.read() if reader == "file" else mapped[:]) == 20_000_000
+    left = [status.st_size // 1_000_000 for status in sizes if status.st_ino == number]
+    assert (path.exists(), left) == (False, [16, 12, 8, 4] if reader == "none" else [])

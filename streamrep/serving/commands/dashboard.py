@@ -7,8 +7,8 @@ from typing import Any, Literal
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
 from streamrep.ledger.base_agent import lock_of
-from streamrep.ledger.turns import in_turns
 from streamrep.ledger.user_cache import UserCache
+from streamrep.native.threads import in_turns
 from streamrep.recommender import Recommender, requests
 from streamrep.recommender.recommender import state_of
 from streamrep.serving.commands.base import Deferred, Query, Target

@@ -9,8 +9,8 @@ from streamrep.core.ids import Id, as_ids
 from streamrep.core.text import fold
 from streamrep.ledger.base_agent import lock_of
 from streamrep.ledger.tasks import Task
-from streamrep.ledger.turns import in_turns
 from streamrep.ledger.user_cache import UserCache
+from streamrep.native.threads import in_turns
 from streamrep.recommender.default_state import CatalogueState
 from streamrep.serving.commands import replies
 from streamrep.serving.commands.base import Deferred, Query, Target

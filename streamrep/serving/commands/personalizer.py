@@ -95,12 +95,12 @@ class OfferActions(Script):
         now, catalogue = shop.ledger.date, shop.catalogue
         changes: dict[float | None, dict[str, Named]] = {}
         for id, given in self.actions.items():
-            held, expires = ({}, now)
-            if shop.offers(id):
-                held, expires = shop.attributes_of(id), catalogue.expires.get(catalogue.rows[id], 0.0)
-            wanted = {name: value for name, value in given.items() if value is not None} or held
-            if wanted != held or 0 < expires < now + _LIFE - _DAY:
-                changes.setdefault(now + _LIFE if expires else None, {})[id] = wanted
+            expires = catalogue.expires.get(catalogue.rows[id], 0.0) if (offered := shop.offers(id)) else now
+            wanted = {name: value for name, value in given.items() if value is not None}
+            if (is_due := 0 < expires < now + _LIFE - _DAY) or wanted:
+                held = shop.attributes_of(id) if offered else {}
+                if is_due or wanted != held:
+                    changes.setdefault(now + _LIFE if expires else None, {})[id] = wanted or held
         for items in changes.values():
             catalogue.check(list(items), list(items.values()))
         for until, items in changes.items():

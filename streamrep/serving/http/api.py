@@ -66,8 +66,9 @@ async def _batch(service: Service, body: bytes, role: str) -> bytearray:
     entries = await service.read(body, functools.partial(_entries, service.embeds, role))
     service.refuse_if_behind()
     out, separator = bytearray(b'{"replies":['), b""
-    for run in _runs(entries):
-        answers = iter(await service.submit([entry[0] for entry in run if _is_whole(entry)]))  # type: ignore[index]
+    for number, run in enumerate(_runs(entries)):
+        whole = [entry[0] for entry in run if _is_whole(entry)]  # type: ignore[index]
+        answers = iter(await service.submit(whole, goes_on=number > 0))
         for entry in run:
             reply = await _reply(service, entry, next(answers) if _is_whole(entry) else None)
             out += separator

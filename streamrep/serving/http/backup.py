@@ -5,7 +5,7 @@ import io
 import shutil
 import tarfile
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 from fastapi import APIRouter, Response
@@ -14,14 +14,11 @@ from starlette.types import Receive, Scope, Send
 
 from streamrep.core.errors import StateError
 from streamrep.serving.http.request_queue import Backend, Service, Unavailable
-from streamrep.serving.journal.checkpoints import CHECKPOINT, USERS
-from streamrep.storage import files, segments
+from streamrep.storage import files
 
 _TAR, _END = "application/x-tar", bytes(2 * tarfile.BLOCKSIZE)
 #: A backup leaves at least this many bytes of the disk to the journal.
 _RESERVE = 100_000_000
-#: Only these may be cut short as they are freed. A reader may have a linked segment of the log mapped.
-_UNSHARED = CHECKPOINT, USERS, segments.ACTIVE
 
 
 def routes(service: Service) -> APIRouter:
@@ -77,11 +74,10 @@ def _pieces(entries: dict[Path, tarfile.TarInfo], cleanup: ExitStack) -> Iterato
     for path, entry in entries.items():
         yield entry.tobuf()
         if entry.isfile():
-            freeing = files.freed_slowly(path) if path.name in _UNSHARED else nullcontext()
-            with freeing, path.open("rb") as file:
+            with path.open("rb") as file:
                 while piece := file.read(1 << 20):
                     yield piece
-                path.unlink()
+            files.remove(path)
             yield bytes(_padding(entry))
     cleanup.close()
     yield _END

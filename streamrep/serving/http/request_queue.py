@@ -121,12 +121,13 @@ def _answers(requests: Sequence[Request], results: list[Result]) -> list[Answer]
 
 
 class _Waiting(NamedTuple):
-    """One caller's requests, and the answers to the first of them."""
+    """One caller's requests, and the answers to the first of them. Work that `goes_on` has had a turn."""
 
     requests: Sequence[Request]
     answered: list[Answer]
     answers: "asyncio.Future[list[Answer]]"
     since: float
+    goes_on: bool
 
 
 class Service:
@@ -158,12 +159,12 @@ class Service:
         queue = self._queue
         return bool(queue) and (self.waiting >= MAX_WAITING or time.monotonic() - queue[0].since > MAX_WAIT)
 
-    def submit(self, requests: Sequence[Request]) -> "asyncio.Future[list[Answer]]":
+    def submit(self, requests: Sequence[Request], goes_on: bool = False) -> "asyncio.Future[list[Answer]]":
         """The answers, once they are on the disk. Whoever can wait need not look at `behind` first."""
         if self.failure is not None:
             raise Unavailable("the service has failed, and is stopping")
         loop = asyncio.get_running_loop()
-        self._queue.append(entry := _Waiting(requests, [], loop.create_future(), time.monotonic()))
+        self._queue.append(entry := _Waiting(requests, [], loop.create_future(), time.monotonic(), goes_on))
         self.waiting += len(requests)
         if self._worker is None:
             self._worker = loop.create_task(self._work())
@@ -186,8 +187,8 @@ class Service:
 
     async def in_turn(self, parts: Sequence[Request]) -> Answer:
         """The last part's answer, or the first refusal."""
-        for part in parts:
-            (answer,) = await self.submit([part])
+        for number, part in enumerate(parts):
+            (answer,) = await self.submit([part], number > 0)
             if isinstance(answer, Exception):
                 break
         return answer
@@ -212,8 +213,8 @@ class Service:
         loop, queue = asyncio.get_running_loop(), self._queue
         while queue:
             turn, requests = list[_Waiting](), list[Request]()
-            # A long batch goes on in a turn that it begins, so that no reply waits for one after its own.
-            while queue and len(requests) < _MAX_TURN and not (turn and queue[0].answered):
+            # Long work goes on in a turn that it begins, so that no reply waits for one after its own.
+            while queue and len(requests) < _MAX_TURN and not (turn and queue[0].goes_on):
                 turn.append(queue.popleft())
                 requests += turn[-1].requests[len(turn[-1].answered) :][:_MAX_TURN]
             try:
@@ -223,7 +224,7 @@ class Service:
                 break
             self.waiting -= len(answers)
             self._hand_out(turn, answers)
-            if queue and queue[0].answered:
+            if queue and queue[0].goes_on:
                 await asyncio.sleep(0)
         self._worker = None
 
@@ -237,7 +238,7 @@ class Service:
                 if not entry.answers.cancelled():
                     entry.answers.set_result(entry.answered)
             elif own:
-                self._queue.append(entry._replace(since=time.monotonic()))
+                self._queue.append(entry._replace(since=time.monotonic(), goes_on=True))
             else:
                 untouched.append(entry)
         self._queue.extendleft(reversed(untouched))

@@ -8,45 +8,39 @@ import shutil
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import chain, count, islice
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
-
-import numpy as np
 
 from streamrep.core.errors import StateError
 from streamrep.core.types import TaskId
 from streamrep.ledger import saving
-from streamrep.ledger.ledger import Ledger, expiry
+from streamrep.ledger.ledger import Ledger
 from streamrep.ledger.tasks import Task
 from streamrep.ledger.user_cache import UserCache
 from streamrep.ledger.user_checkpoints import Snapshot
 from streamrep.recommender.policy_state import FeatureState
 from streamrep.recommender.state import RecommenderState
 from streamrep.serving import folder_settings
+from streamrep.serving.journal.changes import CHANGES, changes_of, merge_changes
 from streamrep.serving.journal.idempotency_keys import Held
 from streamrep.serving.journal.outbox import Outbox
 from streamrep.serving.service_state import ServiceState
-from streamrep.serving.source_files import SOURCES
 from streamrep.storage import files, log_erasure, segments, statefile
 from streamrep.storage.codec import refusing
 from streamrep.storage.decision_log import FORMAT, Log, Record, sealed_lines
 from streamrep.storage.disk import explain_failure
 from streamrep.storage.forking import in_child
-from streamrep.storage.log_position import SYNCED
 from streamrep.storage.schema import Shared, Within
 from streamrep.storage.segments import Extent, Retention
-from streamrep.storage.statefile import Section
-from streamrep.storage.user_table import Row, UserTable
 
 CHECKPOINT, USERS = "checkpoint", "users.db"
 #: A shard's latest evidence, which is kept for a repeated request.
 EVIDENCE = "evidence"
-#: The start of the name of a checkpoint's changed users; and the folder of what a repair has taken out.
-CHANGES, SET_ASIDE = "changes-", "set-aside"
+#: The folder of what a repair has taken out.
+SET_ASIDE = "set-aside"
 
 #: A checkpoint of about this many bytes is written by the call that it falls due in.
 _SMALL, _TASK_BYTES = 256_000, 200
@@ -55,7 +49,6 @@ _BUSY_SECONDS, _BUSY_CALLS, _MOST_CHANGED = 2.0, 1_000, 20_000
 #: Erasures that come within this many seconds share one pass through the log.
 _ERASURE_WAIT = 30.0
 _RETRY_SECONDS = 5.0
-_ROWS = 2_000
 
 
 @dataclass(slots=True, eq=False)
@@ -261,7 +254,7 @@ class Checkpointer:
             shared, scope = saving.shared_sections(state.ledger, recommender=state.recommender, journal=state)
             snapshot = Snapshot(self.user_cache, scope)
             for_users = -time.process_time()
-            put(changes, statefile.chunks(self._changes(snapshot, erased, more)))
+            put(changes, statefile.chunks(changes_of(self.user_cache, snapshot, erased, more)))
             for_users += time.process_time()
             if listing and state.recommender is not None and not state.copies_rows:
                 added = ({"type": "add_items", "start": True} | part for part in state.recommender.listing())
@@ -275,28 +268,6 @@ class Checkpointer:
         sizes = {name: size for name, size in scope.items() if type(size) is int}
         return {"moves": moves, "copies": [list(map(str, c)) for c in copies], "sizes": sizes, "cost": cost}
 
-    def _changes(self, snapshot: Snapshot, erased: list[TaskId], more: Iterable[Task]) -> Iterator[Section]:
-        user_cache, ledger = self.user_cache, self.state.ledger
-        # Without a timeout, only the rows of ended tasks can be deleted, so only those need holding.
-        held = [
-            task.serial
-            for task in snapshot.held
-            if ledger.expiry_of(task) is not None or not task.listed or task.closed
-        ]
-        about = {"now": ledger.now, "afresh": not user_cache.stocked, "erased": erased, "held": held}
-        timeouts = {"timeout": ledger.settings.task_timeout} if user_cache.retimed else {}
-        yield "about", about | timeouts | {"damaged": sorted(user_cache.set_aside)}
-
-        def further() -> Iterator[Row]:
-            for serial, task in zip(count(user_cache.next_serial), more):
-                user_cache.next_serial = serial + 1
-                yield snapshot.row(serial, task)
-
-        rows = chain(snapshot.rows(), further())
-        while batch := list(islice(rows, _ROWS)):
-            data = np.frombuffer(b"".join(row.record for row in batch), np.uint8)
-            yield "rows", {"heads": [[*row[:3], len(row.record)] for row in batch], "records": data}
-
     def _commit(self, written: Record, now: float) -> None:
         self.log.sync()
         with files.freed_slowly(self.path / CHECKPOINT):
@@ -304,7 +275,6 @@ class Checkpointer:
                 if Path(target).name == CHECKPOINT:  # this rename is the moment at which it takes effect
                     files.sync_folder(self.path)
                 Path(scratch).replace(target)
-            files.sync_folder(self.path)
         self.user_cache.scope = self.user_cache.scope | written["sizes"]
         self._fixed_cost, self.written = written["cost"], self.written + 1
         self.complete(now, written["copies"])
@@ -319,16 +289,15 @@ class Checkpointer:
             if copies is None and state.keep_log:
                 copies = log_erasure.clean_copies(self.path, about["erased"], state.segment, ".tmp")
             for copy, segment in copies or ():
-                Path(copy).replace(segment)
-                files.sync_folder(self.path)
+                with files.freed_slowly(Path(segment)):
+                    Path(copy).replace(segment)
             if about["erased"]:
                 self._erase_elsewhere(about["erased"])
         self.extent = self._retention.trim(self.path, state.segment, now)
         if stale := list(self.path.glob(f"{CHANGES}*")):
             files.sync_folder(self.path)
             for path in stale:
-                path.unlink()
-            files.sync_folder(self.path)
+                files.remove(path)
 
     def _erase_elsewhere(self, names: list[TaskId]) -> None:
         """Whose a damaged record is cannot be told, so all that a repair has set aside goes."""
@@ -337,46 +306,3 @@ class Checkpointer:
             files.write_atomically(self.path / EVIDENCE, b"")
         if (self.path / SET_ASIDE).exists():
             shutil.rmtree(self.path / SET_ASIDE)
-
-    def copy_to(self, folder: Path) -> None:
-        """With the turn: copy all that a start needs, and the retained log.
-
-        A copy that is only to be sent on shares the files that cannot change, which spares the disk.
-        """
-        self.log.sync()
-        synced, table = self.log.synced, self.user_cache.table
-        for path in self.path.iterdir():
-            if path.name.startswith((CHECKPOINT, EVIDENCE, CHANGES, SOURCES, "decisions", "items-")):
-                shared = files.is_to_be_sent(folder) and path != self.log.path
-                (files.link if shared else files.copy)(path, folder)
-        os.truncate(folder / self.log.path.name, synced.size)
-        (folder / SYNCED).write_bytes(synced.packed())
-        table.copy_to(folder / USERS)
-        with suppress(FileNotFoundError):
-            shutil.copymode(table.path, folder / USERS)
-        files.sync_all(folder)
-
-
-def merge_changes(folder: Path, table: UserTable, generation: int) -> tuple[Record, int] | None:
-    """Give the table a checkpoint's changes, if they are still there.
-
-    Returns their head, and how many users.
-    """
-    if not (changes := folder / f"{CHANGES}{generation}").exists():
-        return None
-    with refusing(f"{changes} is damaged"):
-        sections = (node for _, node in statefile.read(changes))
-        about, rows = next(sections), chain.from_iterable(map(_rows_of, sections))
-        now, held, damaged = about["now"], about["held"], about.get("damaged", [])
-        if "timeout" in about and not about["afresh"]:
-            table.retime(
-                lambda record: expiry(record["seen"], record.get("shown_only", False), about["timeout"])
-            )
-        return about, table.merge(generation, rows, now, held, about["afresh"], damaged)
-
-
-def _rows_of(batch: Any) -> Iterator[Row]:
-    data, start = batch["records"].tobytes(), 0
-    for serial, hash, until, length in batch["heads"]:
-        yield Row(serial, hash, until, data[start : start + length])
-        start += length

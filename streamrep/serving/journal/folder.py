@@ -27,7 +27,8 @@ from streamrep.serving.commands.base import Target
 from streamrep.serving.commands.recovery import redo
 from streamrep.serving.commands.upkeep import SkipIds
 from streamrep.serving.journal import copies, verification
-from streamrep.serving.journal.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer, merge_changes
+from streamrep.serving.journal.changes import merge_changes
+from streamrep.serving.journal.checkpoints import CHECKPOINT, USERS, Checkpoint, Checkpointer
 from streamrep.serving.journal.idempotency_keys import IdempotencyKeys, digest
 from streamrep.serving.journal.outbox import OUTBOX
 from streamrep.storage import files, log_check, segments, statefile
@@ -298,7 +299,7 @@ class Folder:
         with files.scratch_folder(folder, self.path.resolve()) as scratch:
             shutil.copymode(self.path, scratch)
             with self.checkpoints.turn:
-                self.checkpoints.copy_to(scratch)
+                copies.copy_files(self.log, self._table, scratch)
             copies.mark_as_copy(scratch, self.shards)
             damage = list(map(str, verification.verify(scratch)))
             scratch.replace(folder)

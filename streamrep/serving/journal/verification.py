@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple, Self
 
 from streamrep.core.errors import StateError
 from streamrep.native.threads import with_pauses
-from streamrep.serving.journal.checkpoints import CHANGES, CHECKPOINT, EVIDENCE, SET_ASIDE, USERS
+from streamrep.serving.journal.changes import CHANGES
+from streamrep.serving.journal.checkpoints import CHECKPOINT, EVIDENCE, SET_ASIDE, USERS
 from streamrep.serving.journal.outbox import OUTBOX, Outbox
 from streamrep.storage import log_check, segments, statefile, user_table
 from streamrep.storage.codec import refusing

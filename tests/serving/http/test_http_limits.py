@@ -1,5 +1,6 @@
 """Idle connections, long requests beside short ones, and what other programs need of the replies."""
 
+import asyncio
 import contextlib
 import os
 import resource
@@ -197,3 +198,29 @@ def test_an_export_of_megabytes_comes_whole_alone_and_in_a_batch(serve):
     assert (len(held["pending"]), len(held["log"])) == (20_000, 10)
     for reply in alone.json(), *batch.json()["replies"]:
         assert (reply["data"]["pending"], reply["data"]["log"]) == (held["pending"], held["log"])
+
+
+def test_a_reply_waits_for_no_later_part_of_anothers_long_request():
+    order = []
+
+    class Backend:
+        embeds = False
+
+        def begin(self, requests):
+            order.extend(requests)
+            return lambda: [{} for _ in requests]
+
+    async def main():
+        service = request_queue.Service(Backend())
+
+        async def short():
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            await service.ask("short")
+            order.append("its reply")
+
+        await asyncio.gather(service.ask("first part", "second part", "third part"), short())
+        await service.close()
+
+    asyncio.run(main())
+    assert order == ["first part", "short", "its reply", "second part", "third part"]
