@@ -99,7 +99,8 @@ def restore(user_cache: UserCache, index: Plain) -> None:
     ledger, scope = user_cache.ledger, user_cache.scope
     user_cache.next_serial, learner = index["next_serial"], ledger.learner
     user_cache.stocked = user_cache.next_serial > 0
-    tasks = [untracked(CachedTask(user_cache, serial, None)) for serial in by_row(index["serials"])]
+    serials = by_row(index["serials"])
+    tasks = [untracked(CachedTask(user_cache, serial, None)) for serial in serials]
     heads = index["heads"]
     for name in HEAD:
         for task, value in zip(
@@ -120,5 +121,8 @@ def restore(user_cache: UserCache, index: Plain) -> None:
     ledger.hold(dict(zip(ids, zip(owners, actions, by_row(index["times"]), strict=True), strict=True)))
     kept = codec_of(learner.state_type()).decode_each(index["kept"], scope)
     for name, queue in learner.queues().items():
-        queue.extend(kept[-1 - place] if place < 0 else tasks[place].state for place in index["queues"][name])
+        for place in index["queues"][name]:
+            state = kept[-1 - place] if place < 0 else tasks[place].state
+            if place < 0 or tasks[place].serial == serials[place]:  # or it stands in for a damaged record
+                queue.append(state)
     ledger.tasks = ledger.user_cache = user_cache

@@ -165,10 +165,14 @@ def sweep(folder: Path, suffix: str = SCRATCH) -> None:
         shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink(missing_ok=True)
 
 
+def sync(path: Path) -> None:
+    with path.open("rb") as file:
+        sync_file(file.fileno())
+
+
 def sync_all(folder: Path) -> None:
     for path in folder.iterdir():
-        with path.open("rb") as file:
-            sync_file(file.fileno())
+        sync(path)
     sync_folder(folder)
 
 

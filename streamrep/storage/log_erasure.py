@@ -75,6 +75,7 @@ def clean_copies(folder: Path, names: Collection[TaskId], below: int, suffix: st
             (copy := path.with_name(f".{path.name}{suffix}")).unlink(missing_ok=True)
             files.write_new(copy, _edited(text, edits), like=path)
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))  # retention goes by it
+        files.sync(copy)
         copies.append((copy, path))
     return copies[::-1]
 

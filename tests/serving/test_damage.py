@@ -72,6 +72,23 @@ def test_a_damaged_record_is_set_aside_and_can_be_erased(killed, tmp_path, hurt,
     assert (holders(killed, USERS[hurt]), check(killed)) == ([], (0, "Every file is whole.\n"))
 
 
+def test_a_user_whose_record_is_damaged_is_no_longer_revisited(folder, monkeypatch):
+    def click(journal, users):
+        with journal.batch():
+            for user in users:
+                for reward, place in enumerate(journal.recommend(user, 2)):
+                    journal.observe(place.id, reward)
+
+    store_plainly(monkeypatch)
+    with Journal(folder, shop_of("default")) as journal:
+        click(journal, USERS)
+        journal.set_user(USERS[5], {"phone": f"phone of {USERS[5]}"})
+    flip_record(folder, USERS[5])
+    with Journal(folder) as journal:
+        click(journal, USERS[:5] * 20)
+        assert journal.run(Pulse())["damaged"] == 1
+
+
 def test_a_backup_says_what_nobody_has_read_yet(killed, tmp_path):
     flip_record(killed, USERS[0])
     flip(killed / "decisions-00000000.jsonl", -50)

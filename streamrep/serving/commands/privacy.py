@@ -1,5 +1,6 @@
 """What a person may ask about their own data. See docs/reference/state.md."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -69,9 +70,7 @@ class ExportUser(Query):
 
     def reply(self, result: Record) -> Record:
         data = {
-            name: [untracked_data(replies.exact(entry)) for entry in with_pauses(replies.drained(part))]
-            if name in _LONG
-            else replies.exact(part)
+            name: _listed(map(replies.exact, replies.drained(part))) if name in _LONG else replies.exact(part)
             for name, part in result.items()
         }
         return {"type": "export", "data": data}
@@ -79,7 +78,14 @@ class ExportUser(Query):
 
 def _completed(held: Record, folder: Path, names: list[TaskId]) -> Record:
     long = {"pending": held["pending"]} | ({"log": lines_about(folder, names)} if names else {})
-    return held | {name: list(map(untracked_data, with_pauses(entries))) for name, entries in long.items()}
+    return held | {name: _listed(entries) for name, entries in long.items()}
+
+
+def _listed(entries: Iterable[Record]) -> list[Record]:
+    """A list that is made without holding up other threads, and that the cycle collector never walks."""
+    listed = untracked_data(list[Record]())
+    listed += map(untracked_data, with_pauses(entries))
+    return listed
 
 
 def _user(user: Id, target: Target) -> Record:
