@@ -44,13 +44,16 @@ def pack(value: Plain) -> bytes:
     return b"".join(chunks(value))
 
 
-def unpack(record: Chunk) -> Plain:
-    """The inverse of `pack`. Arrays come back as writable C-ordered copies."""
+def unpack(record: Chunk, arrays: bool = True) -> Plain:
+    """The inverse of `pack`. `arrays` come back as writable C-ordered copies, or else are only described."""
     record = memoryview(record)
     require(len(record) >= LENGTHS.size, "a record is cut short")
     text_size, array_size = LENGTHS.unpack_from(record)
     start = LENGTHS.size + text_size
     require(start + array_size == len(record), "a record's lengths do not add up")
+    text = str(record[LENGTHS.size : start], "utf-8")
+    if not arrays:
+        return json.loads(text)
 
     def revive(node: dict[str, Plain]) -> Plain:
         nonlocal start
@@ -64,7 +67,7 @@ def unpack(record: Chunk) -> Plain:
         copy[...] = array
         return copy
 
-    value = json.JSONDecoder(object_hook=revive).decode(str(record[LENGTHS.size : start], "utf-8"))
+    value = json.JSONDecoder(object_hook=revive).decode(text)
     require(start == len(record), "a record has bytes that belong to no array")
     return value
 

@@ -78,9 +78,9 @@ def unpack(blob: bytes) -> Plain:
     return unpack_record(memoryview(blob)[_LOCAL:])
 
 
-def unpack_record(record: bytes | memoryview) -> Plain:
+def unpack_record(record: bytes | memoryview, arrays: bool = True) -> Plain:
     try:
-        return plain_data.unpack(zlib.decompress(record))
+        return plain_data.unpack(zlib.decompress(record), arrays)
     except zlib.error as error:
         raise ValueError(f"a record does not match its checksum: {error}") from None
 

@@ -112,7 +112,7 @@ def of_users(folder: Path, covered: Covered) -> Iterator[Finding]:
 def refiled(row: Row) -> Row | None:
     """The row under the hash of the name in its record. None if the record is damaged."""
     try:
-        record = user_table.unpack_record(row.record)
+        record = user_table.unpack_record(row.record, arrays=False)
     except ValueError:
         return None
     return row._replace(hash=None if record["closed"] else user_table.hash_of(record["name"]))
