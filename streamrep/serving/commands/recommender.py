@@ -9,8 +9,6 @@ from dataclasses import asdict
 from operator import attrgetter
 from typing import Any, Literal, cast
 
-from pydantic import Field
-
 from streamrep.core.errors import InputError
 from streamrep.core.ids import Id, as_id
 from streamrep.core.json_rows import listed_action
@@ -56,12 +54,12 @@ class ForSlate(Request):
     user: Id | None
     k: Whole = 1
     eligible: Many[Id] | None = None
-    exclude: Many[Id] = Field(default_factory=list)
+    exclude: Many[Id] = []  # noqa: RUF012 (pydantic copies it)
     skip_seen: bool = False
     context: Named | None = None
     where: Named | None = None
     limit_per: dict[str, Whole] | None = None
-    recent_items: Many[Id] = Field(default_factory=list)
+    recent_items: Many[Id] = []  # noqa: RUF012
     placement: str | None = None
     strategy: Literal["personal", "similar", "trending", "bestsellers", "again", "new"] = "personal"
     skip_liked: bool = False
@@ -334,7 +332,7 @@ class Explain(Query):
     user: Id | None
     item: Id
     context: Named | None = None
-    recent_items: Many[Id] = Field(default_factory=list)
+    recent_items: Many[Id] = []  # noqa: RUF012
 
     def check(self, target: Target) -> Record:
         return {
