@@ -141,8 +141,9 @@ class Request(Strict):
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         cls.parameters = tuple(name for name in cls.model_fields if name not in ("type", "key"))
-        optional = {name: each for name, each in cls.model_fields.items() if not each.is_required()}
-        cls.defaults = {name: each.get_default(call_default_factory=True) for name, each in optional.items()}
+        cls.defaults = {
+            name: each.default for name, each in cls.model_fields.items() if not each.is_required()
+        }
         if clash := _LOG_FIELDS.intersection(cls.parameters):
             raise TypeError(f"{cls.__name__}: the log has its own use for the field {clash.pop()}")
         if not cls.model_fields["type"].is_required():

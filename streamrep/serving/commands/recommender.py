@@ -6,7 +6,6 @@ items are rows of features, and slates and feedback are logged as the agent's ow
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from operator import attrgetter
 from typing import Any, Literal, cast
 
 from streamrep.core.errors import InputError
@@ -31,7 +30,6 @@ from streamrep.storage.decision_log import Record
 #: An argument with such a value is left out of the log, unless it is one of those.
 _NOTHING: tuple[Any, ...] = None, False, [], "personal"
 _KEPT = "user", "eligible"
-_LOGGED, _ITEM = attrgetter("id", "item", "propensity"), attrgetter("item")
 
 
 class Listed(list[Any]):
@@ -140,7 +138,7 @@ class Recommend(ForSlate, Command):
             call = decision_lines.of_slate(list(map(Issued.of, decisions)), rows, target.keep_log)
             call = [line | {"item": place.item} for line, place in zip(call, slate, strict=True)]
         else:
-            call = [{"type": self.type, **arguments, "shown": list(map(_LOGGED, slate))}]
+            call = [{"type": self.type, **arguments, "shown": [(p.id, p.item, p.propensity) for p in slate]}]
         return Outcome((), () if self.key is None else self._issued(slate), call, slate)
 
     def redo(self, target: Target, call: list[Record]) -> Sequence[Issued]:
@@ -167,7 +165,7 @@ class Recommend(ForSlate, Command):
         return {"type": "slate", "decisions": places} | cast(Listed, result).marks()
 
     def _record(self, target: Target, arm: Arm | None, slate: Listed) -> None:
-        items = list(map(_ITEM, slate))
+        items = [place.item for place in slate]
         if (shop := target.shop) is None:
             target.service.figures.served(target.ledger.now, NOWHERE, len(items))
         else:

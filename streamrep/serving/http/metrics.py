@@ -1,16 +1,11 @@
 """Prometheus's metrics, and the counts of requests on their way to the store of figures."""
 
 import asyncio
-import math
-from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.utils import floatToGoString
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamrep.core.types import Vector
 from streamrep.serving.commands.experiments import MODEL, Results
 from streamrep.serving.commands.monitoring import CountRequests, Pulse
 from streamrep.serving.figures.requests import RESULTS, keyed
@@ -19,7 +14,7 @@ from streamrep.serving.http.request_queue import Service
 from streamrep.storage.decision_log import Record
 
 _PERIOD = 2.0
-_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, math.inf)
+_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _GAUGES = {"pending", "tasks", "rank", "representations", "noise"}
 
 
@@ -28,30 +23,31 @@ class Monitor:
 
     def __init__(self, service: Service) -> None:
         self._service, self._registry = service, CollectorRegistry()
-        #: By operation and status: the seconds of the latest requests, and the others' buckets, then sum.
-        self._seconds = defaultdict[tuple[str | None, int], list[float]](list)
-        self._histograms = defaultdict[tuple[str, str], Vector](lambda: np.zeros(len(_BOUNDS) + 1))
+        self._seconds = Histogram(
+            "streamrep_request_seconds",
+            "The time to answer a request, its wait for the disk included.",
+            ["operation", "status"],
+            buckets=_BOUNDS,
+            registry=self._registry,
+        )
+        self._timers: dict[tuple[str, int], Histogram] = {}
+        ProcessCollector(registry=self._registry)
+        self._registry.register(self)
         self._latencies: list[float] = []
         #: The model's latest `Pulse`.
         self.pulse: Record = {}
-        ProcessCollector(registry=self._registry)
-        self._registry.register(self)
 
     def record(self, operation: str | None, status: int, seconds: float) -> None:
-        self._seconds[operation, status].append(seconds)
-
-    def _count_requests(self) -> None:
-        """The dashboard's own requests, and others that are no operation, are not traffic."""
-        for (operation, status), seconds in self._seconds.items():
-            buckets = np.sort(seconds).searchsorted(_BOUNDS, "right")
-            self._histograms[operation or "other", str(status)] += [*buckets, sum(seconds)]
-            if operation is None:
-                continue
-            if (operation, status) != ("batch", 200):  # its entries are counted, each by itself
-                self._service.statuses[status] += len(seconds)
-            if status < 400:
-                self._latencies += seconds
-        self._seconds.clear()
+        """Count a request. The dashboard's own, and others that are no operation, are not traffic."""
+        if (timer := self._timers.get(labels := (operation or "other", status))) is None:
+            timer = self._timers[labels] = self._seconds.labels(*labels)
+        timer.observe(seconds)
+        if operation is None:
+            return
+        if labels != ("batch", 200):  # its entries are counted, each by itself
+            self._service.statuses[status] += 1
+        if status < 400:
+            self._latencies.append(seconds)
 
     async def watch(self, service: Service) -> None:
         """The pulse also applies the timeouts while no request comes."""
@@ -60,7 +56,6 @@ class Monitor:
             await self.refresh()
 
     async def refresh(self) -> None:
-        self._count_requests()
         counts, self._latencies = keyed(self._service.statuses, self._latencies), []
         self._service.statuses.clear()
         counting = [CountRequests.of(counts)] if any(counts.values()) else []
@@ -74,12 +69,6 @@ class Monitor:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        self._count_requests()
-        about = "The time to answer a request, its wait for the disk included."
-        seconds = HistogramMetricFamily("streamrep_request_seconds", about, labels=["operation", "status"])
-        for labels, (*buckets, total) in self._histograms.items():
-            seconds.add_metric(labels, list(zip(map(floatToGoString, _BOUNDS), buckets, strict=True)), total)
-        yield seconds
         for collect in self._service.collectors:
             yield from collect()
         yield GaugeMetricFamily(
