@@ -14,7 +14,7 @@ from streamrep.core.errors import InputError
 from streamrep.recommender import Recommender
 from streamrep.serving.bootstrap import split
 from streamrep.serving.commands.experiments import SetHoldout
-from streamrep.serving.http.request_queue import Service
+from streamrep.serving.http.service import Service
 from streamrep.serving.journal.folder import has_state
 from streamrep.serving.journal.journal import Journal
 

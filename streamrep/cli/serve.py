@@ -4,8 +4,10 @@ import gc
 import logging
 import os
 import signal
+import socket
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -20,7 +22,10 @@ from streamrep.core.errors import InputError
 from streamrep.core.settings_table import SERVICE_DEFAULTS
 
 if TYPE_CHECKING:
+    from streamrep.adapters.shop_visitors import Demo
     from streamrep.serving.bootstrap import Sources
+    from streamrep.serving.http.access import Access
+    from streamrep.serving.http.channel import Channel
     from streamrep.serving.request_methods import Calls
 
 
@@ -78,9 +83,7 @@ def serve(
     """
     from streamrep.serving.http.access import Access
 
-    # uvicorn holds a signal back until it has answered what it took, and the state is closed on the way out.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit(0))
+    _on_signal(partial(sys.exit, 0))  # the state is closed on the way out
     access = Access(host, os.environ)
     if state is None and not demo:
         raise InputError("give --state DIR, the folder that is to keep the service's state, or try --demo")
@@ -89,9 +92,10 @@ def serve(
 
     from streamrep.adapters import shop_visitors as demos
     from streamrep.recommender.warm_up import warm_up
-    from streamrep.serving import bootstrap
+    from streamrep.serving import backends, bootstrap
     from streamrep.serving.commands.experiments import SetHoldout
-    from streamrep.serving.http import json_logging, request_queue, server
+    from streamrep.serving.http import json_logging, process, server
+    from streamrep.serving.http.request_queue import RequestQueue
     from streamrep.serving.journal.folder import has_state
     from streamrep.serving.queues.publishing import Publishing
     from streamrep.serving.shards.shard import count_in
@@ -104,12 +108,13 @@ def serve(
     )
     sources = bootstrap.Sources(items, history, users, source, text or (), embed, reading, kinds)
     json_logging.log_as_json(access_log)
-    background: list[request_queue.BackgroundTask] = []
+    visitors = demos.Demo(settings) if demo else None
     with ExitStack() as stack:
-        listener, notices = stack.enter_context(server.reserve(host, port)), None
+        with server.reserve(host, port) as listener:
+            channel = stack.enter_context(process.forked(partial(_serve_http, listener, access, visitors)))
         consumer_for = None if queue is None else queue_options.prepare(queue, stack)
         folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamrep-")))
-        backend: request_queue.Backend
+        backend: backends.Backend
         files = SourceFiles(folder, {"items": items, "users": users, "history": history})
         changed = files.changed() if has_state(folder) or count_in(folder) else {}
         if shards is not None or ray is not None or count_in(folder):
@@ -120,31 +125,52 @@ def serve(
                     folder, sources, settings, shards=shards, address=ray, queued=bool(queue)
                 )
             )
-            backend = request_queue.ShardsBackend(sharded)
+            backend = backends.ShardsBackend(sharded)
         else:
             if demo and any(sources):
                 raise InputError("--demo has its own items, users and kinds of reward")
-            if demo:
-                visitors = demos.Demo(settings)
-                journal, notices = visitors.open(folder), visitors.notices
-                background.append(partial(visitors.visit, listener, access.key))
+            if visitors is not None:
+                journal = visitors.open(folder)
             else:
                 journal = bootstrap.open_folder(folder, sources, settings, queued=bool(queue))
-            model, backend = stack.enter_context(journal), request_queue.JournalBackend(journal)
+            model, backend = stack.enter_context(journal), backends.JournalBackend(journal)
             warm_up()
         if changed:
             _import(model, changed, sources)
         files.note_read()
-        if consumer_for is not None:
-            backend = Publishing(backend, consumer_for(model))
-            background.append(backend.run)
         if holdout is not None:
             model.run(SetHoldout.of(holdout))
-        sys.setswitchinterval(0.001)  # or a thread that reads a long body would hold up each step of a reply
-        gc.freeze()  # or the collector would walk the whole state, with every request waiting
-        gc.set_threshold(700, 10, 1_000)  # or it would walk a long reply again and again as that is built
-        ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
-        server.run(backend, listener, access, background, ready, notices)
+        if consumer_for is not None:
+            backend = Publishing(backend, consumer_for(model))
+        requests = RequestQueue(backend, channel)
+        _on_signal(requests.stop)
+        _shorten_pauses()
+        if isinstance(backend, Publishing):
+            stack.enter_context(backend.consuming(requests.stop))
+        requests.run()
+
+
+def _serve_http(
+    listener: socket.socket, access: "Access", visitors: "Demo | None", channel: "Channel"
+) -> None:
+    from streamrep.serving.http import server
+
+    _shorten_pauses()
+    background = [] if visitors is None else [partial(visitors.visit, listener, access.key)]
+    ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
+    notices = () if visitors is None else visitors.notices
+    server.run(channel, listener, access, background, ready, notices, lost=partial(os._exit, 0))
+
+
+def _on_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: action())
+
+
+def _shorten_pauses() -> None:
+    sys.setswitchinterval(0.001)  # or a busy thread would hold up each step of a reply
+    gc.freeze()  # or the collector would walk the whole state, with every request waiting
+    gc.set_threshold(700, 10, 1_000)  # or it would walk a long reply again and again as that is built
 
 
 def _import(model: "Calls", changed: dict[str, Path], sources: "Sources") -> None:

@@ -5,15 +5,17 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_CANDIDATES
 from streamrep.core.records import Event
 from streamrep.ledger.base_agent import ledger_of
+from streamrep.native.threads import with_pauses
 from streamrep.serving.commands import REQUESTS, Request
 from streamrep.serving.commands.base import Deferred
 from streamrep.serving.commands.fields import Sparse
+from streamrep.serving.commands.replies import drained
 from streamrep.serving.journal.journal import Journal, folder_of, run_in_batch
 from streamrep.serving.request_methods import Events
 from streamrep.storage.decision_log import Record
@@ -85,6 +87,28 @@ def reply_to(request: Request, result: Any, unread: Events) -> Record | Deferred
         reply["key"] = request.key
     events = reply.pop("events", ()) + unread
     return reply | {"events": list(map(_plain, events))}
+
+
+def as_json(reply: Any) -> bytes:
+    return to_json(reply, inf_nan_mode="null")
+
+
+def write_slowly(reply: Any, out: bytearray) -> None:
+    """Add a long reply's JSON to `out`, in another thread. It empties the reply's lists.
+
+    Encoding, copying and freeing each hold the interpreter, so all three go entry by entry.
+    """
+    if isinstance(reply, dict) and reply:
+        for number, (name, part) in enumerate(reply.items()):
+            out += b"%b%b:" % (b"," if number else b"{", to_json(name))
+            write_slowly(part, out)
+        out += b"}"
+    elif isinstance(reply, list) and reply:
+        for number, entry in enumerate(with_pauses(drained(reply))):
+            out += (b"," if number else b"[") + as_json(entry)
+        out += b"]"
+    else:
+        out += as_json(reply)
 
 
 def _run(journal: Journal, request: Request, read: bool) -> tuple[Any, Events]:

@@ -167,6 +167,11 @@ class Request(Strict):
         request.__setstate__({"__dict__": fields, "__pydantic_fields_set__": given, **_NOTHING_MORE})
         return request
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Every request passes between processes, and pydantic's own pickle has each default too."""
+        values = vars(self)
+        return _with_defaults, (type(self), {name: values[name] for name in self.model_fields_set})
+
     def check(self, target: Target) -> Record:
         """Raise `InputError`, or give the exact form of those fields for which plain data will not do."""
         return {}
@@ -221,6 +226,10 @@ class Request(Strict):
     def combine(self, results: list[Any]) -> Any:
         """One result from those of several shards."""
         return sum(results, ()) if type(results[0]) is tuple else results[0]
+
+
+def _with_defaults(kind: type[Request], given: Record) -> Request:
+    return kind._holding(kind.defaults | given, set(given))
 
 
 class Query(Request):

@@ -1,5 +1,6 @@
 """`POST /v1/COMMAND` for every public request, and `POST /v1/batch` for several at once."""
 
+import asyncio
 import functools
 import inspect
 import operator
@@ -13,9 +14,9 @@ from streamrep.core.inputs import MAX_SLATE
 from streamrep.serving.commands import REQUESTS, Request
 from streamrep.serving.commands.sizes import MAX_ENTRIES
 from streamrep.serving.http.access import check_command
-from streamrep.serving.http.middleware import Operation, as_json, failure_of, write_slowly
-from streamrep.serving.http.request_queue import Answer, Service
-from streamrep.serving.json_requests import parse, public_requests
+from streamrep.serving.http.middleware import PIECE, Operation, failure_of
+from streamrep.serving.http.service import Answer, Service
+from streamrep.serving.json_requests import as_json, parse, public_requests
 from streamrep.storage.decision_log import Record
 
 #: The most requests in a batch, and the most places in all of its slates.
@@ -51,12 +52,8 @@ def _command(service: Service, name: str, kind: type[Request]) -> Operation:
     def parts(fields: Any) -> Sequence[Request]:
         return parse(fields, kind, MAX_ENTRIES).in_parts(service.embeds)
 
-    async def answer(body: bytes, _: str) -> Record | bytearray:
-        reply = await service.ask(*await service.read(body, parts))
-        if "data" not in reply:
-            return reply
-        await _write(service, reply, out := bytearray())
-        return out
+    async def answer(body: bytes, _: str) -> Record:
+        return await service.ask(*await service.read(body, parts))
 
     return Operation(name, f"/v1/{name}", answer, kind, kind.reply_form, inspect.cleandoc(kind.__doc__ or ""))
 
@@ -72,18 +69,20 @@ async def _batch(service: Service, body: bytes, role: str) -> bytearray:
         for entry in run:
             reply = await _reply(service, entry, next(answers) if _is_whole(entry) else None)
             out += separator
-            await _write(service, reply, out)
+            await _write(reply, out)
             separator = b","
     out += b"]}"
     return out
 
 
-async def _write(service: Service, reply: Record, out: bytearray) -> None:
-    """An export has no limit on its size."""
-    if "data" in reply:
-        await service.aside(lambda: write_slowly(reply, out))
-    else:
+async def _write(reply: Record | bytearray, out: bytearray) -> None:
+    """An export is JSON already, and has no limit on its size."""
+    if isinstance(reply, dict):
         out += as_json(reply)
+        return
+    for start in range(0, len(reply), PIECE):
+        out += reply[start : start + PIECE]
+        await asyncio.sleep(0)
 
 
 async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Record:

@@ -5,6 +5,7 @@ import functools
 import inspect
 import re
 import warnings
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -21,7 +22,7 @@ from streamrep.serving.http import api, backup, dashboard_data, dashboard_files,
 from streamrep.serving.http.access import Access, Refusal
 from streamrep.serving.http.metrics import Monitor
 from streamrep.serving.http.middleware import Middleware, Operation, failure_of
-from streamrep.serving.http.request_queue import Service, Unavailable
+from streamrep.serving.http.service import Service, Unavailable
 
 _KEYS = {
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -29,7 +30,9 @@ _KEYS = {
 }
 
 
-def build(service: Service, monitor: Monitor, access: Access, notices: list[dict[str, Any]]) -> Middleware:
+def build(
+    service: Service, monitor: Monitor, access: Access, notices: Sequence[dict[str, Any]]
+) -> Middleware:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     operations = [*api.operations(service), *personalizer.operations(service)]
@@ -43,8 +46,7 @@ def build(service: Service, monitor: Monitor, access: Access, notices: list[dict
     @app.get("/health", operation_id="health", openapi_extra={"security": []})
     async def health() -> dict[str, str]:
         """Succeeds once the state is loaded and the code compiled. It needs no key."""
-        if service.failure is not None:
-            raise Unavailable("the service has failed, and is stopping")
+        service.refuse_if_failed()
         return {"status": "ok"}
 
     @app.head("/metrics", include_in_schema=False)

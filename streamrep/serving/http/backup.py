@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from streamrep.core.errors import StateError
-from streamrep.serving.http.request_queue import Backend, Service, Unavailable
+from streamrep.serving.http.service import Service, Unavailable
 from streamrep.storage import files
 
 _TAR, _END = "application/x-tar", bytes(2 * tarfile.BLOCKSIZE)
@@ -34,7 +34,7 @@ def routes(service: Service) -> APIRouter:
         """
         async with turn:
             try:
-                return await asyncio.to_thread(_archive, service.backend)
+                return await asyncio.to_thread(_archive, service)
             except (OSError, StateError) as error:
                 raise Unavailable(f"no backup was made: {error}") from None
 
@@ -51,7 +51,7 @@ class _Archive(StreamingResponse):
             await super().__call__(scope, receive, send)
 
 
-def _archive(backend: Backend) -> _Archive:
+def _archive(backend: Service) -> _Archive:
     home = backend.path.resolve()
     own = (path for path in home.rglob("[!.]*") if not files.is_to_be_sent(path) and path.is_file())
     needed = _RESERVE + sum(path.stat().st_size for path in own)

@@ -1,4 +1,4 @@
-"""Connections that say nothing are closed, and there are never so many that the journal lacks files."""
+"""Connections that say nothing are closed, and there are never so many that the server lacks files."""
 
 import asyncio
 import math
@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 #: is longer than most proxies', so that they are the ones to close.
 HEADERS, BODY, IDLE = 10.0, 60.0, 75.0
 MAX_CONNECTIONS, MAX_HEADERS = 10_000, 65_536
-#: The files that are left for the journal, the queue and Ray, or half of a limit that is smaller.
+#: The files that are left for backups and calls to the model, or half of a limit that is smaller.
 _KEPT_FILES = 256
 _BY_EXPIRY = attrgetter("expires")
 

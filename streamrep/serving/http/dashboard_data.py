@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
@@ -14,15 +15,14 @@ from streamrep.serving.dashboard import attention, overview
 from streamrep.serving.dashboard.words import title_of
 from streamrep.serving.http.access import ALL
 from streamrep.serving.http.metrics import Monitor
-from streamrep.serving.http.middleware import as_json
-from streamrep.serving.http.request_queue import Service, Unavailable
-from streamrep.serving.json_requests import decode, validated
+from streamrep.serving.http.service import Service, Unavailable
+from streamrep.serving.json_requests import as_json, decode, validated
 from streamrep.storage.decision_log import Record
 
 _MATCHES, _NEXT_PLACES = 30, 10
 
 
-def routes(service: Service, monitor: Monitor, notices: list[Record]) -> APIRouter:
+def routes(service: Service, monitor: Monitor, notices: Sequence[Record]) -> APIRouter:
     """`notices` stand at the top of the page, each a `text` and perhaps a `time`. The list may be changed."""
     router = APIRouter(include_in_schema=False)
     _add_totals(router, service, monitor, notices)
@@ -30,7 +30,7 @@ def routes(service: Service, monitor: Monitor, notices: list[Record]) -> APIRout
     return router
 
 
-def _add_totals(router: APIRouter, service: Service, monitor: Monitor, notices: list[Record]) -> None:
+def _add_totals(router: APIRouter, service: Service, monitor: Monitor, notices: Sequence[Record]) -> None:
     users = _UserCount(service)
 
     async def read(span: str) -> tuple[Record, overview.Reading]:

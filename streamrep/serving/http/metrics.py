@@ -10,7 +10,7 @@ from streamrep.serving.commands.experiments import MODEL, Results
 from streamrep.serving.commands.monitoring import CountRequests, Pulse
 from streamrep.serving.figures.requests import RESULTS, keyed
 from streamrep.serving.figures.sums import grouped
-from streamrep.serving.http.request_queue import Service
+from streamrep.serving.http.service import Service
 from streamrep.storage.decision_log import Record
 
 _PERIOD = 2.0
@@ -31,7 +31,8 @@ class Monitor:
             registry=self._registry,
         )
         self._timers: dict[tuple[str, int], Histogram] = {}
-        ProcessCollector(registry=self._registry)
+        ProcessCollector(pid=lambda: service.pid, registry=self._registry)
+        ProcessCollector("streamrep_http", registry=self._registry)
         self._registry.register(self)
         self._latencies: list[float] = []
         #: The model's latest `Pulse`.
@@ -49,7 +50,7 @@ class Monitor:
         if status < 400:
             self._latencies.append(seconds)
 
-    async def watch(self, service: Service) -> None:
+    async def watch(self) -> None:
         """The pulse also applies the timeouts while no request comes."""
         while True:
             await asyncio.sleep(_PERIOD)
@@ -69,13 +70,12 @@ class Monitor:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        for collect in self._service.collectors:
-            yield from collect()
         yield GaugeMetricFamily(
             "streamrep_waiting", "Requests taken and not answered.", self._service.waiting
         )
         if not self.pulse:
             return
+        yield from self.pulse.get("queue", ())
         for name, value in self.pulse["stats"].items():
             if value is not None:
                 family = GaugeMetricFamily if name in _GAUGES else CounterMetricFamily

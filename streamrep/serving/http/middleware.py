@@ -7,18 +7,16 @@ from collections.abc import Awaitable, Callable, Container
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from streamrep.core.errors import InputError
-from streamrep.native.threads import with_pauses
-from streamrep.serving.commands.replies import drained
+from streamrep.core.errors import InputError, MissingExtra
 from streamrep.serving.http.access import Access, Refusal, check_path
-from streamrep.serving.http.request_queue import Unavailable
+from streamrep.serving.http.service import Unavailable
+from streamrep.serving.json_requests import as_json
 
 MAX_BODY = 8_000_000
 #: A long reply is sent in pieces of this size, with other requests between them.
-_PIECE = 1_000_000
+PIECE = 1_000_000
 
 _LOG = logging.getLogger("streamrep.serve")
 _ACCESS_LOG = logging.getLogger("streamrep.access")
@@ -101,8 +99,8 @@ def failure_of(error: Exception, path: str) -> tuple[int, dict[str, Any]]:
     message = str(error)
     if isinstance(error, Refusal):
         status = error.status
-    elif isinstance(error, InputError | Unavailable):
-        status = 400 if isinstance(error, InputError) else 503
+    elif isinstance(error, InputError | MissingExtra | Unavailable):
+        status = 503 if isinstance(error, Unavailable) else 400
     else:
         _LOG.error("a request failed", exc_info=error, extra={"path": path})
         status, message = 500, "the service failed on this request; its log says why"
@@ -110,28 +108,6 @@ def failure_of(error: Exception, path: str) -> tuple[int, dict[str, Any]]:
         code = _PERSONALIZER_CODES.get(status, HTTPStatus(status).phrase.replace(" ", ""))
         return status, {"error": {"code": code, "message": message}}
     return status, {"type": "error", "message": message}
-
-
-def as_json(reply: Any) -> bytes:
-    return to_json(reply, inf_nan_mode="null")
-
-
-def write_slowly(reply: Any, out: bytearray) -> None:
-    """Add a long reply's JSON to `out`, in another thread. It empties the reply's lists.
-
-    Encoding, copying and freeing each hold the interpreter, so all three go entry by entry.
-    """
-    if isinstance(reply, dict) and reply:
-        for number, (name, part) in enumerate(reply.items()):
-            out += b"%b%b:" % (b"," if number else b"{", to_json(name))
-            write_slowly(part, out)
-        out += b"}"
-    elif isinstance(reply, list) and reply:
-        for number, entry in enumerate(with_pauses(drained(reply))):
-            out += (b"," if number else b"[") + as_json(entry)
-        out += b"]"
-    else:
-        out += as_json(reply)
 
 
 async def _read(receive: Receive) -> bytes:
@@ -155,8 +131,8 @@ async def _respond(send: Send, status: int, reply: Any) -> None:
         body = memoryview(reply if isinstance(reply, bytes | bytearray) else as_json(reply))
         headers = [*_JSON, (b"content-length", b"%d" % len(body)), *_ADVICE.get(status, ())]
     await send({"type": "http.response.start", "status": status, "headers": headers})
-    while len(body) > _PIECE:
-        await send({"type": "http.response.body", "body": bytes(body[:_PIECE]), "more_body": True})
+    while len(body) > PIECE:
+        await send({"type": "http.response.body", "body": bytes(body[:PIECE]), "more_body": True})
         await asyncio.sleep(0)
-        body = body[_PIECE:]
+        body = body[PIECE:]
     await send({"type": "http.response.body", "body": bytes(body)})

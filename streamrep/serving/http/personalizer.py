@@ -12,7 +12,7 @@ from streamrep.core.errors import InputError
 from streamrep.serving.commands.fields import Many, Named
 from streamrep.serving.commands.personalizer import Activate, Rank, RewardEvent
 from streamrep.serving.http.middleware import Operation
-from streamrep.serving.http.request_queue import Service
+from streamrep.serving.http.service import Service
 from streamrep.serving.json_requests import validated
 from streamrep.storage.decision_log import Record
 

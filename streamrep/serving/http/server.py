@@ -1,21 +1,24 @@
-"""Run the application on uvicorn, until a signal or a failure."""
+"""Run the application on uvicorn, until it is told to stop or fails."""
 
 import asyncio
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing, nullcontext, suppress
 from typing import Any
 
 import uvicorn
+import uvloop
 
-from streamrep.core.errors import InputError, StateError
+from streamrep.core.errors import InputError
 from streamrep.serving.http import connections
 from streamrep.serving.http.access import Access
 from streamrep.serving.http.app import build
+from streamrep.serving.http.channel import Channel
 from streamrep.serving.http.metrics import Monitor
-from streamrep.serving.http.request_queue import Backend, BackgroundTask, Service, Unavailable
+from streamrep.serving.http.middleware import Middleware
+from streamrep.serving.http.service import BackgroundTask, Service, Unavailable
 
-#: The seconds that requests in flight have, after a signal.
+#: The seconds that requests in flight have, once the service is to stop.
 _GRACE = 5
 
 
@@ -43,18 +46,72 @@ def address_of(listener: socket.socket) -> str:
 
 
 def run(
-    backend: Backend,
+    channel: Channel,
     listener: socket.socket,
     access: Access,
     background: Sequence[BackgroundTask] = (),
     ready: Callable[[], None] = lambda: None,
-    notices: list[dict[str, Any]] | None = None,
+    notices: Sequence[dict[str, Any]] = (),
+    lost: Callable[[], object] = lambda: None,
 ) -> None:
-    """Serve until SIGTERM or SIGINT, and answer what has been taken. A companion that fails stops it too."""
-    service = Service(backend)
-    monitor, protocol = Monitor(service), connections.protocol()
-    config = uvicorn.Config(
-        build(service, monitor, access, [] if notices is None else notices),
+    """Serve until the model's process says to stop or fails, and answer what has been taken.
+
+    A background task that fails stops it too. `lost` is called if the model's process ends first.
+    """
+
+    async def serve() -> None:
+        await (service := Service(channel, lost)).connect()
+        with closing(service), suppress(Unavailable):  # the model's process tells of its own failure
+            await (monitor := Monitor(service)).refresh()
+            protocol = connections.protocol()
+            server = _Server(_config(build(service, monitor, access, notices), protocol))
+            listener.listen(server.config.backlog)
+            ready()
+            work = monitor.watch(), connections.close_expired(protocol), server.stop_when_told(channel)
+            await server.serve_beside(listener, [*work, *(task(service) for task in background)])
+            await monitor.refresh()  # the last counts of requests go into the log
+
+    with closing(channel):
+        uvloop.run(serve())
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> Any:
+        return nullcontext()
+
+    async def serve_beside(self, listener: socket.socket, work: list[Awaitable[None]]) -> None:
+        """A failure of that work stops the server, and is raised."""
+
+        def ended(task: "asyncio.Future[None]") -> None:
+            self.should_exit |= not task.cancelled() and task.exception() is not None
+
+        tasks = list(map(asyncio.ensure_future, work))
+        for task in tasks:
+            task.add_done_callback(ended)
+        try:
+            await self.serve([listener])
+        finally:
+            for task in tasks:
+                task.cancel()
+            endings = await asyncio.gather(*tasks, return_exceptions=True)
+        for ending in endings:
+            if isinstance(ending, Exception):
+                raise ending
+
+    async def stop_when_told(self, channel: Channel) -> None:
+        loop, told = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(channel.control, told.set)
+        channel.control.setblocking(True)  # again, for the threads that send on it
+        try:
+            await told.wait()
+            self.should_exit = True
+        finally:
+            loop.remove_reader(channel.control)
+
+
+def _config(app: Middleware, protocol: type[connections.Connection]) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
         interface="asgi3",
         http=protocol,
         ws="none",
@@ -66,37 +123,3 @@ def run(
         timeout_keep_alive=int(connections.IDLE),
         timeout_graceful_shutdown=_GRACE,
     )
-    server = uvicorn.Server(config)
-    failures: list[BaseException] = []
-
-    def ended(task: "asyncio.Future[None]") -> None:
-        if not task.cancelled() and (error := task.exception()) is not None:
-            failures.append(error)
-            server.should_exit = True
-
-    async def serve() -> None:
-        await monitor.refresh()
-        listener.listen(config.backlog)
-        ready()
-        tasks = [asyncio.ensure_future(companion(service)) for companion in (monitor.watch, *background)]
-        tasks.append(asyncio.ensure_future(connections.close_expired(protocol)))
-        for task in tasks:
-            task.add_done_callback(ended)
-        try:
-            await server.serve([listener])
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-            with suppress(Unavailable):  # the last counts of requests go into the log
-                await monitor.refresh()
-            await service.close()
-
-    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-        runner.run(serve())
-    if isinstance(service.failure, OSError | StateError):
-        raise service.failure
-    if service.failure is not None:
-        raise StateError(f"the model failed with {service.failure!r}; a restart has all that was answered")
-    if failures:
-        raise failures[0]

@@ -1,6 +1,5 @@
 """Real servers on free loopback ports: in a thread of the test, or as the command."""
 
-import asyncio
 import contextlib
 import os
 import shutil
@@ -13,31 +12,31 @@ import httpx
 import pytest
 
 from streamrep import Recommender
-from streamrep.serving.http import server
+from streamrep.serving.backends import JournalBackend
+from streamrep.serving.http import channel, server
 from streamrep.serving.http.access import KEY_VARIABLE, Access
-from streamrep.serving.http.request_queue import JournalBackend
+from streamrep.serving.http.request_queue import RequestQueue
 from streamrep.serving.journal.journal import Journal
-
-
-class Stop(Exception):
-    pass
 
 
 @contextlib.contextmanager
 def _serving(backend, key, background):
-    ready, done = threading.Event(), threading.Event()
+    """The model and the server each have a thread, in the place of a process."""
+    ready, (ours, theirs) = threading.Event(), channel.pair()
+    requests = RequestQueue(backend, ours)
 
-    async def stop_when_done(_):
-        while not done.is_set():
-            await asyncio.sleep(0.02)
-        raise Stop
+    def run_model():
+        with contextlib.closing(ours):
+            try:
+                requests.run()
+            except Exception as error:
+                client.ending = error
 
-    def run():
+    def run_server():
         try:
-            server.run(backend, listener, Access("127.0.0.1", keys), [stop_when_done, *background], ready.set)
-        except Exception as error:
-            client.ending = error
-        ready.set()
+            server.run(theirs, listener, Access("127.0.0.1", keys), background, ready.set)
+        finally:
+            ready.set()
 
     with server.reserve("127.0.0.1", 0) as listener:
         keys = key if isinstance(key, dict) else {KEY_VARIABLE: key or ""}
@@ -46,13 +45,15 @@ def _serving(backend, key, background):
         with httpx.Client(
             base_url=address, headers=headers, timeout=120, trust_env=False, verify=False
         ) as client:
-            client.thread = threading.Thread(target=run)
+            client.thread = threading.Thread(target=run_model)
             client.thread.start()
+            (serving := threading.Thread(target=run_server)).start()
             try:
                 ready.wait()
                 yield client
             finally:
-                done.set()
+                requests.stop()
+                serving.join()
                 client.thread.join()
 
 

@@ -1,6 +1,7 @@
 """The requests over HTTP: their replies, refusals, shared writes and load shedding."""
 
 import errno
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamrep import Agent
 from streamrep.serving.commands.agent import Stats
+from streamrep.serving.commands.base import Deferred
 from streamrep.serving.http.middleware import MAX_BODY
 from streamrep.serving.json_requests import public_requests
 
@@ -17,35 +19,38 @@ from streamrep.serving.json_requests import public_requests
 class Held:
     """A backend that waits for `go` before it answers a client, and notes how many came in each turn."""
 
-    embeds = False
-
     def __init__(self, backend):
         self.backend, self.turns = backend, []
         self.entered, self.go = threading.Event(), threading.Event()
 
     def begin(self, requests):
-        return lambda: self.answer(requests)
-
-    def answer(self, requests):
         if count := sum(request.public for request in requests):
-            self.turns.append(count)
             self.entered.set()
             assert self.go.wait(60)
-        return self.backend.begin(requests)()
+            self.turns.append(count)
+        return self.backend.begin(requests)
+
+    def __getattr__(self, name):
+        return getattr(self.backend, name)
 
 
 @pytest.fixture
-def held(serve):
+def held(serve, monkeypatch):
     """A client, its backend and its service."""
+    monkeypatch.setattr("streamrep.serving.backends._TURN_SECONDS", 60)
     parts = []
+
+    def wrap(backend):
+        parts.append(Held(backend))
+        return parts[0]
 
     async def note(service):
         parts.append(service)
 
-    client = serve(wrap=Held, background=[note])
+    client = serve(wrap=wrap, background=[note])
     client.get("/health")
-    yield client, parts[0].backend, parts[0]
-    parts[0].backend.go.set()
+    yield client, *parts
+    parts[0].go.set()
 
 
 def until(condition):
@@ -134,21 +139,34 @@ def test_requests_that_wait_together_share_a_turn_and_none_is_answered_before_it
     assert len(backend.turns) <= 3  # the monitor's own request may have been counted among the nine
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_WAITING", 2), ("MAX_WAIT", 0)])
-def test_a_service_that_is_behind_turns_requests_away(held, monkeypatch, limit, value):
+@pytest.mark.parametrize("limits", [{"MAX_WAITING": 2}, {"MAX_WAIT": 0, "MANY": 2}])
+def test_a_service_that_is_behind_turns_requests_away(held, monkeypatch, limits):
     client, backend, service = held
     with ThreadPoolExecutor(2) as pool:
         calls = [pool.submit(client.post, "/v1/recommend", json={"user": "ana"})]
         backend.entered.wait(60)
         calls.append(pool.submit(client.post, "/v1/recommend", json={"user": "bo"}))
         until(lambda: service.waiting >= 2)
-        monkeypatch.setattr(f"streamrep.serving.http.request_queue.{limit}", value)
+        for limit, value in limits.items():
+            monkeypatch.setattr(f"streamrep.serving.http.service.{limit}", value)
         reply = client.post("/v1/recommend", json={"user": "cy"})
         assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
         assert 'operation="recommend",status="503"' in client.get("/metrics").text
         backend.go.set()
         taken = sum(call.result().status_code == 200 for call in calls)
     assert 1 <= taken == client.journal.agent.stats.decisions
+
+
+def test_a_few_callers_wait_out_a_long_pause(held, monkeypatch):
+    client, backend, service = held
+    monkeypatch.setattr("streamrep.serving.http.service.MAX_WAIT", 0)
+    with ThreadPoolExecutor(5) as pool:
+        calls = []
+        for user in range(5):
+            calls.append(pool.submit(client.post, "/v1/recommend", json={"user": user}))
+            until(lambda: service.waiting >= len(calls))
+        backend.go.set()
+        assert [call.result().status_code for call in calls] == [200] * 5
 
 
 def test_a_failed_write_is_not_answered_and_stops_the_service(serve, monkeypatch):
@@ -162,11 +180,40 @@ def test_a_failed_write_is_not_answered_and_stops_the_service(serve, monkeypatch
     assert "No space left" in str(client.ending)
 
 
-def test_a_fault_in_a_query_fails_that_request_alone(serve, monkeypatch):
+@pytest.mark.parametrize(
+    ("method", "fault", "words"),
+    [
+        ("ask", lambda *_: 1 / 0, "ZeroDivisionError"),
+        ("ask", lambda *_: Deferred(lambda: 1 / 0), "ZeroDivisionError"),
+        ("reply", lambda *_: {"lock": threading.Lock()}, "cannot pickle"),
+    ],
+)
+def test_a_fault_in_a_query_fails_that_request_alone(serve, monkeypatch, caplog, method, fault, words):
     client = serve()
-    monkeypatch.setattr(Stats, "ask", lambda *_: 1 / 0)
+    monkeypatch.setattr(Stats, method, fault)
     assert client.post("/v1/stats").status_code == 500
+    assert words in caplog.text
     assert client.post("/v1/recommend", json={"user": "ana"}).status_code == 200
+
+
+def test_a_missing_text_model_refuses_only_what_needs_it(serve, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    client = serve()
+    client.post("/v1/configure", json={"embed": "absent", "text": ["title"]}).raise_for_status()
+    for route, body in {
+        "add_items": {"items": {"mug": {"title": "A mug"}}},
+        "update_item": {"item": "tea", "attributes": {"title": "Green tea"}},
+    }.items():
+        reply = client.post(f"/v1/{route}", json=body)
+        assert (reply.status_code, "`text` extra" in reply.json()["message"]) == (400, True)
+    client.post("/v1/add_items", json={"items": ["pot"]}).raise_for_status()
+    assert client.journal.recommender.items[-1] == "pot"
+
+
+def test_the_deepest_request_reaches_the_model_and_is_refused_there(serve):
+    body = b'{"user": "ana", "context": %b1%b}' % (b'{"a":' * 198, b"}" * 198)
+    reply = serve().post("/v1/recommend", content=body)
+    assert (reply.status_code, "context" in reply.json()["message"]) == (400, True)
 
 
 def test_the_metrics_count_requests_and_the_model(serve):

@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 from streamrep import Recommender
 from streamrep.adapters.journal import Journal
+from streamrep.serving.backends import JournalBackend
 from streamrep.serving.http import backup
-from streamrep.serving.http.request_queue import JournalBackend
 from streamrep.storage import files, segments
 
 

@@ -2,16 +2,20 @@
 
 import itertools
 import json
+import os
 import random
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
 from slow import slow
 
 from streamrep import Recommender
+from streamrep.serving.journal.journal import Journal
 
 CLIENTS, KILLS = 6, 3
 
@@ -80,6 +84,27 @@ def test_no_answered_request_is_lost_or_applied_twice(command, tmp_path):
     assert held == told
     ids = [place["id"] for _, reply in history for place in reply.get("decisions", ())]
     assert sorted(ids) == list(range(held[0]))
+
+
+@slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it finds the server's process in /proc")
+@pytest.mark.parametrize(
+    ("model", "server", "status"),
+    [(signal.SIGKILL, 0, -signal.SIGKILL), (0, signal.SIGKILL, 1), (signal.SIGINT, signal.SIGINT, 0)],
+    ids=["the model is killed", "the server is killed", "both are interrupted"],
+)
+def test_neither_process_outlives_the_other(command, tmp_path, model, server, status):
+    Recommender(range(5), seed=0).save(tmp_path / "saved")
+    process = command("--state", tmp_path / "shop", "--from", tmp_path / "saved")
+    process.client.post("/v1/recommend", json={"user": "ana"}).raise_for_status()
+    child = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
+    os.kill(int(child), server)
+    os.kill(process.pid, model)
+    assert process.communicate(timeout=60)[0] == ""  # the pipe ends only once both have gone
+    assert process.returncode == status
+    assert ("serves HTTP was killed" in process.log()) == (status == 1)
+    with Journal(tmp_path / "shop") as journal:
+        assert journal.stats().decisions == 1
 
 
 @pytest.mark.parametrize(

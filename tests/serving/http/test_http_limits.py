@@ -1,6 +1,5 @@
 """Idle connections, long requests beside short ones, and what other programs need of the replies."""
 
-import asyncio
 import contextlib
 import os
 import resource
@@ -16,7 +15,8 @@ from serving.folders import lines_of
 from slow import slow
 
 from streamrep import Recommender
-from streamrep.serving.http import connections, request_queue
+from streamrep.serving import backends
+from streamrep.serving.http import connections
 
 
 def connect(client):
@@ -91,7 +91,7 @@ def test_idle_connections_leave_files_for_the_journal_and_room_for_clients(tmp_p
 
 
 def test_a_long_batch_takes_turns_with_other_clients_and_keeps_its_order(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(request_queue, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(backends, "_TURN_SECONDS", 0)
     client, batch = serve(), [{"type": "recommend", "user": "batch", "key": n} for n in range(300)]
     with ThreadPoolExecutor(1) as pool:
         long = pool.submit(client.post, "/v1/batch", json={"requests": batch})
@@ -198,29 +198,3 @@ def test_an_export_of_megabytes_comes_whole_alone_and_in_a_batch(serve):
     assert (len(held["pending"]), len(held["log"])) == (20_000, 10)
     for reply in alone.json(), *batch.json()["replies"]:
         assert (reply["data"]["pending"], reply["data"]["log"]) == (held["pending"], held["log"])
-
-
-def test_a_reply_waits_for_no_later_part_of_anothers_long_request():
-    order = []
-
-    class Backend:
-        embeds = False
-
-        def begin(self, requests):
-            order.extend(requests)
-            return lambda: [{} for _ in requests]
-
-    async def main():
-        service = request_queue.Service(Backend())
-
-        async def short():
-            await asyncio.sleep(0)
-            await asyncio.sleep(0)
-            await service.ask("short")
-            order.append("its reply")
-
-        await asyncio.gather(service.ask("first part", "second part", "third part"), short())
-        await service.close()
-
-    asyncio.run(main())
-    assert order == ["first part", "short", "its reply", "second part", "third part"]

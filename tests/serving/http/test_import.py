@@ -9,7 +9,7 @@ from streamrep import Client, InputError, Recommender
 from streamrep.adapters import service_import
 from streamrep.adapters.ray import ShardedRecommender
 from streamrep.cli import app
-from streamrep.serving.http.request_queue import ShardsBackend
+from streamrep.serving.backends import ShardsBackend
 from streamrep.tables import read_history
 
 START = 1_750_000_000

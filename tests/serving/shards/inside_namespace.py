@@ -17,7 +17,7 @@ from streamrep import InputError, Recommender
 from streamrep.adapters.ray import ShardedAgent, ShardedRecommender
 from streamrep.experiments.simulation import resized
 from streamrep.experiments.sweep import report, sweep
-from streamrep.serving.http.request_queue import ShardsBackend
+from streamrep.serving.backends import ShardsBackend
 from streamrep.serving.json_requests import parse
 from streamrep.serving.shards.ray_cluster import connect
 
@@ -94,7 +94,7 @@ def test_a_service_on_shards_merges_and_outlives_a_killed_actor(ray, tmp_path):
         for turn in range(8):
             slates = backend.begin(
                 [parse({"type": "recommend", "user": user, "k": 2}) for user in range(30)]
-            )()
+            ).finish()
             if turn == 4:
                 os.kill(ray.get(handles[1].__ray_call__.remote(lambda _: os.getpid())), signal.SIGKILL)
             places = [place for slate in slates for place in slate["decisions"]]

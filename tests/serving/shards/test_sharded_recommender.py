@@ -12,8 +12,8 @@ from streamrep.adapters.ray import ShardedRecommender
 from streamrep.adapters.shop import REWARDS, SampleShop
 from streamrep.recommender.model.user import key_of
 from streamrep.recommender.shard_merging import shard_of
+from streamrep.serving.backends import ShardsBackend
 from streamrep.serving.commands.experiments import Experiments, SetHoldout
-from streamrep.serving.http.request_queue import ShardsBackend
 from streamrep.serving.json_requests import parse
 
 pytestmark = pytest.mark.usefixtures("plain_actors")
@@ -113,9 +113,8 @@ def test_a_service_on_shards_refuses_each_request_by_itself_and_adds_up_the_hold
             {"type": "reward", "id": 10**6, "reward": 1},
             *[{"type": "recommend", "user": None, "key": "k"}] * 2,
         ]
-        *slates, refused, first, retry, deferred = ShardsBackend(shop).begin(
-            [*map(parse, asked), Experiments()]
-        )()
+        turn = ShardsBackend(shop).begin([*map(parse, asked), Experiments()])
+        *slates, refused, first, retry, deferred = turn.finish()
         (holdout,) = deferred.work()["experiments"]
         shop.backup(tmp_path / "copy")
     assert ("key" in slates[0], "never issued" in str(refused), first) == (False, True, retry)

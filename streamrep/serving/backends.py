@@ -1,0 +1,105 @@
+"""What holds a service's model: a journal, or shards. Either takes requests in short turns."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeAlias
+
+from streamrep.serving.commands import Request
+from streamrep.serving.commands.base import Deferred
+from streamrep.serving.journal.journal import Journal, folder_of
+from streamrep.serving.json_requests import attempt, reply_to
+from streamrep.serving.shards.recommender import Result, ShardedRecommender
+from streamrep.storage.decision_log import Record
+
+#: A journal begins no request once a turn has taken this many seconds.
+_TURN_SECONDS = 0.004
+#: Shards are sent a turn all at once, so one of these fills it, as does a slate of this many places.
+_SLOW, _PLACES = (
+    ("erase_user", "export_user", "add_items", "check_items", "similar", "merge_users", "import_history"),
+    2_000,
+)
+
+#: A reply, an `InputError` or a fault of this package that changed nothing, or the work that gives a reply.
+Answer: TypeAlias = Record | Exception | Deferred
+
+
+class Turn(NamedTuple):
+    """How many requests were begun. Another thread calls `finish`, which waits for the disk."""
+
+    size: int
+    finish: Callable[[], list[Answer]]
+
+
+class Backend(Protocol):
+    @property
+    def path(self) -> Path:
+        """Its folder."""
+
+    @property
+    def embeds(self) -> bool:
+        """Whether it makes sentence embeddings of the items."""
+
+    @property
+    def open_turns(self) -> int:
+        """How many turns may have begun and not finished."""
+
+    def begin(self, requests: Sequence[Request]) -> Turn:
+        """Start on the first of the requests, as many as suit one turn."""
+
+    def backup(self, folder: Path) -> list[str]:
+        """Copy the state to a new folder, while another thread goes on answering. Returns any damage."""
+
+
+class JournalBackend:
+    #: They share a write to the disk, so the model need not wait even for a slow one.
+    open_turns = 16
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, folder = journal, folder_of(journal)
+        self.path, self.embeds, self._log = folder.path, folder.target.embeds, folder.log
+
+    def begin(self, requests: Sequence[Request]) -> Turn:
+        results = []
+        with self._journal.batch(sync=False):
+            end = time.perf_counter() + _TURN_SECONDS
+            for request in requests:
+                results.append(attempt(self._journal, request, read=True))
+                if time.perf_counter() > end:
+                    break
+        return Turn(len(results), partial(self._finish, self._log.queued, requests, results))
+
+    def _finish(self, calls: int, requests: Sequence[Request], results: list[Result]) -> list[Answer]:
+        if not self._log.has_synced(calls):
+            self._journal.sync()
+        return _answers(requests, results)
+
+    def backup(self, folder: Path) -> list[str]:
+        return self._journal.backup(folder)
+
+
+class ShardsBackend:
+    #: Each turn is a round trip to the shards, so requests had better wait and share one.
+    open_turns = 1
+
+    def __init__(self, shards: ShardedRecommender) -> None:
+        self._shards, self.path, self.embeds = shards, shards.path, shards.embeds
+
+    def begin(self, requests: Sequence[Request]) -> Turn:
+        sizes = (_PLACES if each.type in _SLOW else getattr(each, "k", 0) for each in requests)
+        taken = requests[: 1 + bisect_left(list(accumulate(sizes)), _PLACES)]
+        wait = self._shards.begin(taken, read=True)
+        return Turn(len(taken), lambda: _answers(taken, wait()))
+
+    def backup(self, folder: Path) -> list[str]:
+        return self._shards.backup(folder)
+
+
+def _answers(requests: Sequence[Request], results: list[Result]) -> list[Answer]:
+    pairs = zip(requests, results, strict=False)
+    return [
+        result if isinstance(result, Exception) else reply_to(request, *result) for request, result in pairs
+    ]

@@ -1,0 +1,49 @@
+"""The server's own process, in which HTTP takes none of the model's time.
+
+It is forked before the state is loaded, so it holds none of that. It takes its orders from the model's
+process and from no signal, and it ends at once if that process is killed.
+"""
+
+import logging
+import os
+import signal
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import NoReturn
+
+from streamrep.core.errors import StateError
+from streamrep.serving.http.channel import Channel, pair
+
+
+@contextmanager
+def forked(serve: Callable[[Channel], None]) -> Iterator[Channel]:
+    """Run `serve` in a child, and give the other ends of its channel. Leaving the block waits for it."""
+    ours, theirs = pair()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # that a library's idle threads are left behind
+        child = os.fork()
+    if not child:
+        ours.close()
+        _run(serve, theirs)
+    theirs.close()
+    try:
+        with closing(ours):
+            yield ours
+    finally:
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status:
+        how = f"was killed by signal {-status}" if status < 0 else "failed"
+        raise StateError(f"the process that serves HTTP {how}; a restart has all that was answered")
+
+
+def _run(serve: Callable[[Channel], None], channel: Channel) -> NoReturn:
+    try:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        serve(channel)
+        os._exit(0)
+    except Exception:
+        logging.getLogger("streamrep.serve").critical("the server failed", exc_info=True)
+    finally:
+        os._exit(1)
