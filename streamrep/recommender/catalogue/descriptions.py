@@ -18,7 +18,7 @@ from streamrep.recommender.catalogue.items import MATRIX, Items
 from streamrep.recommender.catalogue.named_values import MAX_VECTOR_LENGTH, Values, as_values
 from streamrep.recommender.catalogue.sentence_embeddings import SentenceEmbedder, with_embeddings
 
-_embedder = cache(SentenceEmbedder)
+embedder = cache(SentenceEmbedder)
 #: The most items in one part of a listing.
 _LISTED = 10_000
 
@@ -68,7 +68,9 @@ def named(state: Described, ids: Sequence[Id], values: Sequence[Any]) -> list[Va
         for item, row in zip(ids, values, strict=True)
     ]
     checked = state.catalogue.attributes.conform(checked, ids)
-    return checked if state.embed is None else with_embeddings(checked, _embedder(state.embed))
+    if (model := state.embed) is None:
+        return checked
+    return with_embeddings(checked, lambda texts: embedder(model)(texts))  # rows without text need no model
 
 
 def size(state: Described, features: Any) -> None:

@@ -98,7 +98,12 @@ def _file(model: str | os.PathLike[str], name: str) -> str:
     if isinstance(model, str) and not Path(model).is_dir():
         from huggingface_hub import hf_hub_download
 
-        return str(hf_hub_download(model, name))
+        try:
+            return str(hf_hub_download(model, name))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"model: {model[:100]!r} is no folder, and was not downloaded: {error}"
+            ) from error
     if not (path := Path(model) / name).is_file():
         raise InputError(f"model: there is no file {path}")
     return str(path)

@@ -187,5 +187,7 @@ def _named(shop: CatalogueState | None, ids: list[Id], rows: Sequence[Any]) -> l
         raise InputError(NEEDS_CATALOGUE.format("named attributes of items need"))
     if len(rows) != len(ids):
         raise InputError(f"features has {len(rows):,} rows for {len(ids):,} items")
+    if shop.embed is not None:  # a model that cannot be loaded must refuse the request before it is applied
+        descriptions.embedder(shop.embed)
     pairs = zip(ids, rows, strict=True)
     return [as_values({} if row is None else row, f"item {item!r}", shop.text) for item, row in pairs]
