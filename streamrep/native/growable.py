@@ -13,7 +13,7 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 _LARGE, _SPARE = 1_000_000, 4
 #: Those arrays, by their ids.
 _FRONTS = WeakValueDictionary[int, NDArray[Any]]()
-#: Arrays grow by half, but by no more rows than this unless that is under an eighth.
+#: Arrays grow by half, but by no more rows than this unless that is under a 64th.
 _STEP = 10_000
 
 
@@ -46,4 +46,4 @@ def lengthened(array: NDArray[_Scalar], length: int, axis: int = 0) -> NDArray[_
 
 def room_for(needed: int, room: int) -> int:
     """Arrays grow by a share of their length, so that adding a few rows at a time takes linear time."""
-    return room if needed <= room else max(needed, room + max(min(room // 2, _STEP), room // 8))
+    return room if needed <= room else max(needed, room + max(min(room // 2, _STEP), room // 64))

@@ -5,8 +5,8 @@ to it. So the parent waits for its page tables to be copied, whatever the size a
 """
 
 import gc
-import json
 import os
+import pickle
 import signal
 import threading
 import warnings
@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 
 def in_child(work: Callable[[], Any]) -> Callable[[], Any]:
-    """Begin `work` in a child, and give a function that waits for its result, which must be JSON data.
+    """Begin `work` in a child, and give a function that waits for its result, which comes as a pickle.
 
     The child has no other thread, so `work` must take no lock and use no open file. It may be killed at any
     moment, and it dies with its parent. Any failure of it is raised as `OSError`.
@@ -35,13 +35,11 @@ def in_child(work: Callable[[], Any]) -> Callable[[], Any]:
             _serve(work, theirs.fileno())
 
     def result() -> Any:
-        with ours, ours.makefile("rb") as stream:
-            answer = stream.readline()
+        done, value = False, ["the process that was working on it was killed, perhaps for lack of memory"]
+        with ours, ours.makefile("rb") as stream, suppress(EOFError, pickle.UnpicklingError):
+            done, value = pickle.load(stream)
         with suppress(ChildProcessError):  # the program may collect its children itself
             os.waitpid(child, 0)
-        if not answer.endswith(b"\n"):
-            raise OSError("the process that was writing it was killed, perhaps for lack of memory")
-        done, value = json.loads(answer)
         if not done:
             raise OSError(*value)
         return value
@@ -68,7 +66,7 @@ def _serve(work: Callable[[], Any], line: int) -> NoReturn:
         except Exception as error:
             answer = False, [str(error) or type(error).__name__]
         with open(line, "wb", closefd=False) as stream:
-            stream.write(json.dumps(answer).encode() + b"\n")
+            pickle.dump(answer, stream)
     finally:
         os._exit(0)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from streamrep.core.types import Indices
-from streamrep.native.compiled import inlined, unsigned
+from streamrep.native.compiled import inlined, lean, unsigned
 from streamrep.native.prefetch import prefetch
 from streamrep.recommender.model.arrays import Floats, Rows, zeros
 from streamrep.storage.schema import FINITE, Index, Scope, Shape, require, transient
@@ -64,11 +64,15 @@ class ItemFeatures:
             self.names = (names % NAMES).astype(np.int32)
         self.spans[rows] = 0
         if self.used + matrix.nnz > len(self.values):
-            kept = self.take(np.arange(len(self.spans)))
-            self.used, room = 0, 2 * (kept.nnz + matrix.nnz) + len(self.spans) * bool(kept.nnz)
+            kept, old = int(self.spans[:, 1].sum() - self.spans[:, 0].sum()), self.view
+            room = 2 * (kept + matrix.nnz) + len(self.spans) * bool(kept)
             self.columns, self.values = np.zeros(room, np.int32), np.zeros(room, np.float32)
-            self._append(np.arange(len(self.spans)), kept)
-        self._append(rows, matrix)
+            self.used = _compact(old, self.columns, self.values)
+        end = self.used + matrix.nnz
+        self.columns[self.used : end], self.values[self.used : end] = matrix.indices, matrix.data
+        self.spans[rows, 0], self.spans[rows, 1] = matrix.indptr[:-1], matrix.indptr[1:]
+        self.spans[rows] += self.used
+        self.used = end
 
     def take(self, rows: Indices) -> csr_array:
         starts, stops = self.spans[rows].T
@@ -81,18 +85,24 @@ class ItemFeatures:
         """The first of `rows`, as many as have that many features in all."""
         return rows[: max(1, int(np.searchsorted(np.cumsum(np.diff(self.spans[rows])), nonzeros)))]
 
-    def _append(self, rows: Indices, matrix: csr_array) -> None:
-        end = self.used + matrix.nnz
-        self.columns[self.used : end], self.values[self.used : end] = matrix.indices, matrix.data
-        self.spans[rows, 0], self.spans[rows, 1] = matrix.indptr[:-1], matrix.indptr[1:]
-        self.spans[rows] += self.used
-        self.used = end
-
 
 @inlined
 def entries(x: FeatureRows, row: int) -> range:
     """The places of an item's features in `columns` and `values`."""
     return range(np.uint64(x.spans[unsigned(row), 0]), np.uint64(x.spans[unsigned(row), 1]))
+
+
+@lean
+def _compact(x: FeatureRows, columns: Rows, values: Floats) -> int:
+    """Move every row to those arrays, with no gaps. Returns how much of them is written."""
+    used = 0
+    for row in range(len(x.spans)):
+        start = used
+        for place in entries(x, row):
+            columns[used], values[used] = x.columns[place], x.values[place]
+            used += 1
+        x.spans[row, 0], x.spans[row, 1] = start, used
+    return used
 
 
 @inlined

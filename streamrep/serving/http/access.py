@@ -37,8 +37,11 @@ class Refusal(Exception):
     """A request that is answered with this status, and changes nothing."""
 
     def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+        super().__init__(status, message)
+        self.status, self._message = status, message
+
+    def __str__(self) -> str:
+        return self._message
 
 
 def is_loopback(host: str) -> bool:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, create_model
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_SLATE
 from streamrep.serving.commands import REQUESTS, Request
-from streamrep.serving.commands.sizes import MAX_ENTRIES
+from streamrep.serving.commands.sizes import MAX_ENTRIES, size_of
 from streamrep.serving.http.access import check_command
 from streamrep.serving.http.middleware import PIECE, Operation, failure_of
 from streamrep.serving.http.service import Answer, Service
@@ -21,6 +21,8 @@ from streamrep.storage.decision_log import Record
 
 #: The most requests in a batch, and the most places in all of its slates.
 MAX_BATCH, MAX_PLACES = 1_000, 500_000
+#: A batch goes to the model in runs of about this many values and places, so that no message is long.
+_RUN = 5_000
 
 #: A request as its parts, or why it is refused.
 _Entry: TypeAlias = Sequence[Request] | InputError
@@ -128,11 +130,12 @@ def _places(entry: _Entry) -> int:
 
 def _runs(entries: list[_Entry]) -> Iterator[list[_Entry]]:
     """Entries that are sent and answered together. One that has several parts ends its run."""
-    run, places = [], 0
+    run, size = [], 0.0
     for entry in entries:
         run.append(entry)
-        places += _places(entry)
-        if places >= MAX_SLATE // 2 or not (_is_whole(entry) or isinstance(entry, InputError)):
+        if not isinstance(entry, InputError):
+            size += _places(entry) + size_of(entry[0].given()) if len(entry) == 1 else _RUN
+        if size >= _RUN:
             yield run
-            run, places = [], 0
+            run, size = [], 0
     yield run

@@ -37,6 +37,9 @@ def build(
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     operations = [*api.operations(service), *personalizer.operations(service)]
     for operation in operations:
+        # Now, since building takes a lock, and a child that reads a long body might find that one held.
+        if operation.body is not None and operation.name != "batch":
+            operation.body.model_rebuild()
         app.add_route(operation.path, operation, ["POST"], operation.name, include_in_schema=False)  # type: ignore[arg-type]
     for kind in (HTTPException, RequestValidationError, Refusal, Unavailable, InputError):
         app.add_exception_handler(kind, _refuse)

@@ -60,11 +60,11 @@ def run(
     """
 
     async def serve() -> None:
-        await (service := Service(channel, lost)).connect()
+        monitor, protocol = Monitor(service := Service(channel, lost)), connections.protocol()
+        server = _Server(_config(build(service, monitor, access, notices), protocol))
+        await service.connect()
         with closing(service), suppress(Unavailable):  # the model's process tells of its own failure
-            await (monitor := Monitor(service)).refresh()
-            protocol = connections.protocol()
-            server = _Server(_config(build(service, monitor, access, notices), protocol))
+            await monitor.refresh()
             listener.listen(server.config.backlog)
             ready()
             work = monitor.watch(), connections.close_expired(protocol), server.stop_when_told(channel)

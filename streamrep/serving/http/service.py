@@ -12,15 +12,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
+from streamrep.core.errors import InputError
 from streamrep.serving.commands import Request
+from streamrep.serving.http.access import Refusal
 from streamrep.serving.http.channel import Answered, Channel, Decoder, Job, Sent, encode
 from streamrep.serving.json_requests import decode
 from streamrep.storage.decision_log import Record
+from streamrep.storage.forking import in_child
 
 #: New requests are turned away while the first number wait, or while the second do and one has waited that
 #: many seconds. A few callers are no load, so they may wait out a pause of the model.
 MAX_WAITING, MANY, MAX_WAIT = 10_000, 100, 2.0
-_LONG_BODY = 32_000
+#: A body of this many bytes is read in another thread. One of that many is read in a child process, since
+#: decoding it is one step of the interpreter, for which every thread would wait.
+_LONG_BODY, _HUGE_BODY = 32_000, 1_000_000
 _FAILED = "the service has failed, and is stopping"
 
 Answer: TypeAlias = Record | Exception | Job
@@ -106,10 +111,10 @@ class Service(asyncio.Protocol):
             raise Unavailable("the service is behind, and did not take this request; send it again later")
 
     async def read(self, body: bytes, parse: Callable[[Any], _Result]) -> _Result:
-        """What `parse` makes of a body of JSON. A long one is read in another thread, one at a time."""
+        """What `parse` makes of a body of JSON. Long ones are read one at a time."""
         if len(body) < _LONG_BODY:
             return parse(decode(body) if body else {})
-        return await self._loop.run_in_executor(self._aside, lambda: parse(decode(body)))
+        return await self._loop.run_in_executor(self._aside, _read_aside, body, parse)
 
     async def ask(self, *parts: Request) -> Record:
         """One request's reply, unless the service has fallen behind. Its refusal is raised."""
@@ -189,3 +194,15 @@ class Service(asyncio.Protocol):
         if isinstance(result, Exception):
             raise result
         return result
+
+
+def _read_aside(body: bytes, parse: Callable[[Any], _Result]) -> _Result:
+    def attempt() -> _Result | Exception:
+        try:
+            return parse(decode(body))
+        except (InputError, Refusal) as error:
+            return error
+
+    if isinstance(result := attempt() if len(body) < _HUGE_BODY else in_child(attempt)(), Exception):
+        raise result
+    return cast(_Result, result)

@@ -1,6 +1,7 @@
 """Idle connections, long requests beside short ones, and what other programs need of the replies."""
 
 import contextlib
+import json
 import os
 import resource
 import socket
@@ -136,6 +137,27 @@ def test_many_items_are_checked_whole_and_added_in_parts(serve, tmp_path):
 def test_what_cannot_be_done_in_short_turns_is_refused(serve, route, body, words):
     reply = serve().post(f"/v1/{route}", json=body)
     assert (reply.status_code, words in reply.json()["message"]) == (400, True)
+
+
+def test_a_body_of_megabytes_is_taken_or_refused_as_a_short_one_is(serve):
+    client = serve(key={"STREAMREP_API_KEY": "all", "STREAMREP_SITE_KEY": "site"})
+
+    def post(route, body, key, padding):
+        content, headers = json.dumps(body) + " " * padding, {"authorization": f"Bearer {key}"}
+        reply = client.post(route, content=content, headers=headers)
+        return reply.status_code, reply.json()
+
+    slate = {"type": "recommend", "user": "ana", "key": 1}
+    for *request, status in [
+        ("/v1/recommend", slate, "all", 200),
+        ("/v1/recommend", slate | {"k": "3"}, "all", 400),
+        ("/v1/batch", {"requests": [slate, {"type": "dance"}]}, "all", 200),
+        ("/v1/batch", {"requests": [{"type": "erase_user", "user": "ana"}]}, "site", 403),
+        ("/personalizer/v1.0/rank", {"actions": [{"id": "a"}], "eventId": "e"}, "site", 201),
+        ("/personalizer/v1.0/events/e/reward", {"value": "much"}, "site", 400),
+    ]:
+        long = post(*request, 2_000_000)
+        assert (long[0], long) == (status, post(*request, 0))
 
 
 def test_an_id_that_javascript_would_round_goes_out_as_text(serve):
