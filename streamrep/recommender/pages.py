@@ -25,11 +25,11 @@ class Pages:
     size: int = 0
 
     def rows(self, user: int, page: str, now: float) -> Rows:
-        time, rows = self.held.get((user, key_of(page)), (now, b""))
-        return np.frombuffer(bytearray(rows), np.int32) if rows and now < time + LIFE else NO_ROWS
+        rows = self._held((user, key_of(page)), now)
+        return np.frombuffer(bytearray(rows), np.int32) if rows else NO_ROWS
 
     def add(self, user: int, page: str, rows: Rows, now: float) -> None:
-        self._put((user, key_of(page)), now, self.rows(user, page, now).tobytes() + rows.tobytes())
+        self._put(key := (user, key_of(page)), now, self._held(key, now) + rows.tobytes())
         while len(self.held) > 1:
             oldest, (time, _) = next(iter(self.held.items()))
             if len(self.held) <= MAX_PAGES and self.size <= MAX_ITEMS and now < time + LIFE:
@@ -42,6 +42,10 @@ class Pages:
             time, rows = self._pop(key)
             if into is not None:
                 self._put((into, key[1]), time, self._pop((into, key[1]))[1] + rows)
+
+    def _held(self, key: tuple[int, int], now: float) -> bytes:
+        time, rows = self.held.get(key, (now, b""))
+        return rows if now < time + LIFE else b""
 
     def _put(self, key: tuple[int, int], time: float, rows: bytes) -> None:
         self._pop(key)

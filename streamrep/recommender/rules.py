@@ -1,6 +1,8 @@
 """A request's rules in terms of the items' rows."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import mul
 
 import numpy as np
 
@@ -30,11 +32,8 @@ class Rules:
     pins: dict[int, int]
 
     def factors(self, rows: Rows) -> Vector:
-        """The product of the boosts that apply to each of those rows."""
-        factors = np.ones(len(rows))
-        for own, _, factor in self.boosts:
-            factors[own[rows]] *= factor
-        return factors
+        """The product of the boosts that apply to each of those rows. There must be a boost."""
+        return reduce(mul, [np.where(own.take(rows), factor, 1.0) for own, _, factor in self.boosts])
 
     @classmethod
     def of(cls, request: Request, items: Items, on_page: Rows = NO_ROWS) -> "Rules":
@@ -42,9 +41,10 @@ class Rules:
         allowed, barred, known = items.model.offered, on_page, bool(items.ids)
         if request.where and known:
             allowed = items.passing(request.where)
+        filtered = allowed
         if request.eligible is not None:
-            rows, among, allowed = items.find(request.eligible), allowed, np.zeros(len(allowed), np.bool_)
-            allowed[rows] = among[rows]
+            rows, allowed = items.find(request.eligible), np.zeros(len(allowed), np.bool_)
+            allowed[rows] = filtered[rows]
         if request.exclude or request.strategy == "similar":
             left_out = [*request.exclude, *(request.recent_items if request.strategy == "similar" else ())]
             barred = np.concatenate([barred, items.find(left_out).astype(np.int32)])
@@ -53,8 +53,8 @@ class Rules:
             rules.limits = [(items.attributes.groups(name), most) for name, most in request.limit_per.items()]
         for place, boost in enumerate(request.boost or () if known else ()):
             own = items.passing(boost["where"], f"boost[{place}]: where")
-            gaining = own & allowed if boost["by"] >= 1 else own < allowed
-            rules.boosts.append((own, gaining, boost["by"]))
+            gaining = items.among(filtered, own, boost["by"] >= 1)
+            rules.boosts.append((own, gaining if allowed is filtered else gaining & allowed, boost["by"]))
         for item, place in request.pin.items() if request.pin else ():
             if place < request.k and (row := items.rows.get(item)) is not None and allowed[row]:
                 rules.pins[place] = row

@@ -1,6 +1,6 @@
 """From a request's rules and a strategy's order to a slate, with the true propensity of each place."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ _TRIALS = 20
 #: Another candidate at random has the last place of one in this many of the slates that a user ignores. They
 #: do so once they have had this many without a choice, and enough to expect that many choices.
 _CHANGES, _IGNORED, _EXPECTED = 4, 10, 3
+#: The factors past which a boost counts as each further step of promotion.
+_PROMOTED = 2 ** (np.arange(MAX_PROMOTION) + 0.5)
 
 
 class Selection(NamedTuple):
@@ -71,23 +73,15 @@ class _Filling:
     """The places are filled from one ranking while that lasts. Only then is the whole catalogue looked at."""
 
     def __init__(self, items: Items, ask: Ask, rules: Rules, strategy: str, k: int) -> None:
-        self.items, self.model, self.ask, self.rules, self.strategy, self.k = (
-            items,
-            items.model,
-            ask,
-            rules,
-            strategy,
-            k,
-        )
+        self.items, self.model, self.ask = items, items.model, ask
+        self.rules, self.strategy, self.k = rules, strategy, k
         self.allowed = strategies.among(strategy, items, ask, rules.allowed)
         self.wanted = min(k * (4 if rules.limits else 1), max(k, 1_000)) + len(rules.pins)
         self.ranking = strategies.rank(strategy, items, ask, rules, self.allowed, self.wanted, k)
-        self.reference, self.taken, self.counts = (
-            self.model.response.reference,
-            set[int](),
-            Counter[tuple[int, int]](),
-        )
-        self.values = dict(zip(*self.ranking, strict=True))
+        self.reference, self.rankings = self.model.response.reference, [self.ranking]
+        self.taken: set[int] = set()
+        #: By a limit's number and a group's code, the places that it has.
+        self.counts: defaultdict[tuple[int, int], int] = defaultdict(int)
         self._left: Mask | None = None
 
     def fill(self, exploring: _Exploring, floor: float) -> Selection:
@@ -102,23 +96,24 @@ class _Filling:
             for at, row in pins.items():
                 rows.insert(at, row)
             purposes, propensities = None, None
-        impressions = self._impressions(np.array(rows, np.int32))
+        impressions = self._impressions(rows)
         if purposes is not None:
             impressions["purpose"] = purposes
         self._note_promotions(impressions, promoted)
         if self.strategy in ("personal", "again"):
             return Selection(impressions, propensities)
-        return Selection(impressions, propensities, [self.values.get(row, 0.0) for row in rows])
+        values = {row: value for ranking in self.rankings for row, value in zip(*ranking, strict=True)}
+        return Selection(impressions, propensities, [values.get(row, 0.0) for row in rows])
 
     def _note_promotions(self, impressions: Records, pinned: set[int]) -> None:
-        rows = impressions["row"]
+        """A promotion is the log₂ of the factor of an item's boosts, and the most for a pin."""
+        rows, promotions = impressions["row"], impressions["promotion"]
         if self.rules.boosts:
-            factors = self.rules.factors(rows)
-            impressions["score"] *= factors
-            impressions["promotion"] = np.minimum(np.log2(np.maximum(factors, 1)).round(), MAX_PROMOTION)
+            impressions["score"] *= (factors := self.rules.factors(rows))
+            promotions[:] = _PROMOTED.searchsorted(factors)
         for at, row in enumerate(rows.tolist() if pinned else ()):
             if row in pinned:
-                impressions["promotion"][at] = MAX_PROMOTION
+                promotions[at] = MAX_PROMOTION
 
     def _one_by_one(
         self, pins: dict[int, int], exploring: _Exploring, floor: float, candidates: Rows | None
@@ -134,7 +129,7 @@ class _Filling:
                 break
             elif at == len(ranked):
                 self.ranking, at = self._rank(self.left, self.wanted - len(rows)), 0
-                self.values.update(zip(*self.ranking, strict=True))
+                self.rankings.append(self.ranking)
                 continue
             else:
                 row = ranked[at]
@@ -196,13 +191,14 @@ class _Filling:
     def _owed(self) -> list[int]:
         return self._rank(self.left & (self.items.owed > 0), 1).rows
 
-    def _impressions(self, rows: Rows) -> Records:
+    def _impressions(self, rows: list[int]) -> Records:
         """The latest ranking has scored them all, unless some came from elsewhere."""
         model = self.model
-        if (places := model.choice.query.arrays.marks[rows] - np.int32(1)).min(initial=0) < 0:
-            model.rank(self.ask, model.choice.nothing, 1, self.reference, rows)
-            places = np.arange(len(rows), dtype=np.int32)
-        return model.response.impressions(places)
+        places = [mark - 1 for mark in map(model.choice.query.arrays.marks.item, rows)]
+        if min(places, default=0) < 0:
+            model.rank(self.ask, model.choice.nothing, 1, self.reference, np.array(rows, np.int32))
+            places = list(range(len(rows)))
+        return model.response.impressions(np.array(places, np.int32))
 
 
 def _exploring(items: Items, ask: Ask, k: int) -> _Exploring:

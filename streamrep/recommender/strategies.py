@@ -57,16 +57,19 @@ def rank(
     favoured = [(gaining, max(k // 2, 1) if 0.5 < by < 4 else k) for _, gaining, by in rules.boosts]
     if allowed is not rules.allowed:
         favoured = [(gaining & allowed, most) for gaining, most in favoured]
-    model.rank(ask, allowed, count, reference, np.concatenate([extra, pinned]), favoured)
+    model.rank(
+        ask, allowed, count, reference, np.concatenate([extra, pinned]) if len(extra) else pinned, favoured
+    )
     rows = model.choice.query.rows
-    scores = model.response.table[SCORES, : len(rows)].astype(np.float64)
-    values = scores if value_of is None else value_of(rows)
-    if rules.boosts:
-        factors = rules.factors(rows)
-        values, scores = values * factors, scores * factors
-    order = (-values).argsort() if value_of is None else np.lexsort((-scores, -values))
-    order = order[allowed[rows[order]]][:count] if len(pinned) else order[:count]
-    return Ranking(rows[order].tolist(), values[order].tolist())
+    factors = rules.factors(rows) if rules.boosts else _ONE
+    values = scores = model.response.table[SCORES, : len(rows)] * factors
+    if value_of is None:
+        order = (-scores).argsort()
+    else:
+        order = np.lexsort((-scores, -(values := value_of(rows) * factors)))
+    if len(pinned) and allowed is not rules.allowed:
+        order = order[allowed[rows[order]]]
+    return Ranking(rows.take(order := order[:count]).tolist(), values.take(order).tolist())
 
 
 #: Further candidates, and what gives any candidates' values.

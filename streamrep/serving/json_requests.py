@@ -10,7 +10,6 @@ from pydantic_core import from_json, to_json
 from streamrep.core.errors import InputError
 from streamrep.core.inputs import MAX_CANDIDATES
 from streamrep.core.records import Event
-from streamrep.ledger.base_agent import ledger_of
 from streamrep.native.threads import with_pauses
 from streamrep.serving.commands import REQUESTS, Request
 from streamrep.serving.commands.base import Deferred
@@ -86,7 +85,8 @@ def reply_to(request: Request, result: Any, unread: Events) -> Record | Deferred
     if request.key is not None:
         reply["key"] = request.key
     events = reply.pop("events", ()) + unread
-    return reply | {"events": list(map(_plain, events))}
+    reply["events"] = list(map(_plain, events)) if events else []
+    return reply
 
 
 def as_json(reply: Any) -> bytes:
@@ -113,9 +113,8 @@ def write_slowly(reply: Any, out: bytearray) -> None:
 
 def _run(journal: Journal, request: Request, read: bool) -> tuple[Any, Events]:
     """Events wait for a public request, whose reply can carry them."""
-    result, ledger = run_in_batch(journal, request), ledger_of(journal.agent)
-    unread = journal.advance() if read and request.public and ledger.unread else ()
-    return result, unread
+    result, waiting = run_in_batch(journal, request), folder_of(journal).target.ledger.unread
+    return result, journal.advance() if waiting and read and request.public else ()
 
 
 def _plain(event: Event) -> Record:

@@ -15,6 +15,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from isal import isal_zlib
+
 from streamrep.core.errors import StateError
 from streamrep.core.types import TaskId
 from streamrep.storage import plain_data
@@ -30,7 +32,6 @@ _LOCAL, _OVERFLOW = (_PAGE - 12) * 32 // 255 - 23, _PAGE - 4
 _BATCH = 2_000
 #: Rows to a query of a check. Fetching them keeps other threads waiting.
 _SPAN = 100
-_LEVEL = 1  # of compression
 
 _SCHEMA = f"""
     PRAGMA page_size = {_PAGE};
@@ -70,7 +71,8 @@ def hash_of(name: TaskId) -> int:
 
 
 def pack(record: Plain) -> bytes:
-    return zlib.compress(plain_data.pack(record), _LEVEL)
+    """In zlib's format. Its own compressor would take a third of a busy service's checkpoint."""
+    return isal_zlib.compress(plain_data.pack(record), isal_zlib.ISAL_BEST_SPEED)
 
 
 def unpack(blob: bytes) -> Plain:

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, islice
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -63,7 +63,7 @@ class Items:
     _free: list[int] = transient(factory=list)
     _deadlines: list[tuple[float, int]] = transient(factory=list)
     #: What the latest filters let through, until an item changes.
-    _passing: dict[str, Mask] = transient(factory=dict)
+    _passing: dict[object, Any] = transient(factory=dict)
 
     def after_loading(self, scope: Scope) -> None:
         model, named = self.model, np.array([item is not None for item in self.ids], np.bool_)
@@ -92,13 +92,24 @@ class Items:
 
     def passing(self, where: Filter, argument: str = "where") -> Mask:
         """The rows on offer that meet the conditions. It is only to be read."""
-        if (mask := self._passing.get(key := repr(where))) is None:
+        mask: Mask | None = self._passing.get(key := repr(where))
+        if mask is None:
             mask, met = self.model.offered.copy(), self.attributes.matches(where, argument)
             mask[: len(met)] &= met
-            if len(self._passing) >= _FILTERS:
-                del self._passing[next(iter(self._passing))]
-            self._passing[key] = mask
+            self._keep(key, mask)
         return mask
+
+    def among(self, allowed: Mask, own: Mask, inside: bool) -> Mask:
+        """The allowed rows that are inside `own`, or outside it. Both are `passing` or the rows on offer."""
+        if (held := self._passing.get(key := (id(allowed), id(own), inside))) is None:
+            # With the two masks, whose ids then stay theirs.
+            self._keep(key, held := (own & allowed if inside else own < allowed, allowed, own))
+        return cast(Mask, held[0])
+
+    def _keep(self, key: object, value: Any) -> None:
+        if len(self._passing) >= _FILTERS:
+            del self._passing[next(iter(self._passing))]
+        self._passing[key] = value
 
     def check(self, ids: list[Id], described: Sequence[Values] | csr_array | None) -> None:
         if len(set(map(str, ids))) < len(ids):

@@ -68,6 +68,8 @@ def as_value(value: Any) -> Value | None:
         return None
     if isinstance(value, str):
         return _label(value) or None
+    if type(value) in (int, float) and abs(value) < MAX_EXACT:
+        return float(value)
     if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
         return _group(value)
     if isinstance(value, Mapping):

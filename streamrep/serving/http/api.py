@@ -17,7 +17,6 @@ from streamrep.serving.http.access import check_command
 from streamrep.serving.http.middleware import PIECE, Operation, failure_of
 from streamrep.serving.http.service import Answer, Service
 from streamrep.serving.json_requests import as_json, parse, public_requests
-from streamrep.storage.decision_log import Record
 
 #: The most requests in a batch, and the most places in all of its slates.
 MAX_BATCH, MAX_PLACES = 1_000, 500_000
@@ -54,7 +53,7 @@ def _command(service: Service, name: str, kind: type[Request]) -> Operation:
     def parts(fields: Any) -> Sequence[Request]:
         return parse(fields, kind, MAX_ENTRIES).in_parts(service.embeds)
 
-    async def answer(body: bytes, _: str) -> Record:
+    async def answer(body: bytes, _: str) -> Any:
         return await service.ask(*await service.read(body, parts))
 
     return Operation(name, f"/v1/{name}", answer, kind, kind.reply_form, inspect.cleandoc(kind.__doc__ or ""))
@@ -77,28 +76,29 @@ async def _batch(service: Service, body: bytes, role: str) -> bytearray:
     return out
 
 
-async def _write(reply: Record | bytearray, out: bytearray) -> None:
-    """An export is JSON already, and has no limit on its size."""
-    if isinstance(reply, dict):
-        out += as_json(reply)
-        return
-    for start in range(0, len(reply), PIECE):
-        out += reply[start : start + PIECE]
+async def _write(reply: bytes, out: bytearray) -> None:
+    """An export has no limit on its size."""
+    out += reply[:PIECE]
+    for start in range(PIECE, len(reply), PIECE):
         await asyncio.sleep(0)
+        out += reply[start : start + PIECE]
 
 
-async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> Record:
+async def _reply(service: Service, entry: _Entry, answer: Answer | None) -> bytes:
     if isinstance(entry, InputError):
-        status, reply = failure_of(entry, "/v1/batch")
+        status, refusal = failure_of(entry, "/v1/batch")
     else:
         answer = await service.in_turn(entry) if answer is None else answer
         try:
-            status, reply = 200, await service.settled(answer)
+            reply: bytes = await service.settled(answer)
         except Exception as error:
-            status, reply = failure_of(error, "/v1/batch")
-            reply |= {} if entry[-1].key is None else {"key": entry[-1].key}
+            status, refusal = failure_of(error, "/v1/batch")
+            refusal |= {} if entry[-1].key is None else {"key": entry[-1].key}
+        else:
+            service.statuses[200] += 1
+            return reply
     service.statuses[status] += 1
-    return reply
+    return as_json(refusal)
 
 
 def _entries(embeds: bool, role: str, body: Any) -> list[_Entry]:

@@ -14,7 +14,6 @@ from streamrep.serving.commands.personalizer import Activate, Rank, RewardEvent
 from streamrep.serving.http.middleware import Operation
 from streamrep.serving.http.service import Service
 from streamrep.serving.json_requests import validated
-from streamrep.storage.decision_log import Record
 
 MAX_ACTIONS = 1_000
 #: The paths that Microsoft's clients call, and what each adds to the names of its operations.
@@ -70,7 +69,7 @@ class ErrorResponse(_Body):
 
 
 def operations(service: Service) -> list[Operation]:
-    async def rank(body: bytes, role: str) -> Record:
+    async def rank(body: bytes, role: str) -> Any:
         return await service.ask(
             *await service.read(body, lambda fields: _rank(fields).in_parts(service.embeds))
         )

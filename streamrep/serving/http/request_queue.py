@@ -14,19 +14,21 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 from streamrep.core.errors import InputError, MissingExtra, StateError
 from streamrep.serving.backends import Answer, Backend, Turn
 from streamrep.serving.commands import Request
 from streamrep.serving.commands.base import Deferred
 from streamrep.serving.http.channel import Channel, Decoder, Job, Sent, encode
-from streamrep.serving.json_requests import write_slowly
-from streamrep.storage.decision_log import Record
+from streamrep.serving.json_requests import as_json, write_slowly
 
 #: The most requests in a turn, and the most bytes in one read.
 _MAX_TURN, _READ = 64, 65_536
 _LOG = logging.getLogger("streamrep.serve")
+
+#: A turn that has begun; the caller of each of its requests; and those.
+_Begun: TypeAlias = tuple[Turn, list[int], list[Request]]
 
 
 class RequestQueue:
@@ -38,8 +40,7 @@ class RequestQueue:
     def __init__(self, backend: Backend, channel: Channel) -> None:
         self._backend, self._channel, self._decoder = backend, channel, Decoder()
         self._queue = deque[Sent]()
-        #: The turns that have begun, each with the caller of each of its requests.
-        self._begun = SimpleQueue[tuple[Turn, list[int]] | None]()
+        self._begun = SimpleQueue[_Begun | None]()
         self._room = threading.Semaphore(backend.open_turns)
         self._jobs: dict[int, Callable[[], Any]] = {}
         self._numbers = itertools.count()
@@ -81,7 +82,7 @@ class RequestQueue:
                 failure = error
             if failure:  # it waits behind the turns before it, one of which may have its cause
                 self._queue.clear()
-                self._begun.put((Turn(0, partial(_raise, failure)), []))
+                self._begun.put((Turn(0, partial(_raise, failure)), [], []))
 
     def _receive(self) -> bool:
         """Take in what has come, waiting if no request is left. Returns whether the server is there."""
@@ -98,7 +99,7 @@ class RequestQueue:
             if not (data and self._decoder.rest):
                 return bool(data)
 
-    def _begin(self) -> tuple[Turn, list[int]]:
+    def _begin(self) -> _Begun:
         queue, requests, callers = self._queue, list[Request](), list[int]()
         for caller, own, goes_on in queue:
             # Long work goes on in a turn that it begins, so that no reply waits for one after its own.
@@ -112,13 +113,14 @@ class RequestQueue:
             if len(own) > left:
                 queue.append((caller, own[left:], True))
             left -= len(own)
-        return turn, callers
+        return turn, callers, requests
 
     def _finish_turns(self) -> None:
         while (begun := self._begun.get()) is not None:
             if self._failure is None:
                 try:
-                    self._send(list(zip(begun[1], map(self._packed, begun[0].finish()), strict=False)))
+                    turn, callers, requests = begun
+                    self._send(list(zip(callers, map(self._packed, requests, turn.finish()), strict=False)))
                 except Exception as error:
                     _LOG.critical("the model failed", exc_info=error)
                     self._failure = error
@@ -129,12 +131,16 @@ class RequestQueue:
         with suppress(ConnectionError):  # the thread that reads finds that the server has gone
             self._channel.requests.sendall(encode(message))
 
-    def _packed(self, answer: Answer) -> bytes:
+    def _packed(self, request: Request, answer: Answer) -> bytes:
+        """A public request's reply goes as its JSON."""
         if isinstance(answer, Deferred):
-            self._jobs[number := next(self._numbers)] = answer.work
+            work = partial(_written, answer) if request.public else answer.work
+            self._jobs[number := next(self._numbers)] = work
             return pickle.dumps(Job(number))
         try:
-            return pickle.dumps(_portable(answer) if isinstance(answer, Exception) else answer)
+            if isinstance(answer, Exception):
+                return pickle.dumps(_portable(answer))
+            return pickle.dumps(as_json(answer) if request.public else answer)
         except Exception as error:
             return pickle.dumps(_portable(error))
 
@@ -149,18 +155,18 @@ class RequestQueue:
         with line, line.makefile("rwb") as stream:
             call: Job | Path = pickle.load(stream)
             try:
-                result: Any = self._backend.backup(call) if isinstance(call, Path) else self._work_out(call)
+                result: Any = (
+                    self._backend.backup(call) if isinstance(call, Path) else self._jobs.pop(call.number)()
+                )
             except Exception as error:
                 result = _portable(error)
             pickle.dump(result, stream, pickle.HIGHEST_PROTOCOL)
 
-    def _work_out(self, job: Job) -> Record | bytearray:
-        """An export has no limit on its size, so it is sent as its JSON."""
-        reply: Record = self._jobs.pop(job.number)()
-        if "data" not in reply:
-            return reply
-        write_slowly(reply, out := bytearray())
-        return out
+
+def _written(reply: Deferred) -> bytearray:
+    """An export has no limit on its size."""
+    write_slowly(reply.work(), out := bytearray())
+    return out
 
 
 def _portable(error: Exception) -> Exception:

@@ -28,7 +28,8 @@ MAX_WAITING, MANY, MAX_WAIT = 10_000, 100, 2.0
 _LONG_BODY, _HUGE_BODY = 32_000, 1_000_000
 _FAILED = "the service has failed, and is stopping"
 
-Answer: TypeAlias = Record | Exception | Job
+#: The reply of a public request is its JSON, and that of any other is a `Record`.
+Answer: TypeAlias = bytes | Record | Exception | Job
 #: Work that runs beside the server, such as a source of requests. It is cancelled when the server stops.
 BackgroundTask: TypeAlias = Callable[["Service"], Awaitable[None]]
 
@@ -116,7 +117,7 @@ class Service(asyncio.Protocol):
             return parse(decode(body) if body else {})
         return await self._loop.run_in_executor(self._aside, _read_aside, body, parse)
 
-    async def ask(self, *parts: Request) -> Record:
+    async def ask(self, *parts: Request) -> Any:
         """One request's reply, unless the service has fallen behind. Its refusal is raised."""
         self.refuse_if_behind()
         return await self.settled(await self.in_turn(parts))
@@ -129,8 +130,7 @@ class Service(asyncio.Protocol):
                 break
         return answer
 
-    async def settled(self, answer: Answer) -> Record:
-        """The reply. That of an export is its JSON already."""
+    async def settled(self, answer: Answer) -> Any:
         if isinstance(answer, Exception):
             raise answer
         return await asyncio.to_thread(self._call, answer) if isinstance(answer, Job) else answer

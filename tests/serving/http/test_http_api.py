@@ -185,7 +185,7 @@ def test_a_failed_write_is_not_answered_and_stops_the_service(serve, monkeypatch
     [
         ("ask", lambda *_: 1 / 0, "ZeroDivisionError"),
         ("ask", lambda *_: Deferred(lambda: 1 / 0), "ZeroDivisionError"),
-        ("reply", lambda *_: {"lock": threading.Lock()}, "cannot pickle"),
+        ("reply", lambda *_: {"lock": threading.Lock()}, "Unable to serialize"),
     ],
 )
 def test_a_fault_in_a_query_fails_that_request_alone(serve, monkeypatch, caplog, method, fault, words):

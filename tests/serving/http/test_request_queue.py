@@ -1,6 +1,7 @@
 """The order of turns in the model's process, and what is answered when."""
 
 import contextlib
+import json
 import pickle
 import threading
 
@@ -27,7 +28,7 @@ class Echo:
         self.disk.set()
 
     def begin(self, requests):
-        self.turns.append(taken := list(requests[:2]))
+        self.turns.append(taken := [request.user for request in requests[:2]])
         if "cannot begin" in taken:
             raise ZeroDivisionError
 
@@ -35,7 +36,7 @@ class Echo:
             assert self.disk.wait(60)
             if "cannot finish" in taken:
                 raise OSError("the disk is full")
-            return [{"echo": request} for request in taken]
+            return [{"echo": request.user} for request in requests[:2]]
 
         return Turn(len(taken), finish)
 
@@ -45,7 +46,9 @@ def answers(backend, *sent):
     """Each message from a queue that is sent all of that at once. Its failure is raised after the block."""
     (ours, theirs), decoder, failures = channel.pair(), channel.Decoder(), []
     theirs.requests.settimeout(60)
-    theirs.requests.sendall(channel.encode(list(sent)))
+    theirs.requests.sendall(
+        channel.encode([(n, list(map(Recommend.of, users)), on) for n, users, on in sent])
+    )
 
     def run():
         try:
@@ -61,7 +64,9 @@ def answers(backend, *sent):
     with contextlib.closing(ours):
         with contextlib.closing(theirs):
             next(found := messages())
-            yield (each and [(n, pickle.loads(data)["echo"]) for n, data in each] for each in found)
+            yield (
+                each and [(n, json.loads(pickle.loads(data))["echo"]) for n, data in each] for each in found
+            )
         thread.join()
     if failures:
         raise failures[0]
