@@ -16,7 +16,7 @@ from streamrep.serving.shards.recommender import Result, ShardedRecommender
 from streamrep.storage.decision_log import Record
 
 #: A journal begins no request once a turn has taken this many seconds.
-_TURN_SECONDS = 0.004
+_TURN_SECONDS = 0.002
 #: Shards are sent a turn all at once, so one of these fills it, as does a slate of this many places.
 _SLOW, _PLACES = (
     ("erase_user", "export_user", "add_items", "check_items", "similar", "merge_users", "import_history"),
@@ -28,7 +28,7 @@ Answer: TypeAlias = Record | Exception | Deferred
 
 
 class Turn(NamedTuple):
-    """How many requests were begun. Another thread calls `finish`, which waits for the disk."""
+    """How many requests were begun. `finish` waits for the disk. Other turns may begin before it."""
 
     size: int
     finish: Callable[[], list[Answer]]
@@ -43,10 +43,6 @@ class Backend(Protocol):
     def embeds(self) -> bool:
         """Whether it makes sentence embeddings of the items."""
 
-    @property
-    def open_turns(self) -> int:
-        """How many turns may have begun and not finished."""
-
     def begin(self, requests: Sequence[Request]) -> Turn:
         """Start on the first of the requests, as many as suit one turn."""
 
@@ -55,12 +51,9 @@ class Backend(Protocol):
 
 
 class JournalBackend:
-    #: They share a write to the disk, so the model need not wait even for a slow one.
-    open_turns = 16
-
     def __init__(self, journal: Journal) -> None:
         self._journal, folder = journal, folder_of(journal)
-        self.path, self.embeds, self._log = folder.path, folder.target.embeds, folder.log
+        self.path, self.embeds = folder.path, folder.target.embeds
 
     def begin(self, requests: Sequence[Request]) -> Turn:
         results = []
@@ -70,11 +63,10 @@ class JournalBackend:
                 results.append(attempt(self._journal, request, read=True))
                 if time.perf_counter() > end:
                     break
-        return Turn(len(results), partial(self._finish, self._log.queued, requests, results))
+        return Turn(len(results), partial(self._finish, requests, results))
 
-    def _finish(self, calls: int, requests: Sequence[Request], results: list[Result]) -> list[Answer]:
-        if not self._log.has_synced(calls):
-            self._journal.sync()
+    def _finish(self, requests: Sequence[Request], results: list[Result]) -> list[Answer]:
+        self._journal.sync()
         return _answers(requests, results)
 
     def backup(self, folder: Path) -> list[str]:
@@ -82,9 +74,6 @@ class JournalBackend:
 
 
 class ShardsBackend:
-    #: Each turn is a round trip to the shards, so requests had better wait and share one.
-    open_turns = 1
-
     def __init__(self, shards: ShardedRecommender) -> None:
         self._shards, self.path, self.embeds = shards, shards.path, shards.embeds
 

@@ -42,7 +42,6 @@ class Log:
         size: The bytes up to the end of the last whole call, counting those not yet synced.
         crc: The checksum of the line that ends there. It starts the checksum of the next.
         segment: The number that the file will have once it is sealed.
-        queued: How many calls have been appended since it was opened.
         synced: How much of the log is on the disk. After `calls`, how much of it was read intact.
         inherited: Whether this is a forked child's copy, which is closed.
     """
@@ -53,7 +52,7 @@ class Log:
         self.path, self.size, self.crc, self.inherited = path, 0, 0, False
         self.segment, self.synced = 0, Position(0, 0)
         self._position = PositionFile(path.parent)
-        self._queue, self.queued, self._synced = deque[bytes](), 0, 0
+        self._queue, self._queued, self._synced = deque[bytes](), 0, 0
         self._writing = threading.RLock()
         self._failure: OSError | None = None
         self._file = path.open("ab", buffering=0)
@@ -93,15 +92,11 @@ class Log:
             line, crc = _sealed(dumps(record)[:-1].encode() + ready, crc)
             lines.append(line)
         self._queue.append(call := b"".join(lines))
-        self.size, self.crc, self.queued = self.size + len(call), crc, self.queued + 1
-
-    def has_synced(self, calls: int) -> bool:
-        """Whether that many of the calls that were `queued` are on the disk."""
-        return self._synced >= calls
+        self.size, self.crc, self._queued = self.size + len(call), crc, self._queued + 1
 
     def sync(self) -> None:
         """Put every call queued so far on the disk. Threads that wait together share one write."""
-        wanted = self.queued
+        wanted = self._queued
         if self._synced >= wanted:
             return
         with self._writing:

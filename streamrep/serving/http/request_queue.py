@@ -6,6 +6,7 @@ import os
 import pickle
 import socket
 import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable
@@ -13,39 +14,43 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple
 
 from streamrep.core.errors import InputError, MissingExtra, StateError
 from streamrep.serving.backends import Answer, Backend, Turn
 from streamrep.serving.commands import Request
 from streamrep.serving.commands.base import Deferred
-from streamrep.serving.http.channel import Channel, Decoder, Job, Sent, encode
+from streamrep.serving.http.channel import Answered, Channel, Decoder, Job, Sent, encode
 from streamrep.serving.json_requests import as_json, write_slowly
 
 #: The most requests in a turn, and the most bytes in one read.
 _MAX_TURN, _READ = 64, 65_536
+#: Turns share a write for this many seconds at most, and until that many have been served for each who waits.
+_GROUP_SECONDS, _AHEAD = 0.015, 3
 _LOG = logging.getLogger("streamrep.serve")
 
-#: A turn that has begun; the caller of each of its requests; and those.
-_Begun: TypeAlias = tuple[Turn, list[int], list[Request]]
+
+class _Begun(NamedTuple):
+    """A turn; the caller of each request that it was offered; those; and how many callers it has served."""
+
+    turn: Turn
+    callers: list[int]
+    requests: list[Request]
+    served: int
 
 
 class RequestQueue:
-    """One thread applies requests, while another waits for the disk and sends the answers.
+    """A caller whose requests outlast a turn goes to the back of the queue.
 
-    A caller whose requests outlast a turn goes to the back of the queue.
+    One thread applies the requests and waits for the disk, since two that take turns at the interpreter are
+    slower than one.
     """
 
     def __init__(self, backend: Backend, channel: Channel) -> None:
         self._backend, self._channel, self._decoder = backend, channel, Decoder()
-        self._queue = deque[Sent]()
-        self._begun = SimpleQueue[_Begun | None]()
-        self._room = threading.Semaphore(backend.open_turns)
+        self._queue, self._open = deque[Sent](), True
         self._jobs: dict[int, Callable[[], Any]] = {}
         self._numbers = itertools.count()
-        #: What stopped the backend. Its state may be ahead of its log, so it is asked nothing more.
-        self._failure: Exception | None = None
 
     def stop(self) -> None:
         """Have the server answer what it has taken, and end. A signal handler may call this."""
@@ -55,80 +60,78 @@ class RequestQueue:
     def run(self) -> None:
         """Answer until the server has ended. Then raise the model's failure, if it had one."""
         self._send((os.getpid(), self._backend.path, self._backend.embeds))
-        threads = threading.Thread(target=self._finish_turns), threading.Thread(target=self._take_calls)
-        for thread in threads:
-            thread.start()
+        (calls := threading.Thread(target=self._take_calls)).start()
         try:
-            self._begin_turns()
+            while self._receive():
+                self._answer_some()
+        except Exception as error:  # its state may be ahead of its log, so it is asked nothing more
+            _LOG.critical("the model failed", exc_info=error)
+            self._send(None)
+            self._queue.clear()
+            while self._receive():
+                self._queue.clear()
+            if isinstance(error, OSError | StateError):
+                raise
+            raise StateError(
+                f"the model failed with {error!r}; a restart has all that was answered"
+            ) from error
         finally:
-            self._begun.put(None)
-            threads[0].join()
             for end in self._channel:
                 with suppress(OSError):
                     end.shutdown(socket.SHUT_RDWR)
-            threads[1].join()
-        if isinstance(failure := self._failure, OSError | StateError):
-            raise failure
-        if failure is not None:
-            raise StateError(f"the model failed with {failure!r}; a restart has all that was answered")
+            calls.join()
 
-    def _begin_turns(self) -> None:
-        failure: Exception | None = None
-        while self._room.acquire() and self._receive():
+    def _receive(self, wait: bool = True) -> bool:
+        """Take in what has come, and `wait` if no request is left. Returns whether the server is there."""
+        while self._open:
+            flags = 0 if (wait and not self._queue) or self._decoder.rest else socket.MSG_DONTWAIT
             try:
-                if not (failure := failure or self._failure):
-                    self._begun.put(self._begin())
-            except Exception as error:
-                failure = error
-            if failure:  # it waits behind the turns before it, one of which may have its cause
-                self._queue.clear()
-                self._begun.put((Turn(0, partial(_raise, failure)), [], []))
-
-    def _receive(self) -> bool:
-        """Take in what has come, waiting if no request is left. Returns whether the server is there."""
-        while True:
-            waits = not self._queue or self._decoder.rest
-            try:
-                data = self._channel.requests.recv(_READ, 0 if waits else socket.MSG_DONTWAIT)
+                data = self._channel.requests.recv(_READ, flags)
             except BlockingIOError:
-                return True
+                break
             except ConnectionError:
-                return False
+                data = b""
+            self._open = bool(data)
             for sent in self._decoder.feed(data):
                 self._queue += sent
-            if not (data and self._decoder.rest):
-                return bool(data)
+            if not self._decoder.rest:
+                break
+        return self._open
+
+    def _answer_some(self) -> None:
+        """Begin turns that share one write to the disk, and then send their answers."""
+        queue, begun, served, end = self._queue, list[_Begun](), 0, time.perf_counter() + _GROUP_SECONDS
+        while True:
+            begun.append(self._begin())
+            served += begun[-1].served
+            if not (self._receive(wait=False) and queue) or time.perf_counter() > end:
+                break
+            # No reply waits for another's long work, and some requests are left to do while these go out.
+            _, _, goes_on = queue[0]
+            if served and (goes_on or served >= _AHEAD * len(queue)):
+                break
+        answers: list[Answered] = []
+        for turn, callers, requests, _ in begun:
+            answers += zip(callers, map(self._packed, requests, turn.finish()), strict=False)
+        self._send(answers)
 
     def _begin(self) -> _Begun:
         queue, requests, callers = self._queue, list[Request](), list[int]()
         for caller, own, goes_on in queue:
-            # Long work goes on in a turn that it begins, so that no reply waits for one after its own.
             if len(requests) == _MAX_TURN or (requests and goes_on):
                 break
             requests += (taken := own[: _MAX_TURN - len(requests)])
             callers += [caller] * len(taken)
-        left = (turn := self._backend.begin(requests)).size
+        left, served = (turn := self._backend.begin(requests)).size, 0
         while left > 0:
             caller, own, _ = queue.popleft()
             if len(own) > left:
                 queue.append((caller, own[left:], True))
-            left -= len(own)
-        return turn, callers, requests
-
-    def _finish_turns(self) -> None:
-        while (begun := self._begun.get()) is not None:
-            if self._failure is None:
-                try:
-                    turn, callers, requests = begun
-                    self._send(list(zip(callers, map(self._packed, requests, turn.finish()), strict=False)))
-                except Exception as error:
-                    _LOG.critical("the model failed", exc_info=error)
-                    self._failure = error
-                    self._send(None)
-            self._room.release()
+            left, served = left - len(own), served + (len(own) <= left)
+        return _Begun(turn, callers, requests, served)
 
     def _send(self, message: Any) -> None:
-        with suppress(ConnectionError):  # the thread that reads finds that the server has gone
+        with suppress(ConnectionError):  # the next read finds that the server has gone
             self._channel.requests.sendall(encode(message))
 
     def _packed(self, request: Request, answer: Answer) -> bytes:
@@ -174,7 +177,3 @@ def _portable(error: Exception) -> Exception:
     if isinstance(error, InputError | MissingExtra | StateError | OSError):
         return error
     return RuntimeError("".join(traceback.format_exception(error)))
-
-
-def _raise(error: Exception) -> NoReturn:
-    raise error

@@ -12,7 +12,7 @@ from streamrep.core.errors import StateError
 from streamrep.serving.backends import JournalBackend, Turn
 from streamrep.serving.commands import REQUESTS
 from streamrep.serving.commands.recommender import Recommend
-from streamrep.serving.http import channel
+from streamrep.serving.http import channel, request_queue
 from streamrep.serving.http.request_queue import RequestQueue
 from streamrep.serving.journal.journal import Journal
 from streamrep.serving.json_requests import parse
@@ -21,22 +21,20 @@ from streamrep.serving.json_requests import parse
 class Echo:
     """It takes two requests in a turn, and fails to begin or to finish one that says so."""
 
-    path, embeds, open_turns = None, False, 16
+    path, embeds = None, False
 
     def __init__(self):
-        self.turns, self.disk = [], threading.Event()
-        self.disk.set()
+        self.begun = []
 
     def begin(self, requests):
-        self.turns.append(taken := [request.user for request in requests[:2]])
+        self.begun += (taken := [request.user for request in requests[:2]])
         if "cannot begin" in taken:
             raise ZeroDivisionError
 
         def finish():
-            assert self.disk.wait(60)
             if "cannot finish" in taken:
                 raise OSError("the disk is full")
-            return [{"echo": request.user} for request in requests[:2]]
+            return [{"echo": user} for user in taken]
 
         return Turn(len(taken), finish)
 
@@ -72,51 +70,48 @@ def answers(backend, *sent):
         raise failures[0]
 
 
+@pytest.fixture(autouse=True)
+def no_limit_on_time(monkeypatch):
+    monkeypatch.setattr(request_queue, "_GROUP_SECONDS", 60)
+
+
 def test_a_long_caller_goes_to_the_back_and_no_reply_waits_for_a_later_part_of_anothers_work():
     sent = (0, ["a1", "a2", "a3"], False), (1, ["b"], False), (2, ["c2"], True), (3, ["d"], False)
-    with answers(Echo(), *sent) as turns:
-        assert [next(turns) for _ in range(4)] == [
-            [(0, "a1"), (0, "a2")],
-            [(1, "b")],
+    with answers(Echo(), *sent) as writes:
+        assert [next(writes) for _ in range(3)] == [
+            [(0, "a1"), (0, "a2"), (1, "b")],
             [(2, "c2"), (3, "d")],
             [(0, "a3")],
         ]
 
 
+def test_most_of_those_who_wait_share_a_write_and_the_rest_keep_the_model_busy():
+    with answers(Echo(), *((n, [n], False) for n in range(32))) as writes:
+        assert next(writes) == [(n, n) for n in range(24)]
+
+
 @pytest.mark.parametrize(("fault", "raised"), [("cannot begin", StateError), ("cannot finish", OSError)])
-def test_after_a_failure_nothing_is_answered(fault, raised):
+def test_after_a_failure_nothing_is_begun_or_answered(monkeypatch, fault, raised):
+    monkeypatch.setattr(request_queue, "_GROUP_SECONDS", 0)
+    backend = Echo()
+
     def ask():
-        with answers(Echo(), (0, ["a", "b", fault, "c", "d", "e"], False)) as turns:
-            assert [next(turns), next(turns)] == [[(0, "a"), (0, "b")], None]
+        with answers(backend, (0, ["a", "b", fault, "c", "d", "e"], False)) as writes:
+            assert [next(writes), next(writes)] == [[(0, "a"), (0, "b")], None]
 
     with pytest.raises(raised):
         ask()
+    assert backend.begun == ["a", "b", fault, "c"]
 
 
-def test_the_model_goes_on_while_the_disk_is_awaited_but_only_so_far():
-    backend = Echo()
-    backend.disk.clear()
-    with answers(backend, (0, list(range(100)), False)) as turns:
-        for _ in range(6_000):
-            if backend.disk.wait(0.01) or len(backend.turns) >= backend.open_turns:
-                break
-        backend.disk.wait(0.05)
-        assert len(backend.turns) == backend.open_turns
-        backend.disk.set()
-        assert [answer for _ in range(50) for _, answer in next(turns)] == list(range(100))
-
-
-def test_turns_that_wait_together_share_a_write_and_none_ends_before_its_own(tmp_path, monkeypatch):
+def test_a_journals_turns_share_a_write(tmp_path, monkeypatch):
     with Journal(tmp_path / "shop", Recommender(range(5), seed=0)) as journal:
         backend, writes = JournalBackend(journal), []
         monkeypatch.setattr("streamrep.storage.decision_log.sync_file", writes.append)
-        first, second = (backend.begin([Recommend.of(user)]) for user in "ab")
-        first.finish()
-        third = backend.begin([Recommend.of("c")])
-        second.finish()
-        assert len(writes) == 1
-        third.finish()
-        assert len(writes) == 2
+        turns = [backend.begin([Recommend.of(user)]) for user in "ab"]
+        assert not writes
+        for turn in turns:
+            assert (turn.finish()[0]["type"], len(writes)) == ("slate", 1)
 
 
 @pytest.mark.parametrize(
