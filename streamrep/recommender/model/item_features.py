@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from streamrep.core.types import Indices
 from streamrep.native.compiled import inlined, lean, unsigned
+from streamrep.native.growable import lengthened
 from streamrep.native.prefetch import prefetch
 from streamrep.recommender.model.arrays import Floats, Rows, zeros
 from streamrep.storage.schema import FINITE, Index, Scope, Shape, require, transient
@@ -36,25 +37,25 @@ class ItemFeatures:
     values: Annotated[Floats, Shape("nonzeros"), FINITE] = zeros(0)
     #: How much of `columns` and `values` is written.
     used: int = 0
-    _view: FeatureRows | None = transient()
+    #: The same arrays, for kernels.
+    view: FeatureRows = transient()
+
+    def __post_init__(self) -> None:
+        self.view = FeatureRows(self.spans, self.names, self.columns, self.values)
 
     def after_loading(self, scope: Scope) -> None:
         starts, stops = self.spans.T
         inside = ((starts >= 0) & (starts <= stops) & (stops <= self.used)).all()
         require(inside and 0 <= self.used <= len(self.values), "an item's features lie outside their arrays")
+        self.__post_init__()
+
+    def reserve(self, items: int) -> None:
+        self.spans = lengthened(self.spans, items)
+        self.__post_init__()
 
     @property
     def width(self) -> int:
         return len(self.names)
-
-    @property
-    def view(self) -> FeatureRows:
-        view = self._view
-        if view is None or not (
-            view.spans is self.spans and view.names is self.names and view.values is self.values
-        ):
-            view = self._view = FeatureRows(self.spans, self.names, self.columns, self.values)
-        return view
 
     def put(self, rows: Indices, matrix: csr_array, names: Indices, anew: bool) -> None:
         """With `anew`, the columns have changed their meanings, and no other row keeps its features."""
@@ -64,10 +65,11 @@ class ItemFeatures:
             self.names = (names % NAMES).astype(np.int32)
         self.spans[rows] = 0
         if self.used + matrix.nnz > len(self.values):
-            kept, old = int(self.spans[:, 1].sum() - self.spans[:, 0].sum()), self.view
+            kept = int(self.spans[:, 1].sum() - self.spans[:, 0].sum())
             room = 2 * (kept + matrix.nnz) + len(self.spans) * bool(kept)
             self.columns, self.values = np.zeros(room, np.int32), np.zeros(room, np.float32)
-            self.used = _compact(old, self.columns, self.values)
+            self.used = _compact(self.view, self.columns, self.values)
+        self.__post_init__()
         end = self.used + matrix.nnz
         self.columns[self.used : end], self.values[self.used : end] = matrix.indices, matrix.data
         self.spans[rows, 0], self.spans[rows, 1] = matrix.indptr[:-1], matrix.indptr[1:]

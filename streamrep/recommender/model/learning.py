@@ -80,14 +80,16 @@ def rewarded(
         if len(slate) > 1 and (weight := choice["weight"].item()) > _LEAST_WEIGHT and model.has("ranker"):
             offsets = np.log(placement.examination.of(slate["place"]) * slate["quality"] * slate["lift"])
             model.choice.learn_click(user, model.clock.latest, slate["row"], place, offsets, weight)
-        if shown["purpose"] == CHANGE and switches.is_unlikely(shown, user.own_sums()[2:]):
+        if (purpose := shown["purpose"].item()) == CHANGE and switches.is_unlikely(
+            shown, user.own_sums()[2:]
+        ):
             user.fade_choices(KEPT_CHOICES)
         if model.has("residuals"):
             reach = model.response.reach
             choice["worth"] *= 1 - _EXPLAINED * doubt_of(user.choices, reach) * reach**2
         model.choice.add(user, choice)
         counts = reward.first and not model.units.rated and occasion.placement == model.response.main
-        if counts and model.has("probes") and model.probes.rewarded(shown["purpose"].item(), row, user.key):
+        if counts and model.has("probes") and model.probes.rewarded(purpose, row, user.key):
             events += _switched(model, user, switches.SHARED)
     return events
 

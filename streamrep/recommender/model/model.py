@@ -120,7 +120,7 @@ class Model(TaskModel[User]):
         return rows
 
     def reserve(self, room: int) -> None:
-        self.features.spans = lengthened(self.features.spans, room)
+        self.features.reserve(room)
         self.offered, self.recycled_at = lengthened(self.offered, room), lengthened(self.recycled_at, room)
         for signal in self.choice.signals:
             signal.reserve(room)
@@ -307,6 +307,7 @@ class Model(TaskModel[User]):
         return {"learner": self, "items": len(self.offered)}
 
     def repair(self) -> None:
+        self.features.reserve(0)
         for part in *self.choice.signals, self.response.quality:
             if (rebuild := getattr(part, "after_loading", None)) is not None:
                 rebuild(self.scope() | {"choice log": self.choice.log})

@@ -14,6 +14,8 @@ from streamrep.recommender import Recommendation
 
 def exact(value: Any) -> Any:
     """JSON's values, with each integer that JavaScript would round as text. Ids are compared as text."""
+    if type(value) is str:
+        return value
     if type(value) is int:
         return value if -MAX_EXACT < value < MAX_EXACT else str(value)
     if isinstance(value, dict):

@@ -25,8 +25,8 @@ from streamrep.serving.json_requests import as_json, write_slowly
 
 #: The most requests in a turn, and the most bytes in one read.
 _MAX_TURN, _READ = 64, 65_536
-#: Turns share a write for this many seconds at most, and until that many have been served for each who waits.
-_GROUP_SECONDS, _AHEAD = 0.015, 3
+#: Turns share a write for this many seconds at most, and until that share of the callers has been served.
+_GROUP_SECONDS, _SERVED = 0.02, 0.6
 _LOG = logging.getLogger("streamrep.serve")
 
 
@@ -49,6 +49,8 @@ class RequestQueue:
     def __init__(self, backend: Backend, channel: Channel) -> None:
         self._backend, self._channel, self._decoder = backend, channel, Decoder()
         self._queue, self._open = deque[Sent](), True
+        #: How many callers there were at the last write. Those whom it answered may soon be back.
+        self._callers = 0
         self._jobs: dict[int, Callable[[], Any]] = {}
         self._numbers = itertools.count()
 
@@ -108,8 +110,9 @@ class RequestQueue:
                 break
             # No reply waits for another's long work, and some requests are left to do while these go out.
             _, _, goes_on = queue[0]
-            if served and (goes_on or served >= _AHEAD * len(queue)):
+            if served and (goes_on or served >= _SERVED * max(served + len(queue), self._callers)):
                 break
+        self._callers = served + len(queue)
         answers: list[Answered] = []
         for turn, callers, requests, _ in begun:
             answers += zip(callers, map(self._packed, requests, turn.finish()), strict=False)

@@ -87,7 +87,7 @@ def test_a_long_caller_goes_to_the_back_and_no_reply_waits_for_a_later_part_of_a
 
 def test_most_of_those_who_wait_share_a_write_and_the_rest_keep_the_model_busy():
     with answers(Echo(), *((n, [n], False) for n in range(32))) as writes:
-        assert next(writes) == [(n, n) for n in range(24)]
+        assert next(writes) == [(n, n) for n in range(20)]
 
 
 @pytest.mark.parametrize(("fault", "raised"), [("cannot begin", StateError), ("cannot finish", OSError)])
