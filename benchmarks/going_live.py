@@ -12,6 +12,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS
 import argparse
 import copy
 import logging
+from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +43,10 @@ class Traffic(NamedTuple):
     burst: str | None = None
     #: Whether the list that is scored is the anonymous visitor's.
     anonymous: bool = False
+    #: How many baskets come before the site begins to report.
+    unreported: int = 0
+    #: How many baskets come between a slate and its reports.
+    lag: int = 0
 
 
 SHOP = {
@@ -52,6 +57,8 @@ SHOP = {
     "after a crawl": Traffic(burst="crawler"),
     "after a robot": Traffic(burst="robot"),
     "after an e-mail": Traffic(burst="everyone"),
+    "tracking begins late": Traffic(unreported=600),
+    "clicks five minutes later": Traffic(pace=1, lag=300),
     "zeros at once": Traffic(reports="zeros"),
     "kinds": Traffic(reports="kinds"),
     "amounts": Traffic(reports="amounts"),
@@ -88,7 +95,7 @@ def baskets(folder: Path, traffic: Traffic, validation: bool, seed: int, **setti
     shop, untouched = launched(
         events.items, rows[rows.time <= launch], launch, seed=seed, **kinds, **settings
     )
-    hits, delay = [], 0.0
+    hits, delay, due = [], 0.0, deque()
     for number, ((time, user), basket) in enumerate(later.items()):
         time = launch + number * traffic.pace if traffic.pace else time
         if traffic.burst and number == _BEFORE:
@@ -102,10 +109,11 @@ def baskets(folder: Path, traffic: Traffic, validation: bool, seed: int, **setti
         slate, who = shop.recommend(user, 10), None if traffic.anonymous else user
         lists = shop.preview(None, 10) if traffic.anonymous else slate, untouched.preview(who, 10)
         hits.append([sum(place.item in basket for place in each) for each in lists])
+        due.append((slate, basket, traffic.heard * (number >= traffic.unreported)))
+        slate, basket, heard = due.popleft() if len(due) > traffic.lag else ([], (), 0)
         for place in slate:
-            report(
-                shop, place.id, place.item in basket and rng.random() < traffic.heard, traffic.reports, rng
-            )
+            hit = place.item in basket and rng.random() < heard
+            report(shop, place.id, hit, traffic.reports, rng)
     return np.mean(hits[_BEFORE if traffic.burst else len(hits) // 4 :], axis=0) / 10
 
 

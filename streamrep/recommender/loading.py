@@ -230,9 +230,8 @@ def _await(ledger: SlateLedger, waiting: Iterable[Waiting]) -> None:
         )
         impressions["row"][list(known)] = [decision.row for decision in known.values()]
         user = last.user if last.user in ledger.tasks else None
-        ledger.queues[0].slates.add(
-            first, last.time, user, 0 if user is None else key_of(user), impressions, last.context, 0
-        )
+        key = 0 if user is None else key_of(user)
+        ledger.queues[0].slates.add(first, last.time, user, key, impressions, 1.0, last.context, 0)
         slate = ledger.slate_of(first)
         assert slate is not None
         slate.places["flags"][[place for place in range(len(impressions)) if place not in known]] = VOID

@@ -2,7 +2,8 @@
 
 A reward is learned as it arrives. With a default reward, the rest of a slate is counted once the slate is as
 old as its placement's rewards usually are. As many rewards have then come early as are still to come, so the
-slates that wait bias nothing, and the end of a wait has nothing left to update.
+slates that wait bias nothing, and the end of a wait has nothing left to update. Until a placement's first
+reward that age is unknown, so its slates are counted only as their waits end.
 """
 
 import math
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 
@@ -107,7 +108,8 @@ class SlateLedger(Ledger):
             queue.served + 1,
             queue.impressions + count,
         )
-        if queue.slates.add(first, self.now, task.name, task.state.key, impressions, context, placement):  # type: ignore[arg-type]
+        user, ratio = cast(str | None, task.name), model.response.weights.ratio
+        if queue.slates.add(first, self.now, user, task.state.key, impressions, ratio, context, placement):
             self._forget_old(queue)
         self._due = min(self._due, self.now + (queue.wait or self.settings.reward_timeout or math.inf))
         if len(context):
@@ -116,7 +118,8 @@ class SlateLedger(Ledger):
         if self.settings.default_reward is not None:
             model.units.impressions += count
             model.response.placements[placement].baseline.count(count * model.units.silent)
-            self._count_aged(queue, first, 2 * count + 20)
+            if queue.ages >= 1:
+                self._count_aged(queue, first, 2 * count + 20)
         if self.open_places > self.settings.max_pending:
             self.expire_surplus()
         if self.behind:
@@ -143,7 +146,10 @@ class SlateLedger(Ledger):
         if (promotion := slate.promotion(place)) or kinds:
             reward = reward._replace(promotion=promotion, first=not kinds)
         if flags & OPEN and self.in_time(slate.time, queue.wait):
-            impressions, default = slate.impressions(), self.settings.default_reward
+            impressions, default = (
+                slate.impressions(model.response.weights.ratio),
+                self.settings.default_reward,
+            )
             if default is not None and (reward.kind or reward.amount != default):
                 queue.note_age(self._age(queue, slate, self.sent))
             elif default is None and not flags & EXPOSED:
@@ -328,7 +334,7 @@ class SlateLedger(Ledger):
 
     def _count(self, queue: SlateQueue, slate: Slate) -> None:
         queue.counted = slate.end
-        if len(impressions := slate.expose()):
+        if len(impressions := slate.expose(self.learner.response.weights.ratio)):
             task = self._task_of(slate)
             self.report(
                 task, learning.ignored(self.learner, task.state, impressions, slate.occasion, self.now)

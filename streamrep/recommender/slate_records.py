@@ -20,7 +20,9 @@ from streamrep.storage.schema import FINITE, Scope, Shape, Size, require, transi
 #: A place's flags: it awaits a reward; the model has counted the impression; it has had its whole reward; its
 #: user was erased, or its item has lost its row. Above those are the impression's purpose and promotion.
 OPEN, EXPOSED, REWARDED, VOID, _PURPOSE, _PROMOTION = 1, 2, 4, 8, 16, 128
-#: A place has the logs of its chance, quality and lift, and its terms, each in this many parts of 1.
+#: A place has the logs of its chance, quality and lift, and its terms, each in this many parts of 1. The
+#: first is divided by the `ratio` of weights.py, so that a reward is judged by the exponent as it then is.
+#: Slates that are still to be learned from would otherwise go on asking for a change that has been made.
 PLACE = np.dtype([("row", np.int32), ("values", np.int16, (3 + TERMS,)), ("flags", np.uint16)])
 _PARTS = 2_048
 #: The columns of a slate's head: its first decision; where its places begin and how many they are; its user's
@@ -112,15 +114,15 @@ class Slate(NamedTuple):
     def promotion(self, place: int) -> int:
         return int(self.places["flags"].item(place) // _PROMOTION)
 
-    def impressions(self) -> Records:
+    def impressions(self, ratio: float) -> Records:
         out = records(len(self.places), IMPRESSION)
-        _unpack(self.places, out, False)
+        _unpack(self.places, out, ratio, False)
         return out
 
-    def expose(self) -> Records:
+    def expose(self, ratio: float) -> Records:
         """The impressions that await a reward and have not been counted, which from now on have been."""
         out = records(len(self.places), IMPRESSION)
-        return out[: _unpack(self.places, out, True)]
+        return out[: _unpack(self.places, out, ratio, True)]
 
     def close(self, most: int) -> int:
         """End the wait of its first places that still wait, `most` at most. Returns how many."""
@@ -138,9 +140,6 @@ class Slate(NamedTuple):
             for first in page.heads[self.number : stop, FIRST].tolist():
                 page.contexts.pop(first, None)
         return page.heads.item(stop - 1, FIRST) + page.heads.item(stop - 1, COUNT), places, waiting
-
-    def put(self, impressions: Records) -> None:
-        _pack(impressions, self.places)
 
 
 @dataclass(slots=True, eq=False)
@@ -176,6 +175,7 @@ class Slates:
         user: str | None,
         key: int,
         impressions: Records,
+        ratio: float,
         context: Records,
         placement: int,
     ) -> bool:
@@ -194,7 +194,7 @@ class Slates:
                 page.places,
                 start + count + (room - number - 1) * min(count, (start + count) // (number + 1) + 1),
             )
-        _pack(impressions, page.places[start : start + count])
+        _pack(impressions, page.places[start : start + count], ratio)
         page.heads[number], page.times[number] = (first, start, count, key, self._latest.get(key, -1)), time
         if len(context):
             page.contexts[first] = context
@@ -326,7 +326,7 @@ def _find(heads: Indices, count: int, number: int) -> int:
 
 @monomorphic
 @lean
-def _pack(impressions: Records, places: Records) -> None:
+def _pack(impressions: Records, places: Records, ratio: float) -> None:
     for n in range(len(places)):
         shown, place = impressions[n], places[n]
         place["row"], place["flags"] = (
@@ -336,12 +336,13 @@ def _pack(impressions: Records, places: Records) -> None:
         for k in range(3 + TERMS):
             factor = shown["chance"] if k == 0 else shown["quality"] if k == 1 else shown["lift"]
             value = math.log(max(factor, 1e-30)) if k < 3 else shown["terms"][k - 3]
+            value /= ratio if k == 0 else 1.0
             place["values"][k] = math.floor(min(max(value * _PARTS, -32_767.0), 32_767.0) + 0.5)
 
 
 @monomorphic
 @lean
-def _unpack(places: Records, out: Records, exposing: bool) -> int:
+def _unpack(places: Records, out: Records, ratio: float, exposing: bool) -> int:
     count = 0
     for n in range(len(places)):
         place, shown = places[n], out[count]
@@ -354,7 +355,7 @@ def _unpack(places: Records, out: Records, exposing: bool) -> int:
             place["flags"] % _PROMOTION // _PURPOSE,
             place["flags"] // _PROMOTION,
         )
-        shown["chance"], shown["quality"] = math.exp(values[0] / _PARTS), math.exp(values[1] / _PARTS)
+        shown["chance"], shown["quality"] = math.exp(ratio * values[0] / _PARTS), math.exp(values[1] / _PARTS)
         shown["lift"] = math.exp(values[2] / _PARTS)
         for term in range(TERMS):
             shown["terms"][term] = values[3 + term] / _PARTS

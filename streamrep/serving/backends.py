@@ -80,8 +80,9 @@ class ShardsBackend:
     def begin(self, requests: Sequence[Request]) -> Turn:
         sizes = (_PLACES if each.type in _SLOW else getattr(each, "k", 0) for each in requests)
         taken = requests[: 1 + bisect_left(list(accumulate(sizes)), _PLACES)]
-        wait = self._shards.begin(taken, read=True)
-        return Turn(len(taken), lambda: _answers(taken, wait()))
+        # At once, since what follows from a reward must not come after a later turn's erasure.
+        answers = _answers(taken, self._shards.begin(taken, read=True)())
+        return Turn(len(taken), lambda: answers)
 
     def backup(self, folder: Path) -> list[str]:
         return self._shards.backup(folder)

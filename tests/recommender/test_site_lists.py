@@ -181,24 +181,27 @@ def test_a_filter_beats_a_pin_and_a_short_slate_moves_one_up(shop):
 
 @pytest.mark.parametrize("promotion", [{"pin": {89: 0}}, {"boost": [{"where": {"promoted": 1}, "by": 1e6}]}])
 @slow
-def test_a_promotion_does_not_pass_for_popularity(shop, promotion):
+def test_a_promotion_does_not_pass_for_popularity(built, promotion):
     """It has a third of the others' appeal, and yet its place makes it one of the most clicked."""
-    shop.update_item(89, {"promoted": 1})
-    rng, clicks = np.random.default_rng(0), Counter()
-    for visit in range(900):
-        shop.agent.advance(NOW + visit)
-        slate = shop.recommend(visit % 300, 5, **promotion)
-        for at, place in enumerate(slate):
-            if rng.random() < (0.1 if place.item == 89 else 0.3) * 0.7**at:
-                shop.observe(place.id, 1)
-                clicks[place.item] += 1
-    assert 89 in dict(clicks.most_common(3))
-    for strategy in "trending", "bestsellers":
-        assert 89 not in items(shop.preview(None, 30, strategy=strategy))
-    assert 89 not in items(shop.preview(None, 10))
-    explained = (shop.explain(user, 89) for user in range(300))
-    assert np.mean([each.score - each.exploration for each in explained]) < 0.15
-    assert any(89 in shop.export_user(user)["likes"] for user in range(100))
+    predicted = []
+    for seed in range(4):  # one run's prediction has a deviation of about 0.035
+        (shop := copy.copy(built)).update_item(89, {"promoted": 1})
+        rng, clicks = np.random.default_rng(seed), Counter()
+        for visit in range(900):
+            shop.agent.advance(NOW + visit)
+            slate = shop.recommend(visit % 300, 5, **promotion)
+            for at, place in enumerate(slate):
+                if rng.random() < (0.1 if place.item == 89 else 0.3) * 0.7**at:
+                    shop.observe(place.id, 1)
+                    clicks[place.item] += 1
+        assert 89 in dict(clicks.most_common(3))
+        for strategy in "trending", "bestsellers":
+            assert 89 not in items(shop.preview(None, 30, strategy=strategy))
+        assert 89 not in items(shop.preview(None, 10))
+        assert any(89 in shop.export_user(user)["likes"] for user in range(100))
+        explained = (shop.explain(user, 89) for user in range(300))
+        predicted += [each.score - each.exploration for each in explained]
+    assert np.mean(predicted) < 0.13
 
 
 @pytest.mark.parametrize(

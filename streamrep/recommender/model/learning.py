@@ -23,6 +23,8 @@ _LOW_RATING = 0.3
 _EXPLAINED = 0.9
 #: A choice of less weight is not worth a step of the ranker.
 _LEAST_WEIGHT = 0.01
+#: An offset that leaves a place no chance.
+_IMPOSSIBLE = -1e4
 #: The fractions of its multiples are spread evenly.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -77,8 +79,10 @@ def rewarded(
         placement.outages.rewarded()
     if worth := _worth(model, reward, value):
         choice = _new(model, user, row, worth, reward, now, clicked=True)
-        if len(slate) > 1 and (weight := choice["weight"].item()) > _LEAST_WEIGHT and model.has("ranker"):
+        weight = influence.for_ranker(choice)
+        if len(slate) > 1 and weight > _LEAST_WEIGHT and model.has("ranker"):
             offsets = np.log(placement.examination.of(slate["place"]) * slate["quality"] * slate["lift"])
+            offsets[_chosen_already(user, len(slate), place, reward)] = _IMPOSSIBLE
             model.choice.learn_click(user, model.clock.latest, slate["row"], place, offsets, weight)
         if (purpose := shown["purpose"].item()) == CHANGE and switches.is_unlikely(
             shown, user.own_sums()[2:]
@@ -202,6 +206,13 @@ def _number(model: Model, reward: Reward) -> int:
 
 def _folded(reward: Reward) -> int:
     return 0 if reward.decision is None else 1 + reward.decision % 2**31
+
+
+def _chosen_already(user: User, count: int, place: int, reward: Reward) -> list[int]:
+    """The other places of a reward's slate that the user has chosen. They could not be chosen again."""
+    first = _folded(reward) - place
+    places = (decision - first for decision in user.choices["decision"][-2 * count :].tolist() if decision)
+    return [other for other in places if 0 <= other < count and other != place]
 
 
 def _new(

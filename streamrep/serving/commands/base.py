@@ -115,7 +115,7 @@ class Outcome(NamedTuple):
 
 
 class Deferred(NamedTuple):
-    """A query's result that takes long to work out, and needs no lock. Whoever asked does that work."""
+    """A query's result that takes long to work out, and needs no lock. It is done apart from the turn."""
 
     work: Callable[[], Any]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -64,9 +65,10 @@ class Monitor:
         self.pulse = await self._service.settled(answer)
 
     async def metrics(self) -> bytes:
-        """A service that is behind gives the model's last figures, since it is then that they are wanted."""
+        """A model that is behind or stuck gives its last figures, since it is then that they are wanted."""
         if not self._service.behind:
-            await self.refresh()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.refresh(), _PERIOD)
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:

@@ -10,6 +10,7 @@ import pytest
 from slow import slow
 
 from streamrep import InputError, Recommender
+from streamrep.recommender.recommender import state_of
 
 ITEMS, USERS, GROUPS, START = 600, 400, 6, 1.7e9
 KINDS = {"click": 1, "purchase": 5}
@@ -57,6 +58,33 @@ def serve(shop, turns, heard, user=lambda turn: turn % USERS, season=0):
 def test_silence_does_not_harm_the_lists(shop, launch, heard):
     assert "representation_switch" not in serve(shop, range(1_500), heard)
     assert worth(shop) > 0.95 * worth(launch)
+
+
+@pytest.mark.parametrize(("heard", "unreported"), [(0.2, 0), (0.05, 0), (0.2, 700)])
+def test_clicks_that_come_half_way_through_the_wait_do_not_harm_the_lists(shop, launch, heard, unreported):
+    rng, due = np.random.default_rng(0), {}
+    for turn in range(1_500):
+        shop.agent.advance(START + turn / 10)
+        slate, chances = shop.recommend(turn % USERS, 10), heard * APPEAL[turn % USERS % GROUPS]
+        due[turn + 300] = [p.id for p in slate if turn >= unreported and rng.random() < chances[p.item]]
+        for decision in due.pop(turn, ()):
+            shop.observe(decision, "click")
+    assert worth(shop) > 0.95 * worth(launch)
+    assert state_of(shop).model.response.quality.values[:, 0, 0].max() < 1_000
+
+
+@pytest.mark.parametrize("heard", [0.2, 0.5])
+def test_users_who_click_several_items_and_the_same_ones_again_keep_good_lists(shop, launch, heard):
+    serve(shop, range(3_000), heard)
+    assert worth(shop) > 0.95 * worth(launch)
+
+
+def test_a_waiting_slate_is_judged_by_the_exponent_as_it_now_is(shop):
+    state = state_of(shop)
+    slate = state.ledger.slate_of(shop.recommend(3, 10)[0].id)
+    then = slate.impressions(ratio := state.model.response.weights.ratio)["chance"]
+    assert then.min() < 0.9 < then.max() <= 1
+    assert slate.impressions(ratio / 2)["chance"] == pytest.approx(np.sqrt(then))
 
 
 @pytest.mark.parametrize("who", [None, 7, "everyone"])

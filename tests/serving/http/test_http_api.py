@@ -157,6 +157,17 @@ def test_a_service_that_is_behind_turns_requests_away(held, monkeypatch, limits)
     assert 1 <= taken == client.journal.agent.stats.decisions
 
 
+def test_the_metrics_come_while_the_model_is_stuck(held, monkeypatch):
+    client, backend, _ = held
+    monkeypatch.setattr("streamrep.serving.http.metrics._PERIOD", 0.05)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(client.post, "/v1/recommend", json={"user": "ana"})
+        backend.entered.wait(60)
+        assert "streamrep_decisions_total 0.0" in client.get("/metrics").text
+        backend.go.set()
+        assert call.result().status_code == 200
+
+
 def test_a_few_callers_wait_out_a_long_pause(held, monkeypatch):
     client, backend, service = held
     monkeypatch.setattr("streamrep.serving.http.service.MAX_WAIT", 0)
