@@ -39,7 +39,7 @@ _MEMORY, _LEAST = 300.0, 30.0
 #: The least r that the model is trusted with, and how many times higher r is after a switch.
 _USUAL, _SWITCHED = 0.3, 2.7
 #: The log ratios that end an experiment each way, and the clicks after which it ends anyway.
-_REJECTED, _ACCEPTED, _CLICKS = -5.0, 4.5, 300
+_REJECTED, _ACCEPTED, _CLICKS = -5.0, 3.0, 300
 #: a; the cells that items share, and that users do; and the most clicks of one user that count.
 _SHAPE, _CELLS, _INFLUENCE = 4.0, 512, 4
 #: A user has this many of an experiment's slates, and this share of the rest. One who had many more, and
