@@ -17,6 +17,9 @@ from streamrep.storage.decision_log import Record
 
 #: A journal begins no request once a turn has taken this many seconds.
 _TURN_SECONDS = 0.002
+#: The seconds that a service leaves between checkpoints which only its work brings on. Without this pause,
+#: they take a fifth of its capacity just when it has none to spare.
+_CHECKPOINT_SPACING = 10.0
 #: Shards are sent a turn all at once, so one of these fills it, as does a slate of this many places.
 _SLOW, _PLACES = (
     ("erase_user", "export_user", "add_items", "check_items", "similar", "merge_users", "import_history"),
@@ -53,7 +56,12 @@ class Backend(Protocol):
 class JournalBackend:
     def __init__(self, journal: Journal) -> None:
         self._journal, folder = journal, folder_of(journal)
-        self.path, self.embeds = folder.path, folder.target.embeds
+        self.path, self._target = folder.path, folder.target
+        folder.checkpoints.spacing = _CHECKPOINT_SPACING
+
+    @property
+    def embeds(self) -> bool:
+        return self._target.embeds
 
     def begin(self, requests: Sequence[Request]) -> Turn:
         results = []
@@ -75,7 +83,11 @@ class JournalBackend:
 
 class ShardsBackend:
     def __init__(self, shards: ShardedRecommender) -> None:
-        self._shards, self.path, self.embeds = shards, shards.path, shards.embeds
+        self._shards, self.path = shards, shards.path
+
+    @property
+    def embeds(self) -> bool:
+        return self._shards.embeds
 
     def begin(self, requests: Sequence[Request]) -> Turn:
         sizes = (_PLACES if each.type in _SLOW else getattr(each, "k", 0) for each in requests)

@@ -7,6 +7,7 @@ import pickle
 import socket
 import struct
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from streamrep.serving.commands import Request
@@ -25,12 +26,20 @@ class Job(NamedTuple):
     number: int
 
 
+class About(NamedTuple):
+    """The model's process and folder, and whether it embeds the items' texts."""
+
+    pid: int
+    path: Path
+    embeds: bool
+
+
 class Channel(NamedTuple):
     """One process's ends.
 
     Attributes:
-        requests: Carries lists of `Sent`. The other way go the model's process id, its folder and whether it
-            embeds; and then lists of `Answered`, or None if the model has failed.
+        requests: Carries lists of `Sent`. The other way go `About`, at first and whenever it changes; lists
+            of `Answered`; and None if the model has failed.
         control: Carries a new socket for each long call, whose result then holds up no other reply. The
             model's process ends its own direction to say that the service is to stop.
     """

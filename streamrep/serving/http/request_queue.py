@@ -20,7 +20,7 @@ from streamrep.core.errors import InputError, MissingExtra, StateError
 from streamrep.serving.backends import Answer, Backend, Turn
 from streamrep.serving.commands import Request
 from streamrep.serving.commands.base import Deferred
-from streamrep.serving.http.channel import Answered, Channel, Decoder, Job, Sent, encode
+from streamrep.serving.http.channel import About, Answered, Channel, Decoder, Job, Sent, encode
 from streamrep.serving.json_requests import as_json, write_slowly
 
 #: The most requests in a turn, and the most bytes in one read.
@@ -53,6 +53,7 @@ class RequestQueue:
         self._callers = 0
         self._jobs: dict[int, Callable[[], Any]] = {}
         self._numbers = itertools.count()
+        self._about: About | None = None
 
     def stop(self) -> None:
         """Have the server answer what it has taken, and end. A signal handler may call this."""
@@ -61,7 +62,7 @@ class RequestQueue:
 
     def run(self) -> None:
         """Answer until the server has ended. Then raise the model's failure, if it had one."""
-        self._send((os.getpid(), self._backend.path, self._backend.embeds))
+        self._describe()
         (calls := threading.Thread(target=self._take_calls)).start()
         try:
             while self._receive():
@@ -116,7 +117,14 @@ class RequestQueue:
         answers: list[Answered] = []
         for turn, callers, requests, _ in begun:
             answers += zip(callers, map(self._packed, requests, turn.finish()), strict=False)
+        self._describe()
         self._send(answers)
+
+    def _describe(self) -> None:
+        """`configure` can change what the server must know, so it is told before that call's reply."""
+        if self._about is None or self._about.embeds != self._backend.embeds:
+            self._about = About(os.getpid(), self._backend.path, self._backend.embeds)
+            self._send(self._about)
 
     def _begin(self) -> _Begun:
         queue, requests, callers = self._queue, list[Request](), list[int]()

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 from streamrep.core.errors import InputError
 from streamrep.serving.commands import Request
 from streamrep.serving.http.access import Refusal
-from streamrep.serving.http.channel import Answered, Channel, Decoder, Job, Sent, encode
+from streamrep.serving.http.channel import About, Answered, Channel, Decoder, Job, Sent, encode
 from streamrep.serving.json_requests import decode
 from streamrep.storage.decision_log import Record
 from streamrep.storage.forking import in_child
@@ -57,7 +57,7 @@ class Service(asyncio.Protocol):
         lost: Called if the model's process ends first.
 
     Attributes:
-        pid, path, embeds: The model's process and folder, and whether it embeds the items' texts.
+        pid, path, embeds: Those of the latest `About`.
         waiting: How many requests have been taken and not yet answered.
         failed: Whether the model has failed or gone.
         statuses: How many requests and entries of batches have had each, since the metrics last took them.
@@ -146,9 +146,10 @@ class Service(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         for message in self._decoder.feed(data):
-            if not self._loaded.done():
+            if isinstance(message, About):
                 self.pid, self.path, self.embeds = message
-                self._loaded.set_result(None)
+                if not self._loaded.done():
+                    self._loaded.set_result(None)
             elif message is None:
                 self._fail()
             elif not self.failed:

@@ -86,6 +86,7 @@ class Checkpointer:
         turn: Held from `begin` to the end of what it returns, and by a backup. Its holder waits for no call.
         erased: The users whose lines may still be in the log, in the order of their erasure.
         calls, busy: How many calls have been logged since the last snapshot, and the seconds that they took.
+        spacing: For that many seconds after a snapshot, `busy` brings on no other.
     """
 
     def __init__(self, state: Checkpoint, user_cache: UserCache, log: Log, settings: dict[str, Any]) -> None:
@@ -98,6 +99,7 @@ class Checkpointer:
         self.written, self.stored, self.longest_pause = 0, 0, 0.0
         self._start, self._size, self._fixed_cost = state.size, 0, 0.0
         self._erased_at, self._retry_at = math.inf, 0.0
+        self.spacing, self._taken_at = 0.0, -math.inf
 
     @property
     def _limits(self) -> tuple[int, Retention]:
@@ -147,11 +149,18 @@ class Checkpointer:
         # Waiting for its own size in log, or for several times its cost, bounds its share of the work.
         return (
             self.log.size - self._start >= max(self._limits[0], self._size)
-            or (self.calls >= _BUSY_CALLS and self.busy >= max(_BUSY_SECONDS, 3 * self._fixed_cost))
+            or self._has_work_to_repeat()
             or self.user_cache.changed >= _MOST_CHANGED
             or self.state.ledger.now >= self._erased_at + _ERASURE_WAIT
             or self._ends_run()
         ) and time.monotonic() >= self._retry_at
+
+    def _has_work_to_repeat(self) -> bool:
+        return (
+            self.calls >= _BUSY_CALLS
+            and self.busy >= max(_BUSY_SECONDS, 3 * self._fixed_cost)
+            and time.monotonic() >= self._taken_at + self.spacing
+        )
 
     def _ends_run(self) -> bool:
         age = self.state.ledger.now - self.state.run_began
@@ -190,6 +199,7 @@ class Checkpointer:
             self._end(error, suffix)
             raise
         self.calls, self.busy, self._start, self._erased_at = 0, 0.0, self.log.size, math.inf
+        self._taken_at = time.monotonic()
         if not in_place:
             self.longest_pause = max(self.longest_pause, time.perf_counter() - started)
 

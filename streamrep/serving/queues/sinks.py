@@ -39,7 +39,9 @@ Letters: TypeAlias = Callable[[Entry, Record | Exception], list[Letter]]
 
 class Sink(Protocol):
     outbox: Outbox
-    embeds: bool
+
+    @property
+    def embeds(self) -> bool: ...
 
     @property
     def offsets(self) -> Offsets: ...
@@ -59,8 +61,11 @@ class JournalSink(QueueClock):
 
     def __init__(self, journal: Journal) -> None:
         super().__init__(journal)
-        self.journal, self.embeds = journal, folder_of(journal).target.embeds
-        self.outbox = folder_of(journal).checkpoints.outbox
+        self.journal, self.outbox = journal, folder_of(journal).checkpoints.outbox
+
+    @property
+    def embeds(self) -> bool:
+        return folder_of(self.journal).target.embeds
 
     @property
     def offsets(self) -> Offsets:
@@ -106,8 +111,12 @@ class ShardsSink:
     """A message's place in the queue is its key, so a batch that is read again after a crash counts once."""
 
     def __init__(self, shards: ShardedRecommender) -> None:
-        self._shards, self.embeds, self.outbox = shards, shards.embeds, shards.outbox
+        self._shards, self.outbox = shards, shards.outbox
         self.outbox.drop_unless_stored(self.offsets)
+
+    @property
+    def embeds(self) -> bool:
+        return self._shards.embeds
 
     @property
     def offsets(self) -> Offsets:

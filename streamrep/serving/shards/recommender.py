@@ -88,9 +88,16 @@ class ShardedRecommender(Router, Calls):
 
     def _open(self) -> None:
         self._call_all("prepare")
-        self.embeds: bool = self._call_all("embeds")[0]
+        self._embeds: bool | None = None
         sweep(self.path)
         self.outbox = Outbox(self.path)
+
+    @property
+    def embeds(self) -> bool:
+        """Whether the shards make sentence embeddings of the items."""
+        if (embeds := self._embeds) is None:
+            embeds = self._embeds = self._call_all("embeds")[0]
+        return bool(embeds)
 
     @property
     def offsets(self) -> Offsets:
@@ -167,6 +174,8 @@ class ShardedRecommender(Router, Calls):
                 for shard, part in own.items():
                     parts[shard].append(part)
             wait = self._start("attempt", {shard: (own, read, sent) for shard, own in parts.items()})
+            if any(request.type == "configure" for request in requests):
+                self._embeds = None
             self._learned += sum(isinstance(request, Command) for request in requests)
             if self._merge_is_due(_FIRST_MERGE):
                 self._start_merge(whole=True)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pickle
+import socket
 import threading
 
 import pytest
@@ -14,7 +15,8 @@ from streamrep.serving.commands import REQUESTS
 from streamrep.serving.commands.recommender import Recommend
 from streamrep.serving.http import channel, request_queue
 from streamrep.serving.http.request_queue import RequestQueue
-from streamrep.serving.journal.journal import Journal
+from streamrep.serving.journal import checkpoints
+from streamrep.serving.journal.journal import Journal, folder_of
 from streamrep.serving.json_requests import parse
 
 
@@ -128,3 +130,32 @@ def test_a_request_comes_whole_through_a_pickle(fields):
         copy = pickle.loads(pickle.dumps(original))
         assert type(copy) is REQUESTS[fields["type"]]
         assert (vars(copy), copy.given()) == (vars(original), original.given())
+
+
+def test_the_server_hears_of_a_new_text_model_before_the_reply_that_set_it():
+    class Configured(Echo):
+        @property
+        def embeds(self):
+            return bool(self.begun)
+
+    ours, theirs = channel.pair()
+    with contextlib.closing(ours), contextlib.closing(theirs):
+        theirs.requests.sendall(channel.encode([(0, [Recommend.of("a")], False)]))
+        theirs.requests.shutdown(socket.SHUT_WR)
+        RequestQueue(Configured(), ours).run()
+        before, after, replies = channel.Decoder().feed(theirs.requests.recv(65_536))
+    assert (before.embeds, after.embeds, len(replies)) == (False, True, 1)
+
+
+def test_a_busy_service_leaves_ten_seconds_between_checkpoints(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(checkpoints.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(checkpoints, "_BUSY_CALLS", 1)
+    with Journal(tmp_path / "shop", Recommender(range(5), seed=0), clock=lambda: 1.0) as journal:
+        backend, writer, written = JournalBackend(journal), folder_of(journal).checkpoints, []
+        for now[0] in 9, 11, 20, 22:
+            writer.busy = 1e3
+            backend.begin([Recommend.of("ann")]).finish()
+            with writer.turn:
+                written.append(writer.written)
+    assert written == [1, 2, 2, 3]
