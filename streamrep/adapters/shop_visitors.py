@@ -14,6 +14,7 @@ from streamrep.core.errors import InputError
 from streamrep.recommender import Recommender
 from streamrep.serving.bootstrap import split
 from streamrep.serving.commands.experiments import SetHoldout
+from streamrep.serving.http.access import Access
 from streamrep.serving.http.service import Service
 from streamrep.serving.journal.folder import has_state
 from streamrep.serving.journal.journal import Journal
@@ -30,7 +31,9 @@ class Demo:
     def __init__(self, given: dict[str, Any]) -> None:
         settings = split(given)[0]
         self._options = {name: given[name] for name in given.keys() - settings.keys()}
-        self._world, self._stopped = SampleShop(settings.get("seed", 0)), threading.Event()
+        if (seed := settings.get("seed", 0)) < 0:
+            raise InputError(f"seed must be 0 or more, not {seed}")
+        self._world, self._stopped = SampleShop(seed), threading.Event()
         self.notices: list[dict[str, Any]] = [
             {"text": "This is a generated shop with simulated visitors. Their tastes will soon shift."}
         ]
@@ -47,19 +50,19 @@ class Demo:
         journal.run(SetHoldout.of(_HOLDOUT))
         return journal
 
-    async def visit(self, listener: socket.socket, key: str | None, _: Service) -> None:
+    async def visit(self, listener: socket.socket, access: Access, _: Service) -> None:
         """A background task of the service."""
         try:
-            await asyncio.to_thread(self._visit, listener.getsockname(), key)
+            await asyncio.to_thread(self._visit, listener.getsockname(), access)
         finally:
             self._stopped.set()
 
-    def _visit(self, address: tuple[Any, ...], key: str | None) -> None:
+    def _visit(self, address: tuple[Any, ...], access: Access) -> None:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address[0], address[0])
         connection = http.client.HTTPConnection(host, address[1], timeout=120)
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
 
         def post(command: str, **fields: Any) -> Any:
+            headers = {"Authorization": f"Bearer {key}"} if (key := access.key) else {}
             connection.request("POST", f"/v1/{command}", json.dumps(fields).encode(), headers)
             return json.load(connection.getresponse())
 

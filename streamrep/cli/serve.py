@@ -156,7 +156,7 @@ def _serve_http(
     from streamrep.serving.http import server
 
     _shorten_pauses()
-    background = [] if visitors is None else [partial(visitors.visit, listener, access.key)]
+    background = [] if visitors is None else [partial(visitors.visit, listener, access)]
     ready = partial(print, f"Serving on {server.address_of(listener)}", flush=True)
     notices = () if visitors is None else visitors.notices
     server.run(channel, listener, access, background, ready, notices, lost=partial(os._exit, 0))

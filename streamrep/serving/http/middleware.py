@@ -22,6 +22,7 @@ _LOG = logging.getLogger("streamrep.serve")
 _ACCESS_LOG = logging.getLogger("streamrep.access")
 _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
 _ADVICE = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
+_STOPPING = "the service is stopping; send the request again with its key"
 _PERSONALIZER_CODES = {400: "BadArgument", 404: "ResourceNotFound"}
 
 
@@ -83,8 +84,8 @@ class Middleware:
                 if int(headers.get(b"content-length", 0)) > MAX_BODY:
                     raise _too_large()
             await (operation or self._app)(scope, receive, sending)
-        except Exception as error:
-            failure = failure_of(error, path)
+        except (Exception, asyncio.CancelledError) as error:  # the server cancels what outlasts a stop
+            failure = failure_of(error if isinstance(error, Exception) else Unavailable(_STOPPING), path)
             if not status:
                 await _respond(sending, *failure)
         seconds = time.perf_counter() - start

@@ -19,7 +19,7 @@ from streamrep.serving.http.middleware import Middleware
 from streamrep.serving.http.service import BackgroundTask, Service, Unavailable
 
 #: The seconds that requests in flight have, once the service is to stop.
-_GRACE = 5
+_GRACE = 20
 
 
 def reserve(host: str, port: int) -> socket.socket:
@@ -34,10 +34,21 @@ def reserve(host: str, port: int) -> socket.socket:
             listener.close()
             raise
     except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"cannot listen on {host} port {port}: {getattr(error, 'strerror', error)}"
-        ) from None
+        raise _cannot_listen(host, port, error) from None
     return listener
+
+
+def _listen(listener: socket.socket, backlog: int) -> None:
+    """A service that was loading at the same time may have begun to listen there."""
+    try:
+        listener.listen(backlog)
+    except OSError as error:
+        host, port = listener.getsockname()[:2]
+        raise _cannot_listen(host, port, error) from None
+
+
+def _cannot_listen(host: str, port: int, error: Exception) -> InputError:
+    return InputError(f"cannot listen on {host} port {port}: {getattr(error, 'strerror', error)}")
 
 
 def address_of(listener: socket.socket) -> str:
@@ -65,8 +76,9 @@ def run(
         await service.connect()
         with closing(service), suppress(Unavailable):  # the model's process tells of its own failure
             await monitor.refresh()
-            listener.listen(server.config.backlog)
-            ready()
+            _listen(listener, server.config.backlog)
+            with suppress(BrokenPipeError):  # nobody need read what it prints
+                ready()
             work = monitor.watch(), connections.close_expired(protocol), server.stop_when_told(channel)
             await server.serve_beside(listener, [*work, *(task(service) for task in background)])
             await monitor.refresh()  # the last counts of requests go into the log

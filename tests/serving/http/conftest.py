@@ -45,7 +45,7 @@ def _serving(backend, key, background):
         with httpx.Client(
             base_url=address, headers=headers, timeout=120, trust_env=False, verify=False
         ) as client:
-            client.thread = threading.Thread(target=run_model)
+            client.thread, client.stop = threading.Thread(target=run_model), requests.stop
             client.thread.start()
             (serving := threading.Thread(target=run_server)).start()
             try:

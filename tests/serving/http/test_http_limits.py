@@ -17,7 +17,7 @@ from slow import slow
 
 from streamrep import Recommender
 from streamrep.serving import backends
-from streamrep.serving.http import connections
+from streamrep.serving.http import connections, server
 
 
 def connect(client):
@@ -89,6 +89,16 @@ def test_idle_connections_leave_files_for_the_journal_and_room_for_clients(tmp_p
                 head = b" HTTP/1.1\r\nconnection: close\r\ncontent-length: 10\r\n\r\n"
                 connection.sendall(route + head + b'{"user":1}')
                 assert read_to_the_end(connection).startswith(b"HTTP/1.1 200")
+
+
+def test_a_request_that_outlasts_a_stop_is_told_to_try_again(serve, monkeypatch):
+    monkeypatch.setattr(server, "_GRACE", 0.1)
+    with connect(client := serve()) as connection:
+        connection.sendall(b"POST /v1/stats HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 9\r\n\r\n")
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        client.stop()
+        reply = read_to_the_end(connection)
+    assert (reply[:12], b"the service is stopping" in reply) == (b"HTTP/1.1 503", True)
 
 
 def test_a_long_batch_takes_turns_with_other_clients_and_keeps_its_order(serve, tmp_path, monkeypatch):

@@ -5,15 +5,23 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 from slow import slow
 
 from streamrep import Recommender
+from streamrep.adapters.shop_visitors import Demo
 from streamrep.core.errors import InputError
 from streamrep.ledger.base_agent import ledger_of
+from streamrep.serving.backends import JournalBackend
 from streamrep.serving.bootstrap import Sources, open_folder
+from streamrep.serving.http import process
+from streamrep.serving.http.access import Access
+from streamrep.serving.http.request_queue import RequestQueue
+from streamrep.serving.http.server import reserve, run
+from streamrep.serving.journal.journal import Journal
 
 SHOP = Path(__file__).parents[3] / "examples" / "shop"
 
@@ -96,6 +104,39 @@ def test_the_demo_has_visitors_and_stops_cleanly(command):
     assert (overview.json()["items"], model["outcome"]["per_user"] > 0) == (240, True)
     server.terminate()
     assert (server.wait(60), server.log()) == (0, "")
+
+
+@slow
+def test_the_demos_visitors_go_on_when_the_key_is_replaced(command, tmp_path, monkeypatch):
+    (keys := tmp_path / "keys").write_text("STREAMREP_API_KEY=old")
+    monkeypatch.setenv("STREAMREP_KEYS_FILE", str(keys))
+    client, counts = command("--demo").client, set()
+    keys.write_text("STREAMREP_API_KEY=new")
+    for _ in range(600):
+        if (reply := client.post("/v1/stats", headers={"Authorization": "Bearer new"})).is_success:
+            counts.add(reply.json()["decisions"])
+        if len(counts) > 3:
+            break
+        time.sleep(0.1)
+    assert len(counts) > 3
+
+
+def test_the_demo_refuses_a_negative_seed():
+    with pytest.raises(InputError, match="seed must be 0 or more"):
+        Demo({"seed": -1})
+
+
+def test_a_port_that_was_taken_while_the_state_loaded_is_one_clear_error(tmp_path, capfd):
+    def start():
+        serve = partial(run, listener=ours, access=Access("127.0.0.1", {}))
+        with process.forked(serve) as channel, Journal(tmp_path, Recommender(seed=0)) as journal:
+            RequestQueue(JournalBackend(journal), channel).run()
+
+    with reserve("127.0.0.1", 0) as ours, reserve(*ours.getsockname()) as other:
+        other.listen()
+        with pytest.raises(InputError, match=r"cannot listen on 127.0.0.1 port \d+: Address already in use"):
+            start()
+    assert "Traceback" not in capfd.readouterr().err
 
 
 @slow
