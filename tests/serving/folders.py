@@ -55,7 +55,7 @@ def holders(folder, text):
 
 def store_plainly(monkeypatch):
     """Users' records are compressed, which would hide them from `holders`."""
-    monkeypatch.setattr(user_table, "_LEVEL", 0)
+    monkeypatch.setattr(user_table.isal_zlib, "compress", lambda data, _: zlib.compress(data, 0))
 
 
 def unanswered(folder):

@@ -18,6 +18,7 @@ import random
 import shutil
 import sys
 import tempfile
+import zlib
 from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -127,7 +128,8 @@ class Run:
         yield patch.object(copies, "time", now)
         yield patch.object(copies, "secrets", SimpleNamespace(randbits=self.random.getrandbits))
         yield patch.multiple(checkpoints, _SMALL=10**12, _BUSY_CALLS=10**12, _RETRY_SECONDS=0)
-        yield patch.object(user_table, "_LEVEL", 0)  # so that a record's values can be searched for
+        # Uncompressed, so that a record's values can be searched for.
+        yield patch.object(user_table.isal_zlib, "compress", lambda data, _: zlib.compress(data, 0))
         yield patch.object(os, "fsync", lambda _: self.step())
         for name in "rename", "replace", "unlink":
             yield patch.object(Path, name, self.stepping(getattr(Path, name)))
