@@ -1,11 +1,12 @@
 """Going live as a shop would: `streamrep serve` with no options, over HTTP, on the system's clock.
 
-Two services start from the first three quarters of Online Retail. One gets a visit each second for three
-times its wait, which takes half an hour, and three hits in ten are reported as clicks. The other is only
-asked for previews. The figure is the precision of ten against each visit's basket.
+A service starts from the first three quarters of Online Retail. It gets a visit each second for three times
+its wait, which takes half an hour, and three hits in ten are reported as clicks. A copy of it is only asked
+for previews. The figure is the precision of ten against each visit's basket.
 """
 
 import argparse
+import shutil
 import subprocess
 import tempfile
 import time
@@ -33,14 +34,16 @@ def main() -> None:
     later = orders[orders.time > launch].groupby(["time", "user"]).item.agg(set)[: WAITS * int(WAIT)]
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         orders[orders.time <= launch].to_csv(history := Path(scratch, "orders.csv"), index=False)
-        serve = "-m", "streamrep", "serve", "--port", 0, "--items", data / "items.csv", "--history", history
 
-        def start(name: str) -> Client:
-            state = "--state", Path(scratch, name)
-            service = stack.enter_context(running(*serve, *state, stdout=subprocess.PIPE, text=True))
+        def start(name: str, *files: object) -> Client:
+            serve = "-m", "streamrep", "serve", "--port", 0, "--state", Path(scratch, name), *files
+            service = stack.enter_context(running(*serve, stdout=subprocess.PIPE, text=True))
             return stack.enter_context(Client(service.stdout.readline().split()[-1], timeout=120))
 
-        live, untouched, began = start("live"), start("untouched"), time.monotonic()
+        live = start("live", "--items", data / "items.csv", "--history", history)
+        # With no seed, a second start from the files would fit another model. The first is idle meanwhile.
+        shutil.copytree(Path(scratch, "live"), Path(scratch, "untouched"))
+        untouched, began = start("untouched"), time.monotonic()
         for second, ((_, user), basket) in enumerate(later.items()):
             time.sleep(max(began + second - time.monotonic(), 0))
             lists = live.recommend(int(user), 10), untouched.preview(int(user), 10)
