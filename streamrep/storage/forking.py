@@ -15,6 +15,13 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 
+def fork() -> int:
+    """`os.fork`, without its warning that other threads are left behind and their locks copied."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
+
+
 def in_child(work: Callable[[], Any]) -> Callable[[], Any]:
     """Begin `work` in a child, and give a function that waits for its result, which comes as a pickle.
 
@@ -24,10 +31,9 @@ def in_child(work: Callable[[], Any]) -> Callable[[], Any]:
     import socket
 
     ours, theirs = socket.socketpair()
-    with theirs, warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # that other threads' locks are copied too
+    with theirs:
         try:
-            child = os.fork()
+            child = fork()
         except OSError:
             ours.close()
             raise

@@ -41,17 +41,21 @@ class ItemFeatures:
     view: FeatureRows = transient()
 
     def __post_init__(self) -> None:
+        self.renew_view()
+
+    def renew_view(self) -> None:
+        """After any of the arrays has been replaced."""
         self.view = FeatureRows(self.spans, self.names, self.columns, self.values)
 
     def after_loading(self, scope: Scope) -> None:
         starts, stops = self.spans.T
         inside = ((starts >= 0) & (starts <= stops) & (stops <= self.used)).all()
         require(inside and 0 <= self.used <= len(self.values), "an item's features lie outside their arrays")
-        self.__post_init__()
+        self.renew_view()
 
     def reserve(self, items: int) -> None:
         self.spans = lengthened(self.spans, items)
-        self.__post_init__()
+        self.renew_view()
 
     @property
     def width(self) -> int:
@@ -69,7 +73,7 @@ class ItemFeatures:
             room = 2 * (kept + matrix.nnz) + len(self.spans) * bool(kept)
             self.columns, self.values = np.zeros(room, np.int32), np.zeros(room, np.float32)
             self.used = _compact(self.view, self.columns, self.values)
-        self.__post_init__()
+        self.renew_view()
         end = self.used + matrix.nnz
         self.columns[self.used : end], self.values[self.used : end] = matrix.indices, matrix.data
         self.spans[rows, 0], self.spans[rows, 1] = matrix.indptr[:-1], matrix.indptr[1:]

@@ -307,7 +307,7 @@ class Model(TaskModel[User]):
         return {"learner": self, "items": len(self.offered)}
 
     def repair(self) -> None:
-        self.features.reserve(0)
+        self.features.renew_view()
         for part in *self.choice.signals, self.response.quality:
             if (rebuild := getattr(part, "after_loading", None)) is not None:
                 rebuild(self.scope() | {"choice log": self.choice.log})

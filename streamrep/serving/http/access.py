@@ -37,11 +37,12 @@ class Refusal(Exception):
     """A request that is answered with this status, and changes nothing."""
 
     def __init__(self, status: int, message: str) -> None:
-        super().__init__(status, message)
-        self.status, self._message = status, message
+        super().__init__(message)
+        self.status = status
 
-    def __str__(self) -> str:
-        return self._message
+    def __reduce__(self) -> tuple[type["Refusal"], tuple[int, str]]:
+        """It may come from the child that read a long body."""
+        return type(self), (self.status, str(self))
 
 
 def is_loopback(host: str) -> bool:

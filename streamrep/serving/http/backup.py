@@ -51,15 +51,15 @@ class _Archive(StreamingResponse):
             await super().__call__(scope, receive, send)
 
 
-def _archive(backend: Service) -> _Archive:
-    home = backend.path.resolve()
+def _archive(service: Service) -> _Archive:
+    home = service.path.resolve()
     own = (path for path in home.rglob("[!.]*") if not files.is_to_be_sent(path) and path.is_file())
     needed = _RESERVE + sum(path.stat().st_size for path in own)
     if needed > (free := shutil.disk_usage(home).free):
-        raise StateError(f"it needs {needed:,} bytes on the disk of {backend.path}, which has {free:,} free")
+        raise StateError(f"it needs {needed:,} bytes on the disk of {service.path}, which has {free:,} free")
     with ExitStack() as cleanup, tarfile.TarFile(fileobj=io.BytesIO(), mode="w", dereference=True) as tar:
         folder = cleanup.enter_context(files.scratch_folder(home / files.SENT, home)) / "state"
-        damage, paths = backend.backup(folder), sorted(folder.rglob("*"))
+        damage, paths = service.backup(folder), sorted(folder.rglob("*"))
         entries = {path: tar.gettarinfo(path, str(path.relative_to(folder))) for path in paths}
         size = sum(len(entry.tobuf()) + entry.size + _padding(entry) for entry in entries.values())
         headers = {"content-length": str(size + len(_END)), "cache-control": "no-store"}

@@ -7,23 +7,20 @@ process and from no signal, and it ends at once if that process is killed.
 import logging
 import os
 import signal
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import NoReturn
 
 from streamrep.core.errors import InputError, StateError
 from streamrep.serving.http.channel import Channel, pair
+from streamrep.storage.forking import fork
 
 
 @contextmanager
 def forked(serve: Callable[[Channel], None]) -> Iterator[Channel]:
     """Run `serve` in a child, and give the other ends of its channel. Leaving the block waits for it."""
     (ours, theirs), (refusals, refusing) = pair(), os.pipe()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # that a library's idle threads are left behind
-        child = os.fork()
-    if not child:
+    if not (child := fork()):
         ours.close()
         _run(serve, theirs, refusing)
     theirs.close()
